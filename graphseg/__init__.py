@@ -1,0 +1,1 @@
+"""Superpixels, region graphs and segmentations."""

@@ -1,0 +1,103 @@
+"""Checks that public functions share. No kernel sees an argument that has not passed one."""
+
+import math
+import numbers
+import sys
+from typing import Any
+
+import numpy as np
+
+from smalti.kernels.jit import frozen
+from smalti.kernels.pool import default_workers
+
+MOST_PIXELS = 2**31 - 2**10  # kernels keep pixel numbers, and a little beyond, in int32
+
+Array = Any  # a NumPy array or a torch tensor
+
+
+def _is_tensor(array: Any) -> bool:
+    tensor_type = getattr(sys.modules.get("torch"), "Tensor", None)
+    return tensor_type is not None and isinstance(array, tensor_type)
+
+
+def as_numpy(array: Array, name: str) -> np.ndarray:
+    """`array` as a NumPy array of real numbers, with no copy where none is needed."""
+    if not isinstance(array, np.ndarray):
+        if hasattr(array, "__cuda_array_interface__") or (_is_tensor(array) and not array.is_cpu):
+            raise TypeError(f"{name} is on a GPU, but smalti runs on the CPU; copy it to the host")
+        if _is_tensor(array):
+            narrow_float = array.is_floating_point() and array.element_size() < 4
+            array = np.from_dlpack(array.detach().float() if narrow_float else array.detach())
+    result = np.asarray(array)
+    if result.dtype.kind not in "biuf":
+        given = result.dtype if isinstance(array, np.ndarray) else type(array).__name__
+        raise TypeError(f"{name} must be an array of real numbers, not {given}")
+    return result
+
+
+def like(result: np.ndarray, given: Array) -> Array:
+    """`result` as the kind of array that the caller gave."""
+    return sys.modules["torch"].from_dlpack(result) if _is_tensor(given) else result
+
+
+def for_kernels(array: np.ndarray) -> np.ndarray:
+    """A read-only contiguous array of a dtype that Numba has."""
+    dtype = array.dtype.newbyteorder("=")
+    if dtype.kind == "b":
+        dtype = np.dtype(np.uint8)
+    elif dtype.kind == "f":
+        dtype = np.dtype(np.float32 if dtype.itemsize <= 4 else np.float64)
+    return frozen(array, dtype)
+
+
+def whole_number(value: Any, name: str, least: int, most: float = math.inf) -> int:
+    if isinstance(value, bool) or not isinstance(value, numbers.Integral):
+        raise TypeError(f"{name} must be a whole number, not {value!r}")
+    return int(_within(int(value), name, least, most))
+
+
+def real_number(value: Any, name: str, least: float, most: float) -> float:
+    if isinstance(value, bool) or not isinstance(value, numbers.Real):
+        raise TypeError(f"{name} must be a number, not {value!r}")
+    return _within(float(value), name, least, most)
+
+
+def _within(value: float, name: str, least: float, most: float) -> float:
+    if not least <= value <= most:
+        allowed = f"at least {least}" if most == math.inf else f"from {least} to {most}"
+        raise ValueError(f"{name} must be {allowed}, not {value}")
+    return value
+
+
+def one_of(value: Any, name: str, choices: tuple[str, ...]) -> str:
+    if not isinstance(value, str) or value not in choices:
+        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}")
+    return value
+
+
+def worker_count(workers: int | None) -> int:
+    return default_workers() if workers is None else whole_number(workers, "workers", 1)
+
+
+def raster_shape(shape: tuple[int, ...], name: str) -> tuple[int, ...]:
+    """The (depth, height, width) of a picture or a volume."""
+    if len(shape) not in (2, 3):
+        raise ValueError(f"{name} must have 2 or 3 spatial axes, not shape {shape}")
+    if 0 in shape:
+        raise ValueError(f"{name} is empty: its shape is {shape}")
+    if math.prod(shape) > MOST_PIXELS:
+        raise ValueError(
+            f"{name} has {math.prod(shape):,} pixels, and the limit is {MOST_PIXELS:,}; "
+            "process it in tiles"
+        )
+    return (1, *shape)[-3:]
+
+
+def raster_spacing(spacing: Any, axes: int) -> tuple[float, ...]:
+    """The distances between pixels along (z, y, x)."""
+    if spacing is None:
+        return (1.0, 1.0, 1.0)
+    steps = as_numpy(spacing, "spacing").astype(float)
+    if steps.shape != (axes,) or not np.all((steps >= 1e-30) & (steps <= 1e30)):
+        raise ValueError(f"spacing must be {axes} positive numbers, one per axis, not {spacing!r}")
+    return (1.0, *steps.tolist())[-3:]

@@ -1,0 +1,176 @@
+"""Disjoint sets, for Python and for users' own Numba functions."""
+
+from typing import Any
+
+import numpy as np
+from numba import types
+from numba.core import cgutils
+from numba.extending import (
+    NativeValue,
+    make_attribute_wrapper,
+    models,
+    overload_attribute,
+    overload_method,
+    register_model,
+    typeof_impl,
+    unbox,
+)
+
+from smalti.graphseg.arguments import Array, as_numpy, like, whole_number
+from smalti.kernels.cpu import forest
+from smalti.kernels.jit import frozen
+from smalti.kernels.pool import split
+
+_MOST_ITEMS = 2**31 - 1
+_WORK_PER_ITEM = 20
+
+
+class DisjointSet:
+    """The items `0..n-1`, each at first in a set of its own.
+
+    Unions are by size, and finds compress paths. `find`, `union` and `n_sets` also work, on
+    scalars, when the object is passed to a `numba.njit` function. Share one object between
+    threads only under a lock.
+
+    Examples
+    --------
+    >>> import smalti
+    >>> sets = smalti.DisjointSet(5)
+    >>> sets.union([0, 3, 2], [2, 4, 0])
+    array([ True,  True, False])
+    >>> sets.labels(), sets.n_sets
+    (array([0, 1, 0, 2, 2], dtype=int32), 3)
+    """
+
+    def __init__(self, n: int = 0) -> None:
+        self._size = whole_number(n, "n", 0, _MOST_ITEMS)
+        self._storage = np.full(self._size, -1, np.int32)
+        self._merges = np.zeros(1, np.int64)
+
+    @property
+    def _forest(self) -> np.ndarray:
+        return self._storage[: self._size]
+
+    @property
+    def n_sets(self) -> int:
+        """The number of sets."""
+        return self._size - int(self._merges[0])
+
+    def __len__(self) -> int:
+        return self._size
+
+    def __repr__(self) -> str:
+        return f"<DisjointSet of {self._size} items in {self.n_sets} sets>"
+
+    def __getstate__(self) -> dict[str, Any]:
+        # Copies, so that copy.copy gives an independent structure.
+        return {"_size": self._size, "_storage": self._forest.copy(), "_merges": self._merges.copy()}
+
+    def make_set(self, count: int | None = None) -> Any:
+        """Add an item in a set of its own and return it; or `count` of them, as an array."""
+        first = self._size
+        size = first + whole_number(1 if count is None else count, "count", 0, _MOST_ITEMS - first)
+        if size > len(self._storage):
+            grown = np.full(min(max(size, 2 * first), _MOST_ITEMS), -1, np.int32)
+            grown[:first] = self._forest
+            self._storage = grown
+        self._size = size
+        return first if count is None else np.arange(first, size, dtype=np.int32)
+
+    def find(self, a: Array) -> Any:
+        """The item that stands for the set of `a`; for an array, an int32 array of them."""
+        items = self._items(a, "a")
+        flat, roots = items.reshape(-1), np.empty(items.size, np.int32)
+        for start, stop in split(items.size, _WORK_PER_ITEM * items.size):
+            forest.find_many(self._forest, flat[start:stop], roots[start:stop])
+        return like(roots.reshape(items.shape), a) if items.ndim else int(roots[0])
+
+    def union(self, a: Array, b: Array) -> Any:
+        """Merge the sets of `a` and `b`, and say whether they were apart.
+
+        Arrays are broadcast together, and their pairs are merged in order.
+        """
+        ones, others = self._items(a, "a"), self._items(b, "b")
+        if ones.shape != others.shape:
+            ones, others = (frozen(side) for side in np.broadcast_arrays(ones, others))
+        shape, ones, others = ones.shape, ones.reshape(-1), others.reshape(-1)
+        merged = np.empty(len(ones), bool)
+        for start, stop in split(len(ones), _WORK_PER_ITEM * len(ones)):
+            piece = slice(start, stop)
+            forest.union_many(self._forest, ones[piece], others[piece], merged[piece], self._merges)
+        return like(merged.reshape(shape), a) if shape else bool(merged[0])
+
+    def labels(self) -> np.ndarray:
+        """Each item's set as an int32 in `0..n_sets-1`, in the order of the sets' least items."""
+        labels, count = np.full(self._size, -1, np.int32), 0
+        for start, stop in split(len(labels), _WORK_PER_ITEM * len(labels)):
+            count = forest.number_sets(self._forest, labels, count, start, stop)
+        return labels
+
+    def _items(self, given: Array, name: str) -> np.ndarray:
+        if type(given) is int:
+            return frozen(np.array(whole_number(given, name, 0, self._size - 1)), np.int64)
+        items = as_numpy(given, name)
+        if items.size and items.dtype.kind not in "iu":
+            raise TypeError(f"{name} must hold integers, not {items.dtype}")
+        items = frozen(items, np.int64)
+        # Seen as unsigned, a negative item is too large as well.
+        if items.size and items.view(np.uint64).max() >= self._size:
+            raise ValueError(f"{name} must be from 0 to {self._size - 1}; add items with make_set")
+        return items
+
+
+class _DisjointSetType(types.Type):
+    def __init__(self) -> None:
+        super().__init__("DisjointSet")
+
+
+_FIELDS = {"_forest": types.int32[::1], "_merges": types.int64[::1]}
+typeof_impl.register(DisjointSet)(lambda value, context: _DisjointSetType())
+
+
+@register_model(_DisjointSetType)
+class _DisjointSetModel(models.StructModel):
+    def __init__(self, manager: Any, sets: Any) -> None:
+        super().__init__(manager, sets, [(f"field{name}", kind) for name, kind in _FIELDS.items()])
+
+
+for _name in _FIELDS:
+    make_attribute_wrapper(_DisjointSetType, f"field{_name}", _name)
+
+
+@unbox(_DisjointSetType)
+def _unbox(sets: Any, given: Any, context: Any) -> Any:
+    native = cgutils.create_struct_proxy(sets)(context.context, context.builder)
+    for name, kind in _FIELDS.items():
+        array = context.pyapi.object_getattr_string(given, name)
+        setattr(native, f"field{name}", context.unbox(kind, array).value)
+        context.pyapi.decref(array)
+    return NativeValue(native._getvalue(), is_error=context.pyapi.c_api_error())
+
+
+@overload_attribute(_DisjointSetType, "n_sets")
+def _compiled_n_sets(sets: Any) -> Any:
+    return lambda sets: len(sets._forest) - sets._merges[0]
+
+
+@overload_method(_DisjointSetType, "find")
+def _compiled_find(sets: Any, a: Any) -> Any:
+    def find(sets: Any, a: Any) -> int:
+        if not 0 <= a < len(sets._forest):
+            raise ValueError("a is not an item of this DisjointSet")
+        return forest.find(sets._forest, a)
+
+    return find if isinstance(a, types.Integer) else None
+
+
+@overload_method(_DisjointSetType, "union")
+def _compiled_union(sets: Any, a: Any, b: Any) -> Any:
+    def union(sets: Any, a: Any, b: Any) -> bool:
+        if not (0 <= a < len(sets._forest) and 0 <= b < len(sets._forest)):
+            raise ValueError("a or b is not an item of this DisjointSet")
+        merged = forest.union(sets._forest, a, b)
+        sets._merges[0] += merged
+        return merged
+
+    return union if isinstance(a, types.Integer) and isinstance(b, types.Integer) else None

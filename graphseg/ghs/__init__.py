@@ -1,0 +1,1 @@
+"""GHS: hierarchical segmentation by merging regions in rounds."""

@@ -1,0 +1,130 @@
+"""Reads a caller's image array: its axes, mask and value range."""
+
+import math
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+
+from smalti.graphseg.arguments import (
+    Array,
+    as_numpy,
+    for_kernels,
+    raster_shape,
+    raster_spacing,
+    whole_number,
+)
+from smalti.kernels.cpu.planes import Planes, to_planes
+from smalti.kernels.cpu.value_range import find_range
+from smalti.kernels.jit import frozen
+
+ChannelAxis = int | Literal["auto"] | None
+
+NO_MASK = frozen(np.empty((0, 0, 0), np.uint8))
+_MOST_CHANNELS = 2**16
+
+
+@dataclass(frozen=True)
+class CheckedImage:
+    pixels: np.ndarray  # (depth, height, width, channels)
+    shape: tuple[int, ...]  # the caller's spatial axes
+    mask: np.ndarray  # (depth, height, width) of 0 and 1, or NO_MASK
+    spacing: tuple[float, ...]  # (z, y, x)
+    value_range: tuple[float, float]
+    lab: bool
+
+    @property
+    def all_masked(self) -> bool:
+        return self.mask.size > 0 and not self.mask.any()
+
+    @property
+    def channel_norm(self) -> float:
+        """Divides a distance between colours, so that it does not grow with the channel count."""
+        return 1.0 if self.lab else math.sqrt(self.pixels.shape[3])
+
+    def planes(self, workers: int) -> Planes:
+        return to_planes(self.pixels, self.mask, self.value_range, self.lab, workers)
+
+
+def move_channels_last(array: np.ndarray, channel_axis: Any, name: str) -> np.ndarray:
+    axis = whole_number(channel_axis, "channel_axis", -array.ndim, array.ndim - 1)
+    if array.ndim < 3:
+        raise ValueError(f"{name} of shape {array.shape} has no channel axis; omit channel_axis")
+    return array if axis % array.ndim == array.ndim - 1 else np.moveaxis(array, axis, -1)
+
+
+def channels_last(array: np.ndarray, channel_axis: ChannelAxis) -> np.ndarray:
+    """A view of `array` with exactly one channel axis, at the end."""
+    if array.size == 0:
+        raise ValueError(f"image is empty: its shape is {array.shape}")
+    if array.ndim not in (2, 3, 4):
+        raise ValueError(f"image must have 2, 3 or 4 axes, not shape {array.shape}")
+    if isinstance(channel_axis, str) and channel_axis == "auto":
+        if array.ndim == 3 and array.shape[2] > 4:
+            raise ValueError(
+                f"image of shape {array.shape} is ambiguous: pass channel_axis=-1 (or 0) if it is "
+                "a picture with many bands, or channel_axis=None if it is a volume"
+            )
+        channel_axis = -1 if array.ndim == 3 else None
+    if channel_axis is not None:
+        return move_channels_last(array, channel_axis, "image")
+    if array.ndim == 4:
+        raise ValueError(
+            f"image of shape {array.shape} needs channel_axis if it is a volume with channels; "
+            "if it is a batch, pass its images one at a time"
+        )
+    return array[..., None]
+
+
+def _checked_mask(mask: Array | None, shape: tuple[int, ...], hidden: np.ndarray | None) -> np.ndarray:
+    inside = None if hidden is None else ~hidden
+    if mask is not None:
+        given = as_numpy(mask, "mask")
+        if given.shape != shape:
+            raise ValueError(f"mask must have the image's spatial shape {shape}, not {given.shape}")
+        # Not astype(bool): a bool array from Pillow holds 255 for True.
+        given = (given.view(np.uint8) if given.dtype == bool else given) != 0
+        inside = given if inside is None else given & inside
+    if inside is None or inside.all():
+        return NO_MASK
+    return frozen(inside).view(np.uint8).reshape(raster_shape(shape, "mask"))
+
+
+def _checked_range(value_range: Any) -> tuple[float, float]:
+    ends = as_numpy(value_range, "value_range").astype(float)
+    if ends.shape != (2,) or not np.isfinite(ends).all() or ends[0] >= ends[1]:
+        raise ValueError(f"value_range must be (low, high) with low < high, not {value_range!r}")
+    return float(ends[0]), float(ends[1])
+
+
+def check_image(
+    image: Array,
+    *,
+    channel_axis: ChannelAxis,
+    mask: Array | None,
+    spacing: Any,
+    convert2lab: bool | None,
+    value_range: Any,
+    workers: int,
+) -> CheckedImage:
+    array = channels_last(as_numpy(image, "image"), channel_axis)
+    shape, channels = array.shape[:-1], array.shape[-1]
+    raster = raster_shape(shape, "image")
+    if channels > _MOST_CHANNELS:
+        raise ValueError(f"image has {channels} channels; check channel_axis")
+    if convert2lab and channels != 3:
+        raise ValueError(f"convert2lab needs 3 channels, but image has {channels}; omit it")
+    hidden = None
+    if type(image) is not np.ndarray and isinstance(image, np.ma.MaskedArray):
+        hidden = np.asarray(channels_last(np.ma.getmaskarray(image), channel_axis).any(axis=-1))
+    inside = _checked_mask(mask, shape, hidden)
+    steps = raster_spacing(spacing, len(shape))
+    given_range = None if value_range is None else _checked_range(value_range)
+
+    pixels = for_kernels(array).reshape(*raster, channels)
+    is_blank = inside.size > 0 and not inside.any()
+    found_range = (0.0, 1.0) if is_blank else find_range(pixels, inside, workers)
+    if found_range is None:
+        raise ValueError("image holds NaN or infinity; replace those values, or hide them with mask=")
+    lab = channels == 3 if convert2lab is None else bool(convert2lab)
+    return CheckedImage(pixels, shape, inside, steps, given_range or found_range, lab)

@@ -1,0 +1,147 @@
+"""Label images, and values moved between their pixels and their regions."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+
+from smalti.graphseg.arguments import (
+    Array,
+    as_numpy,
+    for_kernels,
+    like,
+    one_of,
+    raster_shape,
+    worker_count,
+)
+from smalti.kernels.cpu.regions import (
+    Members,
+    extreme_of_regions,
+    list_members,
+    measure_regions,
+    paint_regions,
+    sum_regions,
+)
+from smalti.kernels.jit import frozen
+
+_REMEDY = "renumber them with smalti.relabel(labels)"
+
+
+@dataclass(frozen=True)
+class CheckedLabels:
+    raster: np.ndarray  # (depth, height, width) int32 that holds -1 to count - 1
+    shape: tuple[int, ...]
+    count: int
+
+    def members(self, workers: int) -> Members:
+        members = list_members(self.raster, self.count, workers)
+        is_used = members.offsets[1:] > members.offsets[:-1]
+        if not is_used.all():
+            raise ValueError(
+                f"labels must be 0..n-1 with no gaps, but no pixel is {is_used.argmin()}; {_REMEDY}"
+            )
+        return members
+
+
+def integer_labels(labels: Array, name: str = "labels") -> np.ndarray:
+    array = as_numpy(labels, name)
+    if array.dtype.kind == "f":
+        raise TypeError(f"{name} must be integers, not {array.dtype}; {_REMEDY}")
+    return array
+
+
+def check_labels(labels: Array, most: int | None = None) -> CheckedLabels:
+    """Check labels that stand for at most `most` regions; by default, one for each pixel."""
+    array = integer_labels(labels)
+    raster = raster_shape(array.shape, "labels")
+    least, count = int(array.min()), int(array.max()) + 1
+    if least < -1:
+        raise ValueError(f"labels must be -1 or more, but one is {least}; {_REMEDY}")
+    if most is not None and count > most:
+        raise ValueError(f"values has {most} rows, but labels go up to {count - 1}; give one row per label")
+    if most is None and count > array.size:
+        raise ValueError(f"labels must be 0..n-1 with no gaps, but one is {count - 1}; {_REMEDY}")
+    return CheckedLabels(frozen(array, np.int32).reshape(raster), array.shape, count)
+
+
+def relabel(labels: Array, *, background: int | None = None) -> Array:
+    """Renumber labels from another tool as int32 `0..n-1`, keeping their order.
+
+    Negative labels, and `background` if it is given, become -1.
+
+    Examples
+    --------
+    >>> import smalti
+    >>> smalti.relabel([[0, 7], [10**12, 7]], background=0)
+    array([[-1,  0],
+           [ 1,  0]], dtype=int32)
+    """
+    array = as_numpy(labels, "labels")
+    ids = np.unique(array)
+    if array.dtype.kind == "f" and not (np.isfinite(ids).all() and (ids % 1 == 0).all()):
+        raise ValueError("labels must be whole numbers")
+    kept = (ids >= 0) & (ids != background)
+    numbers = np.where(kept, kept.cumsum() - 1, -1).astype(np.int32)
+    return like(numbers[np.searchsorted(ids, array)], labels)
+
+
+def reduce_regions(
+    labels: Array,
+    values: Array,
+    *,
+    statistic: Literal["mean", "sum", "min", "max"] = "mean",
+    workers: int | None = None,
+) -> Array:
+    """Reduce per-pixel `values` to one row for each region. Pixels labelled -1 are left out.
+
+    `values` has the shape of `labels`, followed by any further axes, which the rows keep.
+    Means and sums are float64; extremes keep the dtype. A NaN spoils its own region only.
+
+    Examples
+    --------
+    >>> import smalti
+    >>> smalti.reduce_regions([[0, 0], [1, -1]], [[1, 2], [5, 9]])
+    array([1.5, 5. ])
+    """
+    statistic = one_of(statistic, "statistic", ("mean", "sum", "min", "max"))
+    workers, checked, array = worker_count(workers), check_labels(labels), as_numpy(values, "values")
+    axes = len(checked.shape)
+    if array.shape[:axes] != checked.shape or array.size == 0:
+        raise ValueError(
+            f"values must have the labels' shape {checked.shape}, then any further axes, "
+            f"not {array.shape}"
+        )
+    members, pixels = checked.members(workers), for_kernels(array).reshape(checked.raster.size, -1)
+    if statistic in ("min", "max"):
+        rows = extreme_of_regions(pixels, members, statistic == "max", workers).astype(array.dtype)
+    else:
+        rows = sum_regions(pixels, members, workers)
+    if statistic == "mean":
+        rows /= measure_regions(members, checked.raster.shape, workers)[0][:, None]
+    return like(rows.reshape(checked.count, *array.shape[axes:]), values)
+
+
+def paint(labels: Array, values: Array, *, fill: Any = 0, workers: int | None = None) -> Array:
+    """Give each pixel its region's row of `values`, and `fill` where the label is -1.
+
+    The result has the dtype of `values`, which must be able to hold `fill`.
+
+    Examples
+    --------
+    >>> import smalti
+    >>> smalti.paint([[0, 1], [1, -1]], [0.5, 2.0], fill=float("nan"))
+    array([[0.5, 2. ],
+           [2. , nan]])
+    """
+    rows, filler = as_numpy(values, "values"), as_numpy(fill, "fill")
+    if rows.ndim == 0:
+        raise ValueError("values must have one row per label, not be a scalar")
+    checked = check_labels(labels, len(rows))
+    table = np.empty((checked.count + 1, *rows.shape[1:]), rows.dtype)
+    table[1:] = rows[: checked.count]
+    with np.errstate(invalid="ignore"):
+        table[0] = filler
+    if rows.dtype.kind != "f" and np.any(table[0] != filler):
+        raise ValueError(f"fill={fill!r} does not fit values of dtype {rows.dtype}; convert values")
+    painted = paint_regions(checked.raster.reshape(checked.shape), table, worker_count(workers))
+    return like(painted, labels)

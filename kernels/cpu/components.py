@@ -1,0 +1,94 @@
+"""Connected components of a label image, joined across faces, found over its runs."""
+
+import functools
+
+import numpy as np
+
+from smalti.kernels.cpu.runs import Runs
+from smalti.kernels.jit import helper, kernel
+from smalti.kernels.pool import map_ranges
+
+
+@helper
+def root_of(parents: np.ndarray, item: int) -> int:
+    """The root in a forest whose roots are their own parents. Halves the path."""
+    while parents[np.uintp(item)] != item:
+        grandparent = parents[np.uintp(parents[np.uintp(item)])]
+        parents[np.uintp(item)] = grandparent
+        item = grandparent
+    return item
+
+
+@helper
+def _join_rows(
+    labels: np.ndarray, runs: Runs, width: int, upper: int, lower: int, parents: np.ndarray, pairs: np.ndarray
+) -> None:
+    starts, shift = runs.starts, (lower - upper) * width
+    above, below = np.intp(runs.row_starts[upper]), np.intp(runs.row_starts[lower])
+    stop, count = runs.row_starts[lower + 1], 0
+    # No branch here depends on the labels: those would be mispredicted half of the time.
+    while below < stop:
+        pairs[np.uintp(count), 0], pairs[np.uintp(count), 1] = above, below
+        label = labels[np.uintp(starts[np.uintp(below)])]
+        count += labels[np.uintp(starts[np.uintp(above)])] == label
+        lead = starts[np.uintp(above + 1)] + shift - starts[np.uintp(below + 1)]
+        above += lead <= 0
+        below += lead >= 0
+    for pair in range(count):
+        one = root_of(parents, np.intp(parents[np.uintp(pairs[pair, 0])]))
+        other = root_of(parents, np.intp(pairs[pair, 1]))
+        parents[np.uintp(max(one, other))] = min(one, other)
+
+
+@kernel
+def _join_band(
+    labels: np.ndarray,
+    height: int,
+    width: int,
+    runs: Runs,
+    parents: np.ndarray,
+    pairs: np.ndarray,
+    seams: bool,
+    start: int,
+    stop: int,
+) -> None:
+    """Join rows to the rows behind them: those in the band or, with `seams`, those before it."""
+    for row in range(start, stop):
+        for axis in range(2):
+            upper = row - (height if axis else 1)
+            if upper >= 0 and (axis or row % height) and (upper < start) == seams:
+                _join_rows(labels, runs, width, upper, row, parents, pairs)
+
+
+@kernel
+def _number(parents: np.ndarray, count: int, start: int, stop: int) -> int:
+    """Replace parents, which come before their children, by component numbers."""
+    for run in range(start, stop):
+        parent = parents[np.uintp(run)]
+        inherited = parents[np.uintp(parent)]
+        parents[np.uintp(run)] = count if parent == run else inherited
+        count += parent == run
+    return count
+
+
+def find_components(labels: np.ndarray, runs: Runs, workers: int) -> tuple[np.ndarray, int]:
+    """Each run's component, numbered in raster order, and their count. -1 is a label too."""
+    depth, height, width = labels.shape
+    parents = np.arange(len(runs.starts) - 1, dtype=np.int32)
+
+    def join(seams: bool, start: int, stop: int) -> tuple[int, int]:
+        pairs = np.empty((min(2 * width, len(parents)), 2), np.int32)
+        _join_band(labels.reshape(-1), height, width, runs, parents, pairs, seams, start, stop)
+        return start, stop
+
+    work = len(parents) * (25 if depth > 1 else 12)
+    for band in map_ranges(functools.partial(join, False), depth * height, work, workers)[1:]:
+        join(True, *band)
+    count = 0
+
+    def number(start: int, stop: int) -> None:
+        nonlocal count
+        count = _number(parents, count, start, stop)
+
+    map_ranges(number, len(parents), 2 * len(parents))
+    return parents, count

@@ -1,0 +1,163 @@
+"""Converts any image to the one form that the other kernels read: rows of int16 planes."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from smalti.kernels.cpu.simd import (
+    convert,
+    every,
+    load,
+    load_clipped,
+    maximum,
+    minimum,
+    reinterpret,
+    store,
+    store_first,
+    where,
+)
+from smalti.kernels.jit import helper, kernel
+from smalti.kernels.pool import map_ranges
+
+LEVELS = 4096  # across the value range; a power of two, so 8-bit values never round from a tie
+UNIT = LEVELS / 100  # levels in one unit of Lab
+OUTSIDE = -32768  # held by masked pixels and by padding
+MARGIN = 64  # padding before the first row and after the last, for whole-vector loads
+
+_LANES = 16
+_THREE_CHANNELS = 3 * _LANES
+
+
+class Planes(NamedTuple):
+    """Each row holds one line of `width + 1` values per channel; the last value is padding."""
+
+    values: np.ndarray
+    depth: int
+    height: int
+    width: int
+    channels: int
+
+    def as_array(self) -> np.ndarray:
+        """A (depth, height, width, channels) view."""
+        lines = self.values[MARGIN:-MARGIN].reshape(self.depth, self.height, self.channels, -1)
+        return lines[..., :-1].swapaxes(2, 3)
+
+
+def empty_planes(depth: int, height: int, width: int, channels: int) -> Planes:
+    values = np.empty(depth * height * channels * (width + 1) + 2 * MARGIN, np.int16)
+    values[:MARGIN] = values[-MARGIN:] = OUTSIDE
+    return Planes(values, depth, height, width, channels)
+
+
+@helper
+def line_start(planes: Planes, row: int, channel: int) -> int:
+    return MARGIN + (row * planes.channels + channel) * (planes.width + 1)
+
+
+@helper
+def _linear_light(levels: Any) -> Any:
+    """Undo the sRGB curve. The polynomial is within 0.005 of a unit of L everywhere."""
+    v = convert(levels, np.float32) * (1 / LEVELS)
+    curve = ((0.08841436 * v - 0.30931867) * v + 0.66797612) * v + 0.51944825
+    curve = (curve * v + 0.03268431) * v + 0.00092072
+    return where(v > 0.04045, curve, v * (1 / 12.92))
+
+
+@helper
+def _lab_curve(light: Any) -> Any:
+    """CIE's cube root with a linear toe, by Newton steps on the inverse root: no division."""
+    exponent = convert(reinterpret(light, np.int32), np.float32)
+    inverse = reinterpret(convert(1419930000.0 - exponent * (1 / 3), np.int32), np.float32)
+    third = light * (1 / 3)
+    for _ in range(2):
+        inverse = inverse * (4 / 3 - (third * inverse) * (inverse * inverse))
+    return where(light > 216 / 24389, light * inverse * inverse, light * (841 / 108) + 4 / 29)
+
+
+@helper
+def _rounded(levels: Any) -> Any:
+    """The nearest int16. Adding 1.5 × 2²³ leaves it in the low bits of the mantissa."""
+    return convert(reinterpret(levels + 12582912.0, np.int32), np.int16)
+
+
+@kernel
+def _quantise(
+    image: np.ndarray, first: int, count: int, low: float, gain: float, spare: int, out: np.ndarray
+) -> None:
+    """Map `count` values to levels, clipped to `spare` levels beyond the range."""
+    for at in range(0, count, _LANES):
+        exact = (convert(load_clipped(image, first + at, _LANES), np.float64) - low) * gain
+        clipped = minimum(maximum(convert(exact, np.float32), -spare), LEVELS + spare)
+        store(out, at, _rounded(clipped))
+
+
+@helper
+def _write_lab(levels: np.ndarray, planes: Planes, row: int) -> None:
+    line, step = line_start(planes, row, 0), planes.width + 1
+    for x in range(0, planes.width, _LANES):
+        pixels = load(levels, 3 * x, _THREE_CHANNELS)
+        red = _linear_light(every(pixels, 0, 3))
+        green = _linear_light(every(pixels, 1, 3))
+        blue = _linear_light(every(pixels, 2, 3))
+        # sRGB to XYZ, over the D65 white point.
+        fx = _lab_curve(red * 0.433953 + green * 0.376219 + blue * 0.189828)
+        fy = _lab_curve(red * 0.212671 + green * 0.715160 + blue * 0.072169)
+        fz = _lab_curve(red * 0.017758 + green * 0.109477 + blue * 0.872765)
+        left = planes.width - x
+        store_first(planes.values, line + x, _rounded(fy * (116 * UNIT) - 16 * UNIT), left)
+        store_first(planes.values, line + step + x, _rounded((fx - fy) * (500 * UNIT)), left)
+        store_first(planes.values, line + 2 * step + x, _rounded((fy - fz) * (200 * UNIT)), left)
+
+
+@kernel
+def _write_row(levels: np.ndarray, mask: np.ndarray, lab: bool, planes: Planes, row: int) -> None:
+    values, width, channels = planes.values, planes.width, planes.channels
+    if lab:
+        _write_lab(levels, planes, row)
+    for channel in range(channels):
+        line = line_start(planes, row, channel)
+        if not lab:
+            for x in range(width):
+                values[np.uintp(line + x)] = levels[np.uintp(x * channels + channel)]
+        if mask.size:
+            for x in range(0, width, _LANES):
+                inside = load_clipped(mask, row * width + x, _LANES) != 0
+                kept = where(inside, load_clipped(values, line + x, _LANES), OUTSIDE)
+                store_first(values, line + x, kept, width - x)
+        values[line + width] = OUTSIDE
+
+
+@kernel
+def _convert_rows(
+    image: np.ndarray,
+    mask: np.ndarray,
+    low: float,
+    gain: float,
+    lab: bool,
+    planes: Planes,
+    levels: np.ndarray,
+    start: int,
+    stop: int,
+) -> None:
+    count = planes.width * planes.channels
+    # Outliers keep some contrast, where no colour space forbids it.
+    spare = 0 if lab else LEVELS
+    for row in range(start, stop):
+        _quantise(image, row * count, count, low, gain, spare, levels)
+        _write_row(levels, mask, lab, planes, row)
+
+
+def to_planes(
+    image: np.ndarray, mask: np.ndarray, value_range: tuple[float, float], lab: bool, workers: int
+) -> Planes:
+    """Stretch `value_range` over `LEVELS`; with `lab`, read that as sRGB and convert it to Lab."""
+    planes = empty_planes(*image.shape)
+    low, high = value_range
+    gain = (LEVELS / 2) / (high / 2 - low / 2) if high / 2 > low / 2 else 0.0
+
+    def task(start: int, stop: int) -> None:
+        levels = np.zeros(planes.width * planes.channels + _THREE_CHANNELS, np.int16)
+        _convert_rows(image, mask, low, gain, lab, planes, levels, start, stop)
+
+    map_ranges(task, planes.depth * planes.height, 0.7 * image.size, workers)
+    return planes

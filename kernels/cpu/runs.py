@@ -1,0 +1,82 @@
+"""Runs: the stretches of a row that hold one label. Most work on labels is done run by run."""
+
+import functools
+from typing import NamedTuple
+
+import numpy as np
+
+from smalti.kernels.cpu.simd import (
+    bits,
+    count_bits,
+    load_clipped,
+    lowest_bit,
+    splat,
+    store_first,
+)
+from smalti.kernels.jit import helper, kernel
+from smalti.kernels.pool import map_ranges
+
+WORD = 64  # pixels compared at once
+_LANES = 16
+
+
+class Runs(NamedTuple):
+    starts: np.ndarray  # each run's first pixel, as a flat index; then the pixel count
+    row_starts: np.ndarray  # each row's first run; then the run count
+
+
+@helper
+def differences(labels: np.ndarray, pixel: int, other: int, count: int) -> int:
+    """A bit for each of up to `WORD` pixels whose label differs from that `other - pixel` on."""
+    found = bits(load_clipped(labels, pixel, WORD) != load_clipped(labels, other, WORD))
+    return found if count >= WORD else found & ((1 << count) - 1)
+
+
+@kernel
+def _count_runs(labels: np.ndarray, row_starts: np.ndarray, start: int, stop: int) -> None:
+    width = labels.shape[2]
+    for row in range(start, stop):
+        count, last = 1, (row + 1) * width - 1
+        for pixel in range(row * width, last, WORD):
+            count += count_bits(differences(labels, pixel, pixel + 1, last - pixel))
+        row_starts[row + 1] = count
+
+
+@kernel
+def _list_runs(labels: np.ndarray, runs: Runs, start: int, stop: int) -> None:
+    width = labels.shape[2]
+    for row in range(start, stop):
+        run, last = np.intp(runs.row_starts[row]), (row + 1) * width - 1
+        runs.starts[run] = row * width
+        for pixel in range(row * width, last, WORD):
+            found = differences(labels, pixel, pixel + 1, last - pixel)
+            while found:
+                run += 1
+                runs.starts[np.uintp(run)] = pixel + 1 + lowest_bit(found)
+                found &= found - 1
+
+
+@kernel
+def _paint_runs(starts: np.ndarray, values: np.ndarray, out: np.ndarray, start: int, stop: int) -> None:
+    for run in range(start, stop):
+        value, end = splat(values[np.uintp(run)], _LANES), starts[np.uintp(run + 1)]
+        for pixel in range(starts[np.uintp(run)], end, _LANES):
+            store_first(out, pixel, value, end - pixel)
+
+
+def find_runs(labels: np.ndarray, workers: int) -> Runs:
+    """The runs of a read-only (depth, height, width) int32 array of fewer than 2³¹ pixels."""
+    rows = labels.shape[0] * labels.shape[1]
+    row_starts = np.zeros(rows + 1, np.int32)
+    map_ranges(functools.partial(_count_runs, labels, row_starts), rows, 0.2 * labels.size, workers)
+    row_starts.cumsum(out=row_starts)
+    runs = Runs(np.empty(int(row_starts[-1]) + 1, np.int32), row_starts)
+    runs.starts[-1] = labels.size
+    map_ranges(functools.partial(_list_runs, labels, runs), rows, 0.5 * labels.size, workers)
+    return runs
+
+
+def paint_runs(runs: Runs, values: np.ndarray, out: np.ndarray, workers: int) -> None:
+    """Fill each run of `out` with its int32 value."""
+    paint = functools.partial(_paint_runs, runs.starts, values, out)
+    map_ranges(paint, len(values), 0.2 * out.size + 3 * len(values), workers)

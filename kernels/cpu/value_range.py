@@ -1,0 +1,121 @@
+"""Finds the range of an image's values, leaving out masked pixels and outliers."""
+
+import numpy as np
+
+from smalti.kernels.cpu.simd import (
+    bits,
+    first_lanes,
+    load_clipped,
+    lowest_bit,
+    maximum,
+    minimum,
+    splat,
+    store,
+    where,
+)
+from smalti.kernels.jit import helper, kernel
+from smalti.kernels.pool import map_ranges
+
+_LANES = 32
+_SAMPLE_POSITIONS = np.sort(np.arange(2048) * (5**0.5 - 1) / 2 % 1)
+_TRIMMED_SHARE = 0.005
+# Not a whole number, so that an 8-bit value is never on the fence, where rounding would decide.
+_FENCE_DISTANCE = 3.01
+
+
+@helper
+def _span_end(mask: np.ndarray, pixel: int, stop: int, inside: bool) -> int:
+    """The first pixel from `pixel` on that is not on the given side of the mask."""
+    while pixel < stop:
+        found = bits(load_clipped(mask, pixel, 64) != 0)
+        same = lowest_bit(~found if inside else found)
+        pixel += same
+        if same < 64:
+            break
+    return min(pixel, stop)
+
+
+@kernel
+def _extremes(
+    image: np.ndarray,
+    mask: np.ndarray,
+    gap: int,
+    fences: np.ndarray,
+    extremes: np.ndarray,
+    start: int,
+    stop: int,
+) -> bool:
+    """Lane by lane, the extremes that two values `gap` apart both reach. False if not finite."""
+    width, channels = image.shape[2], image.shape[3]
+    floor, ceiling = fences[0], fences[1]
+    low, high = splat(ceiling, _LANES), splat(floor, _LANES)
+    not_finite = 0
+    for row in range(start, stop):
+        pixel, row_end = row * width, (row + 1) * width
+        while pixel < row_end:
+            end = row_end
+            if mask.size:
+                pixel = _span_end(mask, pixel, row_end, False)
+                end = _span_end(mask, pixel, row_end, True)
+            for at in range(pixel * channels, end * channels, _LANES):
+                left = end * channels - at
+                own, other = load_clipped(image, at, _LANES), load_clipped(image, at + gap, _LANES)
+                not_finite |= bits((own - own != 0) & first_lanes(left, _LANES))
+                lesser, greater = minimum(own, other), maximum(own, other)
+                counts = first_lanes(left - gap, _LANES) & (lesser >= floor) & (greater <= ceiling)
+                low = where(counts, minimum(greater, low), low)
+                high = where(counts, maximum(lesser, high), high)
+            pixel = end
+    store(extremes, 0, low)
+    store(extremes, _LANES, high)
+    return not_finite == 0
+
+
+def _fences(image: np.ndarray, mask: np.ndarray) -> np.ndarray:
+    """The bounds past which a value is an outlier, in the image's dtype."""
+    pixels = image.reshape(-1, image.shape[3])
+    chosen = (_SAMPLE_POSITIONS * len(pixels)).astype(np.intp)
+    if mask.size:
+        chosen = chosen[mask.reshape(-1)[chosen] != 0]
+        if len(chosen) < len(_SAMPLE_POSITIONS) // 4:
+            inside = np.flatnonzero(mask.view(bool))
+            chosen = inside[(_SAMPLE_POSITIONS * len(inside)).astype(np.intp)]
+    sample = pixels.take(chosen, axis=0).reshape(-1)
+    sample = sample.astype(np.promote_types(sample.dtype, np.float32))  # NumPy sorts these fastest
+    sample.sort()
+    trimmed = int(len(sample) * _TRIMMED_SHARE)
+    low, high = float(sample[trimmed]), float(sample[-1 - trimmed])
+    reach = _FENCE_DISTANCE * (high - low)
+    if image.dtype.kind == "f":
+        least, most = float(np.finfo(image.dtype).min), float(np.finfo(image.dtype).max)
+    else:
+        least, most = np.iinfo(image.dtype).min, np.iinfo(image.dtype).max
+    if not 0 < reach < np.inf:
+        return np.array([least, most], image.dtype)
+    if image.dtype.kind != "f":
+        reach = reach // 1
+    return np.array([max(least, low - reach), min(most, high + reach)], image.dtype)
+
+
+def find_range(image: np.ndarray, mask: np.ndarray, workers: int) -> tuple[float, float] | None:
+    """The least and greatest values that are no outliers, or None if any value is not finite.
+
+    An outlier lies far outside the bulk of a sample, or is not matched by its neighbour in the
+    row. Neither test depends on the values' units, and a hot pixel leaves the result as it was.
+    `image` is (depth, height, width, channels); `mask` has a pixel inside, or is an empty array.
+    """
+    fences = _fences(image, mask)
+
+    def scan(gap: int) -> tuple[float, float] | None:
+        def task(start: int, stop: int) -> tuple[bool, float, float]:
+            extremes = np.empty((2, _LANES), image.dtype)
+            finite = _extremes(image, mask, gap, fences, extremes, start, stop)
+            return finite, float(extremes[0].min()), float(extremes[1].max())
+
+        parts = map_ranges(task, image.shape[0] * image.shape[1], 0.15 * image.nbytes, workers)
+        finite, lows, highs = zip(*parts, strict=True)
+        return (min(lows), max(highs)) if all(finite) else None
+
+    paired = scan(gap=image.shape[3])
+    # Where every value is alone, as in one column, none is an outlier for being so.
+    return scan(gap=0) if paired and paired[0] >= paired[1] else paired

@@ -1,0 +1,39 @@
+"""The one way that smalti compiles a function."""
+
+import contextlib
+from collections.abc import Callable
+from typing import Any
+
+import numba
+import numpy as np
+
+
+def kernel(function: Callable[..., Any], *, nogil: bool = True) -> Any:
+    """Compile a serial kernel, cached on disk.
+
+    Kernels cannot allocate: their drivers pass every buffer in. That spares each array argument
+    an atomic reference count, and shortens compilation.
+    """
+    compiled = numba.njit(nogil=nogil, error_model="numpy", _nrt=False)(function)
+    # With no writable folder for the cache, each process compiles for itself.
+    with contextlib.suppress(RuntimeError):
+        compiled.enable_caching()
+    return compiled
+
+
+def helper(function: Callable[..., Any]) -> Any:
+    """Compile a function that only kernels call, to be inlined into them."""
+    return numba.njit(
+        error_model="numpy",
+        forceinline=True,
+        no_cpython_wrapper=True,
+        no_cfunc_wrapper=True,
+        _nrt=False,
+    )(function)
+
+
+def frozen(array: np.ndarray, dtype: Any = None) -> np.ndarray:
+    """A contiguous, aligned, read-only view, so that one compiled kernel serves every input."""
+    view = np.require(array, dtype, "CAE").view()
+    view.flags.writeable = False
+    return view

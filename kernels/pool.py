@@ -1,0 +1,83 @@
+"""Drives serial kernels over index ranges, on one shared thread pool."""
+
+import os
+import sys
+from collections import deque
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor, wait
+from typing import TypeVar
+
+Result = TypeVar("Result")
+
+# Work is counted in rough nanoseconds.
+_LEAST_SHARED_WORK = 150_000  # waking a thread costs about 90 µs
+_MOST_WORK_PER_CALL = 30_000_000  # Ctrl-C is seen only between kernel calls
+
+
+def _new_pool() -> None:
+    global _pool
+    _pool = ThreadPoolExecutor(max(os.cpu_count() or 1, 4), thread_name_prefix="smalti")
+
+
+_pool: ThreadPoolExecutor
+_new_pool()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_new_pool)
+
+
+def default_workers() -> int:
+    """`SMALTI_WORKERS`, or the cores that this process may use; 1 in a DataLoader worker."""
+    loading = sys.modules.get("torch.utils.data")
+    if hasattr(loading, "get_worker_info") and loading and loading.get_worker_info() is not None:
+        return 1
+    if setting := os.environ.get("SMALTI_WORKERS", "").strip():
+        if not setting.isdecimal() or int(setting) < 1:
+            raise ValueError(f"SMALTI_WORKERS must be a whole number from 1 up, not {setting!r}")
+        return int(setting)
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
+def split(count: int, work: float, workers: int = 1) -> list[tuple[int, int]]:
+    """Cut `range(count)`, which takes `work` nanoseconds in all, into (start, stop) pieces."""
+    shares = min(workers, int(work / _LEAST_SHARED_WORK)) or 1
+    pieces = min(count, shares * (int(work / shares / _MOST_WORK_PER_CALL) + 1))
+    return [(count * i // pieces, count * (i + 1) // pieces) for i in range(pieces)]
+
+
+def map_ranges(
+    task: Callable[[int, int], Result], count: int, work: float, workers: int = 1
+) -> list[Result]:
+    """Call `task(start, stop)` on each piece of `split`, and return the results in order.
+
+    The caller works too, and never waits for a helper that has not started, so a busy pool or
+    a nested call cannot deadlock.
+    """
+    pieces = split(count, work, workers)
+    if workers == 1 or len(pieces) < 2:
+        return [task(*piece) for piece in pieces]
+
+    waiting = deque(enumerate(pieces))
+    results: dict[int, Result] = {}
+
+    def drain() -> None:
+        try:
+            while True:
+                try:
+                    index, piece = waiting.popleft()
+                except IndexError:
+                    return
+                results[index] = task(*piece)
+        finally:
+            waiting.clear()
+
+    helpers = [_pool.submit(drain) for _ in range(min(workers, len(pieces)) - 1)]
+    try:
+        drain()
+    finally:
+        started = [future for future in helpers if not future.cancel()]
+        wait(started)
+    for future in started:
+        future.result()
+    return [results[index] for index in range(len(pieces))]
