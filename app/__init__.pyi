@@ -1,4 +1,16 @@
+from .files.picture import Picture as Picture
+from .files.reading import read_image as read_image
+from .files.writing import read_labels as read_labels
+from .files.writing import write_labels as write_labels
+from .files.writing import write_picture as write_picture
 from .graphseg.disjoint_set import DisjointSet as DisjointSet
+from .graphseg.drawing import draw_boundaries as draw_boundaries
+from .graphseg.drawing import draw_graph as draw_graph
+from .graphseg.drawing import draw_mosaic as draw_mosaic
+from .graphseg.drawing import draw_segmentation as draw_segmentation
+from .graphseg.ghs.segmentation import hierarchy as hierarchy
+from .graphseg.ghs.segmentation import segment as segment
+from .graphseg.ghs.tree import Hierarchy as Hierarchy
 from .graphseg.graph import RegionGraph as RegionGraph
 from .graphseg.graph import region_graph as region_graph
 from .graphseg.regions import paint as paint

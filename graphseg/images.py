@@ -14,7 +14,8 @@ from smalti.graphseg.arguments import (
     raster_spacing,
     whole_number,
 )
-from smalti.kernels.cpu.planes import Planes, to_planes
+from smalti.kernels.cpu.planes import Planes, empty_planes, fill_planes
+from smalti.kernels.cpu.smoothing import smooth
 from smalti.kernels.cpu.value_range import find_range
 from smalti.kernels.jit import frozen
 
@@ -42,8 +43,11 @@ class CheckedImage:
         """Divides a distance between colours, so that it does not grow with the channel count."""
         return 1.0 if self.lab else math.sqrt(self.pixels.shape[3])
 
-    def planes(self, workers: int) -> Planes:
-        return to_planes(self.pixels, self.mask, self.value_range, self.lab, workers)
+    def planes(self, smoothing: int, workers: int) -> Planes:
+        """The image in its working colours, after `smoothing` passes of the filter."""
+        copies = empty_planes(self.pixels.shape, 2 if smoothing else 1)
+        fill_planes(copies[0], self.pixels, self.mask, self.value_range, self.lab, workers)
+        return smooth(copies[0], copies[-1], smoothing, self.spacing, workers)
 
 
 def move_channels_last(array: np.ndarray, channel_axis: Any, name: str) -> np.ndarray:
@@ -90,7 +94,7 @@ def _checked_mask(mask: Array | None, shape: tuple[int, ...], hidden: np.ndarray
     return frozen(inside).view(np.uint8).reshape(raster_shape(shape, "mask"))
 
 
-def _checked_range(value_range: Any) -> tuple[float, float]:
+def check_range(value_range: Any) -> tuple[float, float]:
     ends = as_numpy(value_range, "value_range").astype(float)
     if ends.shape != (2,) or not np.isfinite(ends).all() or ends[0] >= ends[1]:
         raise ValueError(f"value_range must be (low, high) with low < high, not {value_range!r}")
@@ -100,11 +104,11 @@ def _checked_range(value_range: Any) -> tuple[float, float]:
 def check_image(
     image: Array,
     *,
-    channel_axis: ChannelAxis,
-    mask: Array | None,
-    spacing: Any,
-    convert2lab: bool | None,
-    value_range: Any,
+    channel_axis: ChannelAxis = "auto",
+    mask: Array | None = None,
+    spacing: Any = None,
+    convert2lab: bool | None = None,
+    value_range: Any = None,
     workers: int,
 ) -> CheckedImage:
     array = channels_last(as_numpy(image, "image"), channel_axis)
@@ -119,7 +123,7 @@ def check_image(
         hidden = np.asarray(channels_last(np.ma.getmaskarray(image), channel_axis).any(axis=-1))
     inside = _checked_mask(mask, shape, hidden)
     steps = raster_spacing(spacing, len(shape))
-    given_range = None if value_range is None else _checked_range(value_range)
+    given_range = None if value_range is None else check_range(value_range)
 
     pixels = for_kernels(array).reshape(*raster, channels)
     is_blank = inside.size > 0 and not inside.any()

@@ -11,7 +11,6 @@ from smalti.kernels.cpu.clustering import cluster
 from smalti.kernels.cpu.fragments import connect
 from smalti.kernels.cpu.grid import make_grid
 from smalti.kernels.cpu.planes import UNIT
-from smalti.kernels.cpu.smoothing import smooth
 
 
 def slic(
@@ -26,7 +25,7 @@ def slic(
     value_range: tuple[float, float] | None = None,
     distance: Literal["euclidean", "additive"] = "euclidean",
     smoothing: int = 1,
-    max_num_iter: int = 6,
+    max_num_iter: int = 5,
     tolerance: float = 0.01,
     every_pixel: bool = False,
     workers: int | None = None,
@@ -110,7 +109,7 @@ def find_superpixels(
     compactness: float,
     additive: bool = False,
     smoothing: int = 1,
-    iterations: int = 6,
+    iterations: int = 5,
     tolerance: float = 0.01,
     every_pixel: bool = False,
     workers: int,
@@ -122,7 +121,7 @@ def find_superpixels(
     if image.all_masked:
         return np.full(shape, -1, np.int32)
     labels, centres = cluster(
-        smooth(image.planes(workers), smoothing, image.spacing, workers),
+        image.planes(smoothing, workers),
         make_grid(shape, image.mask, image.spacing, n_segments, workers),
         image.spacing,
         step_cost=compactness * UNIT * image.channel_norm,

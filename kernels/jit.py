@@ -37,3 +37,11 @@ def frozen(array: np.ndarray, dtype: Any = None) -> np.ndarray:
     view = np.require(array, dtype, "CAE").view()
     view.flags.writeable = False
     return view
+
+
+def aligned_zeros(size: int, dtype: Any) -> np.ndarray:
+    """Zeros that start on a cache line: a vector that straddles two lines loads at half speed."""
+    width = np.dtype(dtype).itemsize
+    padded = np.zeros(size + 64 // width, dtype)
+    first = -padded.ctypes.data % 64 // width
+    return padded[first : first + size]

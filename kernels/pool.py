@@ -10,7 +10,7 @@ from typing import TypeVar
 Result = TypeVar("Result")
 
 # Work is counted in rough nanoseconds.
-_LEAST_SHARED_WORK = 150_000  # waking a thread costs about 90 µs
+_LEAST_SHARED_WORK = 250_000  # waking a thread costs about 90 µs
 _MOST_WORK_PER_CALL = 30_000_000  # Ctrl-C is seen only between kernel calls
 
 
@@ -54,6 +54,8 @@ def map_ranges(
     The caller works too, and never waits for a helper that has not started, so a busy pool or
     a nested call cannot deadlock.
     """
+    if count and work < (_MOST_WORK_PER_CALL if workers == 1 else 2 * _LEAST_SHARED_WORK):
+        return [task(0, count)]
     pieces = split(count, work, workers)
     if workers == 1 or len(pieces) < 2:
         return [task(*piece) for piece in pieces]

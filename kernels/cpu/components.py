@@ -4,7 +4,7 @@ import functools
 
 import numpy as np
 
-from smalti.kernels.cpu.runs import Runs
+from smalti.kernels.cpu.runs import Runs, list_overlaps, overlap_buffer, row_behind
 from smalti.kernels.jit import helper, kernel
 from smalti.kernels.pool import map_ranges
 
@@ -17,27 +17,6 @@ def root_of(parents: np.ndarray, item: int) -> int:
         parents[np.uintp(item)] = grandparent
         item = grandparent
     return item
-
-
-@helper
-def _join_rows(
-    labels: np.ndarray, runs: Runs, width: int, upper: int, lower: int, parents: np.ndarray, pairs: np.ndarray
-) -> None:
-    starts, shift = runs.starts, (lower - upper) * width
-    above, below = np.intp(runs.row_starts[upper]), np.intp(runs.row_starts[lower])
-    stop, count = runs.row_starts[lower + 1], 0
-    # No branch here depends on the labels: those would be mispredicted half of the time.
-    while below < stop:
-        pairs[np.uintp(count), 0], pairs[np.uintp(count), 1] = above, below
-        label = labels[np.uintp(starts[np.uintp(below)])]
-        count += labels[np.uintp(starts[np.uintp(above)])] == label
-        lead = starts[np.uintp(above + 1)] + shift - starts[np.uintp(below + 1)]
-        above += lead <= 0
-        below += lead >= 0
-    for pair in range(count):
-        one = root_of(parents, np.intp(parents[np.uintp(pairs[pair, 0])]))
-        other = root_of(parents, np.intp(pairs[pair, 1]))
-        parents[np.uintp(max(one, other))] = min(one, other)
 
 
 @kernel
@@ -53,11 +32,21 @@ def _join_band(
     stop: int,
 ) -> None:
     """Join rows to the rows behind them: those in the band or, with `seams`, those before it."""
+    starts = runs.starts
     for row in range(start, stop):
         for axis in range(2):
-            upper = row - (height if axis else 1)
-            if upper >= 0 and (axis or row % height) and (upper < start) == seams:
-                _join_rows(labels, runs, width, upper, row, parents, pairs)
+            upper = row_behind(row, height, axis)
+            if upper < 0 or (upper < start) != seams:
+                continue
+            matches = 0
+            for pair in range(list_overlaps(runs, width, upper, row, pairs)):
+                above, below = pairs[pair, 0], pairs[pair, 1]
+                pairs[np.uintp(matches), 0], pairs[np.uintp(matches), 1] = above, below
+                matches += labels[np.uintp(starts[above])] == labels[np.uintp(starts[below])]
+            for pair in range(matches):
+                one = root_of(parents, np.intp(parents[pairs[pair, 0]]))
+                other = root_of(parents, np.intp(pairs[pair, 1]))
+                parents[np.uintp(max(one, other))] = min(one, other)
 
 
 @kernel
@@ -77,7 +66,7 @@ def find_components(labels: np.ndarray, runs: Runs, workers: int) -> tuple[np.nd
     parents = np.arange(len(runs.starts) - 1, dtype=np.int32)
 
     def join(seams: bool, start: int, stop: int) -> tuple[int, int]:
-        pairs = np.empty((min(2 * width, len(parents)), 2), np.int32)
+        pairs = overlap_buffer(runs, width)
         _join_band(labels.reshape(-1), height, width, runs, parents, pairs, seams, start, stop)
         return start, stop
 

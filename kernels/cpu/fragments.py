@@ -6,25 +6,35 @@ choose again as a group, so their number at least halves in each round. A group 
 neighbour is an island of the mask, and becomes a region.
 """
 
-import functools
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from smalti.kernels.cpu.components import find_components, root_of
-from smalti.kernels.cpu.runs import find_runs, paint_runs
+from smalti.kernels.cpu.nearest import ROW_LANES
+from smalti.kernels.cpu.runs import (
+    Runs,
+    find_runs,
+    list_overlaps,
+    overlap_buffer,
+    paint_runs,
+    row_behind,
+)
+from smalti.kernels.cpu.simd import load, splat, total
 from smalti.kernels.jit import frozen, helper, kernel
 from smalti.kernels.pool import map_ranges, split
 
-_SETTLED, _UNDECIDED = -2, -1
+# What a component is. Two that touch matter if their kinds, or-ed together, make _LOOSE.
+_KEPT, _LOOSE, _MASKED = 0, 1, 2
+_NO_CHOICE = 2**63 - 1
+_CONTACTS_AT_ONCE = 1 << 15
 
 
 class _Components(NamedTuple):
     of_run: np.ndarray
     clusters: np.ndarray
-    parents: np.ndarray
-    choices: np.ndarray  # for a root: _SETTLED, _UNDECIDED, or the component that it will join
-    costs: np.ndarray
+    kinds: np.ndarray
 
 
 @kernel
@@ -38,133 +48,147 @@ def _measure(
 
 
 @kernel
-def _find_largest(clusters: np.ndarray, sizes: np.ndarray, largest: np.ndarray, start: int, stop: int) -> None:
+def _keep_largest(parts: _Components, sizes: np.ndarray, largest: np.ndarray, start: int, stop: int) -> None:
     for component in range(start, stop):
-        cluster = clusters[component]
+        cluster = parts.clusters[component]
+        parts.kinds[component] = _LOOSE if cluster >= 0 else _MASKED
         if cluster >= 0 and (largest[cluster] < 0 or sizes[component] > sizes[largest[cluster]]):
-            largest[cluster] = component
-
-
-@kernel
-def _keep_unsettled(parts: _Components, pending: np.ndarray, kept: int, start: int, stop: int) -> int:
-    for at in range(start, stop):
-        run = pending[np.uintp(at)]
-        pending[np.uintp(kept)] = run
-        group = root_of(parts.parents, np.intp(parts.of_run[np.uintp(run)]))
-        kept += parts.choices[np.uintp(group)] != _SETTLED
-    return kept
+            if largest[cluster] >= 0:
+                parts.kinds[largest[cluster]] = _LOOSE
+            largest[cluster], parts.kinds[component] = component, _KEPT
 
 
 @helper
-def _consider(parts: _Components, centres: np.ndarray, group: int, cluster: int, other: int) -> None:
-    other_cluster = parts.clusters[np.uintp(other)]
-    if other_cluster < 0 or root_of(parts.parents, other) == group:
-        return
-    cost = np.float32(0)
-    for feature in range(centres.shape[1]):
-        gap = centres[np.uintp(cluster), feature] - centres[np.uintp(other_cluster), feature]
-        cost += gap * gap
-    at = np.uintp(group)
-    better = (parts.choices[at] == _UNDECIDED) | (cost < parts.costs[at])
-    parts.choices[at] = other if better else parts.choices[at]
-    parts.costs[at] = cost if better else parts.costs[at]
+def _note_contact(parts: _Components, run: int, other_run: int, contacts: np.ndarray, count: int) -> int:
+    one, other = parts.of_run[np.uintp(run)], parts.of_run[np.uintp(other_run)]
+    contacts[np.uintp(count), 0], contacts[np.uintp(count), 1] = one, other
+    kinds = parts.kinds[np.uintp(one)] | parts.kinds[np.uintp(other)]
+    return count + ((kinds == _LOOSE) & (one != other))
 
 
 @kernel
-def _choose(
-    painted: np.ndarray,
+def _list_contacts(
+    runs: Runs,
     height: int,
     width: int,
-    starts: np.ndarray,
     parts: _Components,
     centres: np.ndarray,
-    pending: np.ndarray,
+    pairs: np.ndarray,
+    contacts: np.ndarray,
     start: int,
     stop: int,
-) -> None:
-    """Let each group of fragments see its neighbours. `painted` holds each pixel's component."""
-    area = height * width
-    steps = (-1, 1, -width, width, -area, area)
-    for at in range(start, stop):
-        run = pending[at]
-        first, end, own = starts[run], starts[run + 1], np.intp(parts.of_run[run])
-        group, cluster = root_of(parts.parents, own), parts.clusters[own]
-        row = np.uint32(first) // np.uint32(width)
-        y, x = np.intp(np.uint32(row) % np.uint32(height)), first - np.intp(row) * width
-        has_side = (
-            x > 0,
-            x + end - first < width,
-            y > 0,
-            y < height - 1,
-            first >= area,
-            first + area < len(painted),
-        )
-        for side in range(6 if len(painted) > area else 4):
-            if has_side[side]:
-                seen = own
-                for pixel in range(end - 1 if side == 1 else first, first + 1 if side == 0 else end):
-                    other = np.intp(painted[np.uintp(pixel + steps[side])])
-                    if other != seen and other != own:
-                        _consider(parts, centres, group, cluster, other)
-                        seen = other
+) -> tuple[int, int]:
+    """List (component, component, cost) where a fragment touches another component.
+
+    Stops when `contacts` might not hold another row. Returns the next row and the count.
+    """
+    row, count = start, 0
+    while row < stop and count + 3 * len(pairs) <= len(contacts):
+        for run in range(runs.row_starts[row] + 1, runs.row_starts[row + 1]):
+            count = _note_contact(parts, run - 1, run, contacts, count)
+        for axis in range(2):
+            upper = row_behind(row, height, axis)
+            if upper >= 0:
+                for pair in range(list_overlaps(runs, width, upper, row, pairs)):
+                    count = _note_contact(parts, pairs[pair, 0], pairs[pair, 1], contacts, count)
+        row += 1
+    columns = centres.shape[1]
+    for contact in range(count):
+        one = parts.clusters[np.uintp(contacts[contact, 0])] * columns
+        other = parts.clusters[np.uintp(contacts[contact, 1])] * columns
+        squares, column = splat(np.float32(0), ROW_LANES), 0
+        while column < columns:
+            gap = load(centres, one + column, ROW_LANES) - load(centres, other + column, ROW_LANES)
+            squares, column = squares + gap * gap, column + ROW_LANES
+        # The bits of floats that are not negative sort as the floats do.
+        contacts[contact, 2] = np.float32(total(squares)).view(np.int32)
+    return row, count
 
 
 @kernel
-def _join_choices(parts: _Components, start: int, stop: int) -> None:
-    for group in range(start, stop):
-        choice = parts.choices[group]
-        if choice >= 0:
-            parts.parents[group] = root_of(parts.parents, np.intp(choice))
-        parts.choices[group] = _UNDECIDED if choice >= 0 else _SETTLED
+def _choose(contacts: np.ndarray, groups: np.ndarray, kinds: np.ndarray, choices: np.ndarray) -> int:
+    """Drop contacts that no longer matter, and let each group note its cheapest neighbour."""
+    kept = 0
+    for contact in range(len(contacts)):
+        one, other = groups[np.uintp(contacts[contact, 0])], groups[np.uintp(contacts[contact, 1])]
+        at = np.uintp(kept)
+        contacts[at, 0], contacts[at, 1], contacts[at, 2] = one, other, contacts[contact, 2]
+        kept += (one != other) & (kinds[np.uintp(one)] | kinds[np.uintp(other)] == _LOOSE)
+    for contact in range(kept):
+        one, other = contacts[contact, 0], contacts[contact, 1]
+        cost = np.int64(contacts[contact, 2]) << 32
+        choices[np.uintp(one)] = min(choices[np.uintp(one)], cost | other)
+        choices[np.uintp(other)] = min(choices[np.uintp(other)], cost | one)
+    return kept
 
 
 @kernel
-def _number_regions(parts: _Components, count: int, start: int, stop: int) -> int:
-    """Replace the `choices`, all settled by now, by region numbers in raster order."""
-    numbers = parts.choices
-    for component in range(start, stop):
-        root = root_of(parts.parents, component)
-        if parts.clusters[root] < 0:
-            numbers[root] = -1
-        elif numbers[root] == _SETTLED:
-            numbers[root] = count
+def _join_choices(groups: np.ndarray, kinds: np.ndarray, choices: np.ndarray, start: int, stop: int) -> None:
+    for group in range(np.uintp(start), np.uintp(stop)):
+        if (choices[group] != _NO_CHOICE) & (kinds[group] == _LOOSE):
+            groups[group] = root_of(groups, choices[group] & 0xFFFFFFFF)
+        choices[group] = _NO_CHOICE
+
+
+@kernel
+def _flatten(groups: np.ndarray, start: int, stop: int) -> None:
+    for component in range(np.uintp(start), np.uintp(stop)):
+        groups[component] = root_of(groups, np.intp(groups[component]))
+
+
+@kernel
+def _number_regions(groups: np.ndarray, kinds: np.ndarray, numbers: np.ndarray, count: int, start: int, stop: int) -> int:
+    """Number the groups in raster order. `numbers` starts as -1, and stays so outside the mask."""
+    for component in range(np.uintp(start), np.uintp(stop)):
+        group = np.uintp(groups[component])
+        if numbers[group] < 0 and kinds[group] != _MASKED:
+            numbers[group] = count
             count += 1
-        numbers[component] = numbers[root]
+        numbers[component] = numbers[group]
     return count
+
+
+def _classify(labels: np.ndarray, runs: Runs, clusters: int, workers: int) -> _Components:
+    of_run, count = find_components(labels, runs, workers)
+    parts = _Components(of_run, np.empty(count, np.int32), np.empty(count, np.uint8))
+    sizes, largest = np.zeros(count, np.int32), np.full(clusters, -1, np.int32)
+    measure = partial(_measure, labels.reshape(-1), runs.starts, parts, sizes)
+    map_ranges(measure, len(of_run), 3 * len(of_run))
+    map_ranges(partial(_keep_largest, parts, sizes, largest), count, 5 * count)
+    return parts
+
+
+def _group(contact_lists: list[np.ndarray], kinds: np.ndarray) -> np.ndarray:
+    """Each component's group, named by one of its members."""
+    count = len(kinds)
+    groups, choices = np.arange(count, dtype=np.int32), np.full(count, _NO_CHOICE)
+    while True:
+        chosen = (found[: _choose(found, groups, kinds, choices)] for found in contact_lists)
+        contact_lists = [found for found in chosen if len(found)]
+        if not contact_lists:
+            return groups
+        map_ranges(partial(_join_choices, groups, kinds, choices), count, 5 * count)
+        map_ranges(partial(_flatten, groups), count, 5 * count)
 
 
 def connect(labels: np.ndarray, centres: np.ndarray, workers: int) -> None:
     """Turn cluster numbers, in place, into connected regions numbered in raster order."""
-    _, height, width = labels.shape
-    view = frozen(labels)
-    flat = view.reshape(-1)
-    runs = find_runs(view, workers)
-    of_run, count = find_components(view, runs, workers)
-    sizes = np.zeros(count, np.int32)
-    # The choices take over the sizes' memory: a noisy image has nearly a component per pixel.
-    parts = _Components(
-        of_run, np.empty(count, np.int32), np.arange(count, dtype=np.int32), sizes, np.empty(count, np.float32)
-    )
-    map_ranges(functools.partial(_measure, flat, runs.starts, parts, sizes), len(of_run), 3 * len(of_run))
-    largest = np.full(len(centres), -1, np.int32)
-    map_ranges(functools.partial(_find_largest, parts.clusters, sizes, largest), count, 5 * count)
-    parts.choices.fill(_UNDECIDED)
-    parts.choices[largest[largest >= 0]] = parts.choices[parts.clusters < 0] = _SETTLED
-    paint_runs(runs, of_run, labels, workers)
+    depth, height, width = labels.shape
+    runs = find_runs(frozen(labels), workers)
+    parts = _classify(frozen(labels), runs, len(centres), workers)
 
-    pending = np.arange(len(of_run), dtype=np.int32)
-    while True:
-        kept = 0
-        for piece in split(len(pending), 5 * len(pending)):
-            kept = _keep_unsettled(parts, pending, kept, *piece)
-        if kept == 0:
-            break
-        pending = pending[:kept]
-        choose = functools.partial(_choose, flat, height, width, runs.starts, parts, centres, pending)
-        map_ranges(choose, kept, 100 * kept)
-        map_ranges(functools.partial(_join_choices, parts), count, 5 * count)
+    def list_contacts(start: int, stop: int) -> list[np.ndarray]:
+        pairs, found = overlap_buffer(runs, width), []
+        buffer = np.empty((3 * len(pairs) + _CONTACTS_AT_ONCE, 3), np.int32)
+        while start < stop:
+            start, count = _list_contacts(runs, height, width, parts, centres, pairs, buffer, start, stop)
+            found.append(buffer[:count].copy())
+        return found
 
-    regions = 0
-    for piece in split(count, 5 * count):
-        regions = _number_regions(parts, regions, *piece)
-    paint_runs(runs, parts.choices[of_run], labels, workers)
+    bands = map_ranges(list_contacts, depth * height, 20 * len(parts.of_run), workers)
+    groups = _group([found for band in bands for found in band], parts.kinds)
+    del bands
+    numbers, regions = np.full(len(groups), -1, np.int32), 0
+    for piece in split(len(groups), 5 * len(groups)):
+        regions = _number_regions(groups, parts.kinds, numbers, regions, *piece)
+    paint_runs(runs, parts.of_run, numbers, labels, workers)

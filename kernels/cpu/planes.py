@@ -24,7 +24,7 @@ UNIT = LEVELS / 100  # levels in one unit of Lab
 OUTSIDE = -32768  # held by masked pixels and by padding
 MARGIN = 64  # padding before the first row and after the last, for whole-vector loads
 
-_LANES = 16
+_LANES = 32
 _THREE_CHANNELS = 3 * _LANES
 
 
@@ -43,10 +43,16 @@ class Planes(NamedTuple):
         return lines[..., :-1].swapaxes(2, 3)
 
 
-def empty_planes(depth: int, height: int, width: int, channels: int) -> Planes:
-    values = np.empty(depth * height * channels * (width + 1) + 2 * MARGIN, np.int16)
-    values[:MARGIN] = values[-MARGIN:] = OUTSIDE
-    return Planes(values, depth, height, width, channels)
+def empty_planes(shape: tuple[int, ...], copies: int = 1) -> list[Planes]:
+    """Room for `copies` images of one shape.
+
+    They share one allocation. Separate ones make glibc hand the memory back after every call,
+    and fetching it again costs a quarter of `slic`'s time.
+    """
+    depth, height, width, channels = shape
+    values = np.empty((copies, depth * height * channels * (width + 1) + 2 * MARGIN), np.int16)
+    values[:, :MARGIN] = values[:, -MARGIN:] = OUTSIDE
+    return [Planes(copy, depth, height, width, channels) for copy in values]
 
 
 @helper
@@ -65,13 +71,17 @@ def _linear_light(levels: Any) -> Any:
 
 @helper
 def _lab_curve(light: Any) -> Any:
-    """CIE's cube root with a linear toe, by Newton steps on the inverse root: no division."""
+    """CIE's cube root with a linear toe, with no division.
+
+    The float's bits give a guess g at the inverse root; the root is then x g² (x g³)^(-2/3), and
+    the last factor, whose base is near 1, is a cubic.
+    """
     exponent = convert(reinterpret(light, np.int32), np.float32)
-    inverse = reinterpret(convert(1419930000.0 - exponent * (1 / 3), np.int32), np.float32)
-    third = light * (1 / 3)
-    for _ in range(2):
-        inverse = inverse * (4 / 3 - (third * inverse) * (inverse * inverse))
-    return where(light > 216 / 24389, light * inverse * inverse, light * (841 / 108) + 4 / 29)
+    guess = reinterpret(convert(1419930000.0 - exponent * (1 / 3), np.int32), np.float32)
+    rough = light * guess * guess
+    base = rough * guess
+    root = rough * (((-0.4873831 * base + 2.0224320) * base - 3.2494302) * base + 2.7143751)
+    return where(light > 216 / 24389, root, light * (841 / 108) + 4 / 29)
 
 
 @helper
@@ -86,7 +96,7 @@ def _quantise(
 ) -> None:
     """Map `count` values to levels, clipped to `spare` levels beyond the range."""
     for at in range(0, count, _LANES):
-        exact = (convert(load_clipped(image, first + at, _LANES), np.float64) - low) * gain
+        exact = (convert(load_clipped(image, first + at, _LANES), type(low)) - low) * gain
         clipped = minimum(maximum(convert(exact, np.float32), -spare), LEVELS + spare)
         store(out, at, _rounded(clipped))
 
@@ -147,17 +157,19 @@ def _convert_rows(
         _write_row(levels, mask, lab, planes, row)
 
 
-def to_planes(
-    image: np.ndarray, mask: np.ndarray, value_range: tuple[float, float], lab: bool, workers: int
-) -> Planes:
+def fill_planes(
+    planes: Planes, image: np.ndarray, mask: np.ndarray, value_range: tuple[float, float], lab: bool, workers: int
+) -> None:
     """Stretch `value_range` over `LEVELS`; with `lab`, read that as sRGB and convert it to Lab."""
-    planes = empty_planes(*image.shape)
     low, high = value_range
     gain = (LEVELS / 2) / (high / 2 - low / 2) if high / 2 > low / 2 else 0.0
 
+    precision = np.float32 if image.itemsize <= 2 else np.float64
+    with np.errstate(over="ignore"):
+        mapping = precision(low), precision(gain)
+
     def task(start: int, stop: int) -> None:
         levels = np.zeros(planes.width * planes.channels + _THREE_CHANNELS, np.int16)
-        _convert_rows(image, mask, low, gain, lab, planes, levels, start, stop)
+        _convert_rows(image, mask, *mapping, lab, planes, levels, start, stop)
 
     map_ranges(task, planes.depth * planes.height, 0.7 * image.size, workers)
-    return planes

@@ -7,7 +7,7 @@ Positions are multiplied by `scales`, so that SLIC's distance is a plain one bet
 import numpy as np
 
 from smalti.kernels.cpu.grid import Grid
-from smalti.kernels.cpu.planes import OUTSIDE, Planes, line_start
+from smalti.kernels.cpu.planes import MARGIN, OUTSIDE, Planes, line_start
 from smalti.kernels.cpu.simd import (
     bits,
     convert,
@@ -15,6 +15,7 @@ from smalti.kernels.cpu.simd import (
     first_lanes,
     lane_numbers,
     load,
+    prefetch,
     splat,
     store,
 )
@@ -43,10 +44,32 @@ def _nth_inside(values: np.ndarray, first: int, n: int) -> int:
 
 
 @helper
-def _sample_rank(sample: int, samples: int, size: int) -> int:
-    """One pixel from each of `samples` equal stretches, jittered so that no column is favoured."""
-    first, stop = sample * size // samples, (sample + 1) * size // samples
-    return first + int((sample * _GOLDEN % 1) * (stop - first))
+def _locate_in_box(box: np.ndarray, places: np.ndarray, samples: int) -> None:
+    """Turn ranks among all of a box's pixels into offsets (z, y, x) from its corner."""
+    height, width = box[1, 1] - box[1, 0], box[2, 1] - box[2, 0]
+    per_height, per_width = 1 / height, 1 / width
+    for sample in range(samples):
+        rank = places[2, sample]
+        row = np.floor((rank + 0.5) * per_width)
+        z = np.floor((row + 0.5) * per_height)
+        places[0, sample], places[1, sample] = z, row - z * height
+        places[2, sample] = rank - row * width
+
+
+@helper
+def _locate_in_mask(planes: Planes, box: np.ndarray, places: np.ndarray, samples: int) -> None:
+    """The same, for ranks among the box's pixels that are inside the mask."""
+    sample, passed, width = 0, 0, box[2, 1] - box[2, 0]
+    for z in range(box[0, 0], box[0, 1]):
+        for y in range(box[1, 0], box[1, 1]):
+            first = line_start(planes, z * planes.height + y, 0) + box[2, 0]
+            inside = _count_inside(planes.values, first, width)
+            while sample < samples and places[2, sample] < passed + inside:
+                x = int(places[2, sample]) - passed
+                places[0, sample], places[1, sample] = z - box[0, 0], y - box[1, 0]
+                places[2, sample] = x if inside == width else _nth_inside(planes.values, first, x)
+                sample += 1
+            passed += inside
 
 
 @kernel
@@ -55,44 +78,44 @@ def sample_cells(
     grid: Grid,
     scales: tuple[float, float, float],
     blocks: np.ndarray,
-    features: int,
     capacity: int,
-    ranks: np.ndarray,
+    places: np.ndarray,
+    sources: np.ndarray,
     start: int,
     stop: int,
 ) -> None:
-    """Fill each cell's block with up to `capacity` of its pixels, spread over the cell."""
-    values, channels = planes.values, planes.channels
-    ranked_size = 0
+    """Fill each cell's block with up to `capacity` of its pixels.
+
+    One comes from each of as many equal stretches of the cell, in raster order.
+    """
+    channels, axes = planes.channels, 3 if planes.depth > 1 else 2
     for cell in range(start, stop):
         box, size = grid.boxes[cell], grid.sizes[cell]
         samples = min(size, capacity)
-        if size != ranked_size:
+        stretch = size / samples
+        for sample in range(samples):
+            # The golden ratio's jitter favours no column, whatever the cell's width.
+            jitter = (sample + 0.5) * _GOLDEN
+            places[2, sample] = np.floor((sample + jitter - np.floor(jitter)) * stretch)
+        if size == (box[0, 1] - box[0, 0]) * (box[1, 1] - box[1, 0]) * (box[2, 1] - box[2, 0]):
+            _locate_in_box(box, places, samples)
+        else:
+            _locate_in_mask(planes, box, places, samples)
+        corner = line_start(planes, box[0, 0] * planes.height + box[1, 0], 0) + box[2, 0]
+        for sample in range(samples):
+            row = places[0, sample] * planes.height + places[1, sample]
+            sources[sample] = row * (channels * (planes.width + 1)) + places[2, sample]
+        at = cell * (channels + axes) * capacity
+        for channel in range(channels):
+            first = corner + channel * (planes.width + 1)
             for sample in range(samples):
-                ranks[sample] = _sample_rank(sample, samples, size)
-            ranks[samples], ranked_size = size, size
-        width = box[2, 1] - box[2, 0]
-        whole = size == width * (box[1, 1] - box[1, 0]) * (box[0, 1] - box[0, 0])
-        sample, passed = 0, 0
-        for z in range(box[0, 0], box[0, 1]):
-            for y in range(box[1, 0], box[1, 1]):
-                first = line_start(planes, z * planes.height + y, 0) + box[2, 0]
-                inside = width if whole else _count_inside(values, first, width)
-                while ranks[sample] < passed + inside:
-                    x = ranks[sample] - passed
-                    if inside < width:
-                        x = _nth_inside(values, first, x)
-                    at, source = cell * features * capacity + sample, first + x
-                    for _ in range(channels):
-                        blocks[np.uintp(at)] = values[np.uintp(source)]
-                        at += capacity
-                        source += planes.width + 1
-                    blocks[np.uintp(at)] = (box[2, 0] + x) * scales[2]
-                    blocks[np.uintp(at + capacity)] = y * scales[1]
-                    if planes.depth > 1:
-                        blocks[np.uintp(at + 2 * capacity)] = z * scales[0]
-                    sample += 1
-                passed += inside
+                blocks[np.uintp(at + sample)] = planes.values[np.uintp(first + sources[sample])]
+            at += capacity
+        for axis in range(2, 2 - axes, -1):
+            origin, scale, offsets = box[axis, 0], scales[axis], places[axis]
+            for sample in range(samples):
+                blocks[np.uintp(at + sample)] = (origin + offsets[sample]) * scale
+            at += capacity
 
 
 @helper
@@ -110,6 +133,8 @@ def copy_piece(
     source = line_start(planes, z * planes.height + y, 0) + x
     for _ in range(planes.channels):
         store(block, at, convert(load(planes.values, source, PIECE), np.float32))
+        # A cell reads too many lines at once for the processor to see the next cell coming.
+        prefetch(planes.values, source + MARGIN - 1)
         at += capacity
         source += planes.width + 1
     store(block, at, convert(lane_numbers(PIECE) + x, np.float32) * scales[2])

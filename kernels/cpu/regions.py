@@ -10,7 +10,7 @@ from smalti.kernels.cpu.simd import convert, first_lanes, load_clipped, splat, s
 from smalti.kernels.jit import kernel
 from smalti.kernels.pool import map_ranges
 
-_LANES = 48  # a multiple of the common channel counts
+_LANES = 32
 
 
 class Members(NamedTuple):

@@ -17,7 +17,7 @@ from smalti.kernels.jit import helper, kernel
 from smalti.kernels.pool import map_ranges
 
 WORD = 64  # pixels compared at once
-_LANES = 16
+_LANES = 32
 
 
 class Runs(NamedTuple):
@@ -56,12 +56,45 @@ def _list_runs(labels: np.ndarray, runs: Runs, start: int, stop: int) -> None:
                 found &= found - 1
 
 
+@helper
+def list_overlaps(runs: Runs, width: int, upper: int, lower: int, pairs: np.ndarray) -> int:
+    """Write the pairs of runs, one from each row, that share a column. Returns their number."""
+    starts, shift = runs.starts, (lower - upper) * width
+    above, below = np.intp(runs.row_starts[upper]), np.intp(runs.row_starts[lower])
+    stop, count = runs.row_starts[lower + 1], 0
+    # Callers, too, avoid branches on the labels: half of them would be mispredicted.
+    while below < stop:
+        pairs[count, 0], pairs[count, 1] = above, below
+        count += 1
+        upper_end, lower_end = starts[np.uintp(above + 1)] + shift, starts[np.uintp(below + 1)]
+        above += upper_end <= lower_end
+        below += upper_end >= lower_end
+    return count
+
+
+@helper
+def row_behind(row: int, height: int, axis: int) -> int:
+    """The row above (axis 0) or in the plane before (axis 1); negative if there is none."""
+    if axis:
+        return row - height
+    return row - 1 if row % height else -1
+
+
+def overlap_buffer(runs: Runs, width: int) -> np.ndarray:
+    """Room for any result of `list_overlaps`."""
+    return np.empty((min(width, len(runs.starts)), 2), np.uint32)
+
+
 @kernel
-def _paint_runs(starts: np.ndarray, values: np.ndarray, out: np.ndarray, start: int, stop: int) -> None:
+def _paint_runs(
+    starts: np.ndarray, keys: np.ndarray, values: np.ndarray, out: np.ndarray, start: int, stop: int
+) -> None:
     for run in range(start, stop):
-        value, end = splat(values[np.uintp(run)], _LANES), starts[np.uintp(run + 1)]
-        for pixel in range(starts[np.uintp(run)], end, _LANES):
+        value = splat(values[np.uintp(keys[np.uintp(run)])], _LANES)
+        pixel, end = np.intp(starts[np.uintp(run)]), starts[np.uintp(run + 1)]
+        while pixel < end:
             store_first(out, pixel, value, end - pixel)
+            pixel += _LANES
 
 
 def find_runs(labels: np.ndarray, workers: int) -> Runs:
@@ -76,7 +109,7 @@ def find_runs(labels: np.ndarray, workers: int) -> Runs:
     return runs
 
 
-def paint_runs(runs: Runs, values: np.ndarray, out: np.ndarray, workers: int) -> None:
-    """Fill each run of `out` with its int32 value."""
-    paint = functools.partial(_paint_runs, runs.starts, values, out)
-    map_ranges(paint, len(values), 0.2 * out.size + 3 * len(values), workers)
+def paint_runs(runs: Runs, keys: np.ndarray, values: np.ndarray, out: np.ndarray, workers: int) -> None:
+    """Fill each run of `out` with the int32 `values[keys[run]]`."""
+    paint = functools.partial(_paint_runs, runs.starts, keys, values, out)
+    map_ranges(paint, len(keys), 0.2 * out.size + 3 * len(keys), workers)

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from smalti.kernels.cpu.planes import OUTSIDE, UNIT, Planes, empty_planes, line_start
+from smalti.kernels.cpu.planes import OUTSIDE, UNIT, Planes, line_start
 from smalti.kernels.cpu.simd import load, maximum, minimum, store_first, where
 from smalti.kernels.jit import helper, kernel
 from smalti.kernels.pool import map_ranges
@@ -44,15 +44,13 @@ def _smooth_rows(
                 store_first(out, at, smoothed, line + width + 1 - at)
 
 
-def smooth(planes: Planes, passes: int, spacing: tuple[float, ...], workers: int) -> Planes:
-    """Apply `passes` passes. `planes` serves as scratch from the second on."""
-    if passes == 0:
-        return planes
+def smooth(planes: Planes, spare: Planes, passes: int, spacing: tuple[float, ...], workers: int) -> Planes:
+    """Apply `passes` passes, back and forth between two images. Returns the last one written."""
     is_volume = planes.depth > 1
     finest = min(spacing if is_volume else spacing[1:])
     strength = 2 if is_volume else 3
     sixteenths = tuple(round(strength * min(finest / step, 1) ** 2) for step in spacing)
-    source, target = planes, empty_planes(*planes[1:])
+    source, target = planes, spare
 
     def task(start: int, stop: int) -> None:
         _smooth_rows(source, sixteenths, target.values, start, stop)

@@ -1,0 +1,3 @@
+from smalti.cli.main import main
+
+main()

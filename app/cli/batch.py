@@ -1,0 +1,68 @@
+"""Runs one labelling job over files and folders."""
+
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import numpy as np
+from rich.progress import MofNCompleteColumn, Progress
+
+import smalti
+from smalti.cli.console import complain, counted, errors, say
+from smalti.files.discovery import find_images
+from smalti.files.picture import Picture
+
+# From a picture to its superpixels and its final labels.
+Job = Callable[[Picture], tuple[np.ndarray, np.ndarray]]
+
+
+def four_pictures(pixels: np.ndarray, superpixels: np.ndarray, labels: np.ndarray) -> dict[str, np.ndarray]:
+    """The stages of a segmentation. A volume is shown by its middle slice."""
+    if labels.ndim == 3:
+        middle = len(labels) // 2
+        pixels = pixels[middle]
+        superpixels, labels = smalti.relabel(superpixels[middle]), smalti.relabel(labels[middle])
+    return {
+        "mosaic": smalti.draw_mosaic(pixels, superpixels),
+        "boundaries": smalti.draw_boundaries(pixels, superpixels),
+        "graph": smalti.draw_graph(pixels, superpixels),
+        "segmentation": smalti.draw_segmentation(pixels, labels),
+    }
+
+
+def _process(job: Job, path: Path, stem: str, draw: bool, max_pixels: int) -> None:
+    picture = smalti.read_image(path, max_pixels=max_pixels)
+    superpixels, labels = job(picture)
+    smalti.write_labels(f"{stem}.tif", labels, geotags=picture.geotags)
+    if draw:
+        for name, drawing in four_pictures(picture.pixels, superpixels, labels).items():
+            smalti.write_picture(f"{stem}.{name}.png", drawing)
+
+
+def run(job: Job, kind: str, inputs: Sequence[Path], folder: Path, draw: bool, max_pixels: int) -> bool:
+    """Write `folder/NAME.kind.tif` for each image. False if any could not be done."""
+    found = find_images(inputs)
+    for unlisted in found.errors:
+        complain(unlisted)
+    if found.others:
+        suffixes = sorted({path.suffix.lower() or "no suffix" for path in found.others})
+        say(f"Skipped {counted(len(found.others), 'file')} of other types ({', '.join(suffixes)}).")
+    if not found.images:
+        raise ValueError(f"found no images in {', '.join(map(str, inputs))}")
+    if folder.exists() and not folder.is_dir():
+        raise ValueError(f"{folder} is a file; --output must be a folder")
+    folder.mkdir(parents=True, exist_ok=True)
+
+    started, failures = time.perf_counter(), 0
+    columns = *Progress.get_default_columns(), MofNCompleteColumn()
+    with Progress(*columns, console=errors) as progress:
+        for name, path in progress.track(found.images.items(), description=kind.capitalize()):
+            try:
+                _process(job, path, f"{folder / name}.{kind}", draw, max_pixels)
+            except (OSError, ValueError, TypeError, MemoryError) as error:
+                failures += 1
+                complain(error if str(path) in str(error) else f"{path}: {error}")
+    done, seconds = counted(len(found.images) - failures, "image"), time.perf_counter() - started
+    ending = f"; {failures:,} failed." if failures else "."
+    say(f"Wrote the {kind} of {done} to {folder} in {seconds:.1f} s{ending}")
+    return not failures and not found.errors

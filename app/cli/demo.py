@@ -1,0 +1,28 @@
+"""The offline demonstration."""
+
+import time
+from pathlib import Path
+
+import numpy as np
+import skimage.data
+
+import smalti
+from smalti.cli.batch import four_pictures
+from smalti.cli.console import say
+
+
+def run(folder: Path) -> None:
+    image = skimage.data.coffee()
+    say("Segmenting scikit-image's coffee cup. The first run compiles the kernels.")
+    smalti.segment(image)
+    started = time.perf_counter()
+    labels = smalti.segment(image)
+    milliseconds = 1000 * (time.perf_counter() - started)
+    height, width = labels.shape
+    say(f"Found {labels.max() + 1} regions in {width}×{height} pixels in {milliseconds:.0f} ms.")
+
+    mosaic, boundaries, graph, segmentation = four_pictures(image, smalti.slic(image), labels).values()
+    sheet = np.vstack([np.hstack([mosaic, boundaries]), np.hstack([graph, segmentation])])
+    path = folder / "segmentation.png"
+    smalti.write_picture(path, sheet)
+    say(f"The mosaic, superpixels, region graph and segmentation are in {path.absolute()}")

@@ -1,0 +1,138 @@
+"""The commands and their options. Each imports what it needs, so that `--help` is quick."""
+
+import enum
+import logging
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from PIL import Image
+from typer import Argument, Option
+
+import smalti
+from smalti.cli.console import complain
+from smalti.files.picture import MAX_PIXELS, Picture
+
+app = typer.Typer(
+    help="Fast superpixels, region graphs and segmentations.",
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+
+Inputs = Annotated[list[Path], Argument(help="Image files, or folders to search.")]
+Output = Annotated[Path, Option("--output", "-o", help="The folder for the results.")]
+Compactness = Annotated[float, Option(min=1e-6, max=1e6, help="Higher gives squarer superpixels.")]
+Draw = Annotated[bool, Option("--draw", help="Also draw the mosaic, boundaries, graph and segmentation.")]
+Spacing = Annotated[
+    str | None, Option(metavar="[Z,]Y,X", help="The distance between pixels along each axis.")
+]
+ValueRange = Annotated[
+    tuple[float, float] | None,
+    Option(metavar="LOW HIGH", help="The values of black and white. By default each image's own."),
+]
+MaxPixels = Annotated[int, Option(min=1, help="Refuse files with more pixels than this.")]
+Workers = Annotated[int | None, Option(min=1, help="Threads. By default one for each core.")]
+
+
+class Distance(enum.StrEnum):
+    euclidean = "euclidean"
+    additive = "additive"
+
+
+def _shared_options(
+    compactness: float, spacing: str | None, value_range: tuple[float, float] | None, workers: int | None
+) -> dict[str, Any]:
+    """The options of both commands, checked once here and not again for every file."""
+    from smalti.graphseg.arguments import raster_spacing, worker_count
+    from smalti.graphseg.images import check_range
+
+    try:
+        steps = None if spacing is None else [float(step) for step in spacing.split(",")]
+    except ValueError:
+        raise ValueError(f"--spacing must be numbers and commas, like 2,1,1, not {spacing}") from None
+    if steps:
+        raster_spacing(steps, min(max(len(steps), 2), 3))
+    return {
+        "compactness": compactness,
+        "spacing": steps,
+        "value_range": value_range and check_range(value_range),
+        "workers": worker_count(workers),
+        "channel_axis": -1,
+    }
+
+
+@app.command()
+def superpixels(
+    inputs: Inputs,
+    output: Output,
+    n_segments: Annotated[int, Option("--n-segments", "-n", min=1, help="About how many.")] = 400,
+    compactness: Compactness = 10.0,
+    distance: Annotated[Distance, Option(help="How colour and space combine.")] = Distance.euclidean,
+    draw: Draw = False,
+    spacing: Spacing = None,
+    value_range: ValueRange = None,
+    max_pixels: MaxPixels = MAX_PIXELS,
+    workers: Workers = None,
+) -> None:
+    """Cut images into SLIC superpixels. Writes NAME.superpixels.tif for each."""
+    from smalti.cli import batch
+
+    options = _shared_options(compactness, spacing, value_range, workers) | {"distance": distance.value}
+
+    def job(picture: Picture) -> tuple[Any, Any]:
+        labels = smalti.slic(picture.pixels, n_segments, mask=picture.mask, **options)
+        return labels, labels
+
+    raise typer.Exit(0 if batch.run(job, "superpixels", inputs, output, draw, max_pixels) else 1)
+
+
+@app.command()
+def segment(
+    inputs: Inputs,
+    output: Output,
+    n_regions: Annotated[int | None, Option(min=1, help="The exact number of regions.")] = None,
+    scale: Annotated[
+        float | None, Option(min=0, max=1, show_default="0.5", help="0 is the superpixels, 1 the coarsest.")
+    ] = None,
+    n_segments: Annotated[int | None, Option(min=1, help="About how many superpixels to start from.")] = None,
+    compactness: Compactness = 10.0,
+    draw: Draw = False,
+    spacing: Spacing = None,
+    value_range: ValueRange = None,
+    max_pixels: MaxPixels = MAX_PIXELS,
+    workers: Workers = None,
+) -> None:
+    """Segment images with GHS. Writes NAME.segments.tif for each."""
+    from smalti.cli import batch
+    from smalti.graphseg.ghs.segmentation import segments_for
+    from smalti.graphseg.ghs.tree import check_cut
+
+    check_cut(n_regions, scale)
+    options = _shared_options(compactness, spacing, value_range, workers)
+    options["n_segments"] = n_segments or segments_for(n_regions)
+
+    def job(picture: Picture) -> tuple[Any, Any]:
+        tree = smalti.hierarchy(picture.pixels, mask=picture.mask, **options)
+        return tree.superpixels, tree.cut(n_regions=n_regions, scale=scale, workers=workers)
+
+    raise typer.Exit(0 if batch.run(job, "segments", inputs, output, draw, max_pixels) else 1)
+
+
+@app.command()
+def demo(output: Output = Path("smalti-demo")) -> None:
+    """Segment a sample photograph, offline, and draw each stage."""
+    from smalti.cli import demo
+
+    demo.run(output)
+
+
+def main() -> None:
+    Image.MAX_IMAGE_PIXELS = None  # --max-pixels is the limit here
+    for reader in ("tifffile", "imagecodecs"):  # a bad file gets one line, from us
+        logging.getLogger(reader).setLevel(logging.CRITICAL)
+    try:
+        app(sys.argv[1:] or ["--help"], prog_name="smalti")
+    except (OSError, ValueError, TypeError) as error:
+        complain(error)
+        sys.exit(1)

@@ -1,0 +1,82 @@
+"""Writes results whole or not at all, and never over a file that smalti did not write."""
+
+import contextlib
+import uuid
+from collections.abc import Iterator
+from os import PathLike
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import numpy as np
+import tifffile
+from PIL import Image, PngImagePlugin
+
+_SOFTWARE = "smalti"
+_LABELS_VERSION = 1
+
+
+def written_by_smalti(path: Path) -> bool:
+    """Whether the file is a TIFF or PNG whose Software tag is smalti's."""
+    try:
+        with path.open("rb") as stream:
+            if path.suffix.lower() == ".png":
+                return PngImagePlugin.PngImageFile(stream).info.get("Software") == _SOFTWARE
+            with tifffile.TiffFile(stream) as file:
+                return file.pages.first.software == _SOFTWARE
+    except Exception:  # whatever cannot be parsed is somebody else's
+        return False
+
+
+@contextlib.contextmanager
+def _replacing(path: Path) -> Iterator[BinaryIO]:
+    if path.exists() and not written_by_smalti(path):
+        raise FileExistsError(f"{path} exists, and smalti did not write it; move it, or write elsewhere")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".smalti-{uuid.uuid4().hex}.part")
+    try:
+        with draft.open("xb") as stream:
+            yield stream
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def write_labels(path: str | PathLike[str], labels: Any, *, geotags: tuple[Any, ...] = ()) -> None:
+    """Save 2-D or 3-D labels as a compressed int32 TIFF, with a `Picture`'s georeferencing."""
+    given = np.asarray(labels)
+    if given.ndim not in (2, 3) or given.size == 0 or given.dtype.kind not in "iu":
+        raise ValueError(f"labels must be 2-D or 3-D integers, not {given.dtype} of shape {given.shape}")
+    if given.min() < -1 or given.max() > np.iinfo(np.int32).max:
+        raise ValueError("labels must be from -1 to 2³¹ - 1; renumber them with smalti.relabel")
+    with _replacing(Path(path)) as stream:
+        tifffile.imwrite(
+            stream,
+            given.astype(np.int32, copy=False),
+            photometric="minisblack",
+            compression="zlib",
+            compressionargs={"level": 1},
+            software=_SOFTWARE,
+            metadata={"axes": "ZYX"[-given.ndim :], "smalti_labels": _LABELS_VERSION},
+            extratags=geotags,
+        )
+
+
+def read_labels(path: str | PathLike[str]) -> np.ndarray:
+    """Load what `write_labels` saved."""
+    with tifffile.TiffFile(path) as file:
+        version = (file.shaped_metadata or [{}])[0].get("smalti_labels")
+        if version is None:
+            raise ValueError(f"{path} is not a smalti label file")
+        if version != _LABELS_VERSION:
+            raise ValueError(f"{path} has label format {version}; upgrade smalti to read it")
+        return file.asarray()
+
+
+def write_picture(path: str | PathLike[str], pixels: Any) -> None:
+    """Save an 8-bit picture, such as a drawing, as a PNG."""
+    if Path(path).suffix.lower() != ".png":
+        raise ValueError(f"path must end in .png, not {path}")
+    notes = PngImagePlugin.PngInfo()
+    notes.add_text("Software", _SOFTWARE)
+    with _replacing(Path(path)) as stream:
+        Image.fromarray(np.asarray(pixels)).save(stream, "PNG", pnginfo=notes, compress_level=3)

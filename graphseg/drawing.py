@@ -1,0 +1,87 @@
+"""Pictures of regions. Each function takes a 2-D image and its labels, and returns 8-bit RGB.
+
+8-bit images keep their colours, and others are stretched over their value range. The first three
+channels are shown, or the first as grey if there are fewer. Pixels labelled -1 are dark grey.
+"""
+
+import numpy as np
+from PIL import Image, ImageDraw
+
+from smalti.graphseg.arguments import Array, as_numpy, like
+from smalti.graphseg.graph import region_graph
+from smalti.graphseg.images import check_image
+from smalti.graphseg.regions import check_labels, paint, reduce_regions
+
+Colour = tuple[int, int, int]
+
+_MASKED = 48
+_YELLOW, _RED, _WHITE = (255, 235, 60), (230, 40, 40), (255, 255, 255)
+_PIXELS_PER_LINE_WIDTH = 1200  # lines thicken on large images, to be seen when zoomed out
+
+
+def _canvas(image: Array, labels: Array) -> tuple[np.ndarray, np.ndarray]:
+    """A fresh RGB copy of the image, and the labels."""
+    checked, array = check_labels(labels), as_numpy(image, "image")
+    if len(checked.shape) != 2:
+        raise ValueError("labels must be 2-D to be drawn; pass one slice of a volume, relabelled")
+    if array.shape[:2] != checked.shape or array.ndim > 3 or array.size == 0:
+        raise ValueError(
+            f"image must have the labels' shape {checked.shape}, with any channels last, "
+            f"not {array.shape}"
+        )
+    array, inside = np.atleast_3d(array), checked.raster[0] >= 0
+    shown = array[..., :3] if array.shape[2] >= 3 else array[..., :1]
+    if shown.dtype != np.uint8:
+        low, high = check_image(shown, mask=inside, workers=1).value_range
+        stretched = np.where(inside[..., None], shown, low) - np.float64(low)
+        stretched *= 255 / ((high - low) or 1)
+        shown = stretched.clip(0, 255, out=stretched).round(out=stretched).astype(np.uint8)
+    canvas = np.broadcast_to(shown, (*checked.shape, 3)).copy()
+    canvas[~inside] = _MASKED
+    return canvas, checked.raster[0]
+
+
+def _line_width(labels: np.ndarray) -> int:
+    return max(round(min(labels.shape) / _PIXELS_PER_LINE_WIDTH), 1)
+
+
+def _outline(canvas: np.ndarray, labels: np.ndarray, color: Colour) -> np.ndarray:
+    for reach in range(1, _line_width(labels) + 1):
+        canvas[:, :-reach][labels[:, reach:] != labels[:, :-reach]] = color
+        canvas[:-reach][labels[reach:] != labels[:-reach]] = color
+    return canvas
+
+
+def draw_mosaic(image: Array, labels: Array) -> Array:
+    """Each region in its mean colour."""
+    canvas, regions = _canvas(image, labels)
+    means = reduce_regions(regions, canvas).round().astype(np.uint8)
+    return like(paint(regions, means, fill=_MASKED), image)
+
+
+def draw_boundaries(image: Array, labels: Array, *, color: Colour = _YELLOW) -> Array:
+    """The image, with lines between its regions."""
+    return like(_outline(*_canvas(image, labels), color), image)
+
+
+def draw_graph(image: Array, labels: Array, *, color: Colour = _YELLOW) -> Array:
+    """The image, with a dot at each region's centroid and a line to each of its neighbours."""
+    canvas, regions = _canvas(image, labels)
+    graph, width = region_graph(regions), _line_width(regions)
+    picture = Image.fromarray(canvas)
+    pen, points = ImageDraw.Draw(picture), graph.centroid[:, ::-1].round()
+    for line in points[graph.edges].reshape(-1, 4).tolist():
+        pen.line(line, fill=tuple(color), width=width)
+    for point in points.tolist():
+        pen.circle(point, 2 * width, fill=_RED)
+    return like(np.array(picture), image)
+
+
+def draw_segmentation(image: Array, labels: Array) -> Array:
+    """The image, with each region outlined and tinted in a colour of its own."""
+    canvas, regions = _canvas(image, labels)
+    # Golden-ratio steps around the hue circle keep close numbers far apart in colour.
+    hues = np.arange(regions.max() + 1)[:, None] * 0.618034 + np.array([0, 1 / 3, 2 / 3])
+    tints = (128 + 127 * np.cos(2 * np.pi * hues)).astype(np.uint8)
+    tinted = canvas // 2 + paint(regions, tints, fill=_MASKED) // 2
+    return like(_outline(tinted, regions, _WHITE), image)

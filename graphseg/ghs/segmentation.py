@@ -1,0 +1,109 @@
+"""From an image to its hierarchy, or to one segmentation."""
+
+from collections.abc import Sequence
+from typing import Any, Literal
+
+from smalti.graphseg.arguments import Array, like, one_of, worker_count
+from smalti.graphseg.ghs import weights
+from smalti.graphseg.ghs.rounds import Schedule, check_schedule, merge_in_rounds
+from smalti.graphseg.ghs.tree import Hierarchy, check_cut
+from smalti.graphseg.graph import build_graph
+from smalti.graphseg.images import ChannelAxis, check_image
+from smalti.graphseg.regions import CheckedLabels
+from smalti.graphseg.superpixels import find_superpixels
+from smalti.kernels.jit import frozen
+
+DEFAULT_SEGMENTS = 1200
+
+
+def segments_for(n_regions: int | None) -> int:
+    """Enough superpixels to cut `n_regions` regions from."""
+    return max(DEFAULT_SEGMENTS, 2 * int(n_regions or 0))
+
+
+def hierarchy(
+    image: Array,
+    *,
+    n_segments: int = DEFAULT_SEGMENTS,
+    weight: Literal["color"] | weights.WeightFunction = "color",
+    schedule: Schedule = 0.2,
+    compactness: float = 10.0,
+    mask: Array | None = None,
+    spacing: Sequence[float] | None = None,
+    channel_axis: ChannelAxis = "auto",
+    convert2lab: bool | None = None,
+    value_range: tuple[float, float] | None = None,
+    workers: int | None = None,
+) -> Hierarchy:
+    """Merge an image's superpixels in rounds, and keep every merge.
+
+    In a round, each region nominates its lightest edge, and the nominees that weigh no more than
+    the round's threshold merge. Then the regions are measured and weighed again.
+
+    Parameters
+    ----------
+    image, n_segments, compactness, mask, spacing, channel_axis, convert2lab, value_range, workers
+        As for `slic`, which makes the finest level.
+    weight : "color" or callable
+        "color" is the distance between mean colours. A function is called once a round with the
+        current `RegionGraph`, and returns a weight, finite and not negative, for each edge.
+        An edge of weight w merges at scale w / (1 + w).
+    schedule : float or sequence of float
+        A share: in each round the threshold rises until that share of the nominees pass. Or
+        rising thresholds: each holds until no edge passes it, and after the last all pass.
+
+    Examples
+    --------
+    >>> import skimage.data, smalti
+    >>> tree = smalti.hierarchy(skimage.data.astronaut())
+    >>> int(tree.cut(n_regions=8).max())
+    7
+    """
+    workers, relax = worker_count(workers), check_schedule(schedule)
+    if not callable(weight):
+        one_of(weight, "weight", ("color",))
+    checked = check_image(
+        image,
+        channel_axis=channel_axis,
+        mask=mask,
+        spacing=spacing,
+        convert2lab=convert2lab,
+        value_range=value_range,
+        workers=workers,
+    )
+    raster = find_superpixels(checked, n_segments, compactness=compactness, workers=workers)
+    labels = CheckedLabels(frozen(raster), checked.shape, int(raster.max()) + 1)
+    graph = build_graph(labels, checked.pixels, 1, None if spacing is None else checked.spacing, workers)
+    weighing = weights.by_function(graph, weight) if callable(weight) else weights.by_colour(graph, checked)
+    merges, heights = merge_in_rounds(graph.edges, weighing, relax)
+    return Hierarchy(like(raster.reshape(checked.shape), image), labels.count, merges, heights)
+
+
+def segment(image: Array, *, n_regions: int | None = None, scale: float | None = None, **options: Any) -> Array:
+    """Segment a picture or a volume: `hierarchy(image, **options)`, cut once.
+
+    Parameters
+    ----------
+    n_regions : int, optional
+        The exact number of regions.
+    scale : float, optional
+        From 0, the superpixels, to 1, the coarsest. With neither option it is 0.5.
+    **options
+        Those of `hierarchy`, such as `mask`, `spacing`, `channel_axis` and `workers`.
+
+    Returns
+    -------
+    labels : int32 array
+        `0..n-1` in raster order, each connected; -1 outside the mask.
+
+    Examples
+    --------
+    >>> import numpy as np, smalti
+    >>> smalti.segment(np.array([[0, 0, 0, 9], [0, 0, 9, 9]]), n_regions=2)
+    array([[0, 0, 0, 1],
+           [0, 0, 1, 1]], dtype=int32)
+    """
+    check_cut(n_regions, scale)
+    options.setdefault("n_segments", segments_for(n_regions))
+    tree = hierarchy(image, **options)
+    return tree.cut(n_regions=n_regions, scale=scale, workers=options.get("workers"))

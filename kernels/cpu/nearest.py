@@ -1,0 +1,114 @@
+"""The inner loops of SLIC: a block of points chooses among a cell's candidate centres.
+
+A block is described in `points`. Each loop has one body, inlined a second time with the feature
+count of a colour picture as a constant, which lets LLVM keep the points in registers.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from smalti.kernels.cpu.planes import OUTSIDE
+from smalti.kernels.cpu.simd import (
+    bits,
+    count_bits,
+    first_lanes,
+    load,
+    minimum,
+    splat,
+    sqrt,
+    store,
+    total,
+    where,
+)
+from smalti.kernels.jit import helper, kernel
+
+LANES = 32
+ROW_LANES = 8  # rows of centres and tallies are padded with zeros to a multiple of this
+_COLOUR_FEATURES = 5
+
+
+class Clusters(NamedTuple):
+    centres: np.ndarray  # a row of features for each cell
+    neighbours: np.ndarray  # as in Grid
+    channels: int
+    features: int
+    additive: bool
+
+
+class Block(NamedTuple):
+    values: np.ndarray
+    first: int
+    capacity: int  # the distance between two features of a point
+    points: int
+
+
+@helper
+def squares(block: Block, point: int, centre: np.ndarray, first: int, stop: int) -> Any:
+    """Squared distances from a vector of points to `centre`, over features `first` to `stop`."""
+    sums = splat(np.float32(-0.0), LANES)
+    for feature in range(first, stop):
+        values = load(block.values, block.first + feature * block.capacity + point, LANES)
+        gap = values - centre[np.uintp(feature)]
+        sums = sums + gap * gap
+    return sums
+
+
+@helper
+def _assign(block: Block, clusters: Clusters, cell: int, nearest: np.ndarray, features: int, additive: bool) -> None:
+    for point in range(0, block.points, LANES):
+        least, chosen = splat(np.float32(np.inf), LANES), splat(np.int32(cell), LANES)
+        for slot in range(clusters.neighbours.shape[1]):
+            candidate = clusters.neighbours[np.uintp(cell), slot]
+            if candidate < 0:
+                break
+            centre = clusters.centres[np.uintp(candidate)]
+            distance = squares(block, point, centre, 0, clusters.channels if additive else features)
+            if additive:
+                in_space = squares(block, point, centre, clusters.channels, features)
+                distance = sqrt(distance) + sqrt(in_space)
+            chosen = where(distance < least, candidate, chosen)
+            least = minimum(distance, least)
+        inside = load(block.values, block.first + point, LANES) != OUTSIDE
+        store(nearest, point, where(inside & first_lanes(block.points - point, LANES), chosen, -1))
+
+
+@kernel
+def assign(block: Block, clusters: Clusters, cell: int, nearest: np.ndarray) -> None:
+    """Write each point's nearest centre to `nearest`; -1 for masked points and spare lanes."""
+    if clusters.features == _COLOUR_FEATURES and not clusters.additive:
+        _assign(block, clusters, cell, nearest, _COLOUR_FEATURES, False)
+    else:
+        _assign(block, clusters, cell, nearest, clusters.features, clusters.additive)
+
+
+@helper
+def _tally(
+    block: Block, weight: float, candidates: np.ndarray, nearest: np.ndarray, tallies: np.ndarray, features: int, count: int
+) -> None:
+    for slot in range(len(candidates)):
+        candidate = candidates[slot]
+        if candidate < 0:
+            break
+        members = 0
+        for point in range(0, count, LANES):
+            members += count_bits(bits(load(nearest, point, LANES) == candidate))
+        if members == 0:
+            continue
+        for feature in range(features):
+            sums = splat(np.float32(-0.0), LANES)
+            for point in range(0, count, LANES):
+                values = load(block.values, block.first + feature * block.capacity + point, LANES)
+                sums = where(load(nearest, point, LANES) == candidate, sums + values, sums)
+            tallies[slot, feature] += weight * total(sums)
+        tallies[slot, features] += weight * np.float32(members)
+
+
+@kernel
+def tally(block: Block, weight: float, clusters: Clusters, cell: int, nearest: np.ndarray, tallies: np.ndarray) -> None:
+    """Add the points' features, then their number, to the cell's row for the centre of each."""
+    candidates, rows = clusters.neighbours[cell], tallies[cell]
+    if clusters.features == _COLOUR_FEATURES and block.points <= LANES:
+        _tally(block, weight, candidates, nearest, rows, _COLOUR_FEATURES, LANES)
+    else:
+        _tally(block, weight, candidates, nearest, rows, clusters.features, block.points)
