@@ -49,12 +49,16 @@ def upright(picture: Picture, orientation: Any) -> Picture:
     """Turn the picture as a viewer would for this orientation tag."""
     swap, flip_rows, flip_columns = _TURNS.get(orientation, (False, False, False))
     rows = picture.pixels.ndim - 3
-    flipped = [rows] * flip_rows + [rows + 1] * flip_columns
+    flipped = (rows,) * flip_rows + (rows + 1,) * flip_columns
 
     def turn(array: np.ndarray) -> np.ndarray:
         return np.ascontiguousarray(np.flip(array.swapaxes(rows, rows + swap), flipped))
 
-    return replace(picture, pixels=turn(picture.pixels), mask=None if picture.mask is None else turn(picture.mask))
+    return replace(
+        picture,
+        pixels=turn(picture.pixels),
+        mask=None if picture.mask is None else turn(picture.mask),
+    )
 
 
 def check_size(shape: tuple[int, ...], max_pixels: int) -> None:

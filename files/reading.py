@@ -29,7 +29,9 @@ def _formats_for(path: Path) -> tuple[str, ...]:
     try:
         import pillow_heif
     except ImportError:
-        raise ValueError("HEIC needs the heif extra: run pip install '.[heif]' in smalti's source folder") from None
+        raise ValueError(
+            "HEIC needs the heif extra: run pip install '.[heif]' in smalti's folder"
+        ) from None
     pillow_heif.register_heif_opener()
     return ("HEIF", *_PILLOW_FORMATS)
 

@@ -27,9 +27,15 @@ def _read_stack(file: Any, max_pixels: int) -> tuple[np.ndarray, Any]:
         raise ValueError("it holds images of different sizes or types; save each in its own file")
     # Pages that were saved one at a time form separate series, but are one stack.
     axes, shape = "I" + first.axes, (len(parts), *first.shape)
-    spatial = [at for at, axis in enumerate(axes) if axis in "YX" or (axis not in _CHANNEL_AXES and shape[at] > 1)]
+    spatial = [
+        at
+        for at, axis in enumerate(axes)
+        if axis in "YX" or (axis not in _CHANNEL_AXES and shape[at] > 1)
+    ]
     if len(spatial) > 3:
-        raise ValueError(f"its axes are {first.axes}, more than a volume's; save each volume in its own file")
+        raise ValueError(
+            f"its axes are {first.axes}, more than a volume's; save each volume in its own file"
+        )
     sizes = tuple(shape[at] for at in spatial)
     check_size(sizes, max_pixels)
     array = np.stack([s.asarray() for s in parts]) if len(parts) > 1 else first.asarray()

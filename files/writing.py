@@ -30,7 +30,9 @@ def written_by_smalti(path: Path) -> bool:
 @contextlib.contextmanager
 def _replacing(path: Path) -> Iterator[BinaryIO]:
     if path.exists() and not written_by_smalti(path):
-        raise FileExistsError(f"{path} exists, and smalti did not write it; move it, or write elsewhere")
+        raise FileExistsError(
+            f"{path} exists, and smalti did not write it; move it, or write elsewhere"
+        )
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".smalti-{uuid.uuid4().hex}.part")
     try:
@@ -45,7 +47,9 @@ def write_labels(path: str | PathLike[str], labels: Any, *, geotags: tuple[Any, 
     """Save 2-D or 3-D labels as a compressed int32 TIFF, with a `Picture`'s georeferencing."""
     given = np.asarray(labels)
     if given.ndim not in (2, 3) or given.size == 0 or given.dtype.kind not in "iu":
-        raise ValueError(f"labels must be 2-D or 3-D integers, not {given.dtype} of shape {given.shape}")
+        raise ValueError(
+            f"labels must be 2-D or 3-D integers, not {given.dtype} of shape {given.shape}"
+        )
     if given.min() < -1 or given.max() > np.iinfo(np.int32).max:
         raise ValueError("labels must be from -1 to 2³¹ - 1; renumber them with smalti.relabel")
     with _replacing(Path(path)) as stream:

@@ -64,7 +64,11 @@ class DisjointSet:
 
     def __getstate__(self) -> dict[str, Any]:
         # Copies, so that copy.copy gives an independent structure.
-        return {"_size": self._size, "_storage": self._forest.copy(), "_merges": self._merges.copy()}
+        return {
+            "_size": self._size,
+            "_storage": self._forest.copy(),
+            "_merges": self._merges.copy(),
+        }
 
     def make_set(self, count: int | None = None) -> Any:
         """Add an item in a set of its own and return it; or `count` of them, as an array."""
@@ -151,12 +155,15 @@ def _unbox(sets: Any, given: Any, context: Any) -> Any:
 
 @overload_attribute(_DisjointSetType, "n_sets")
 def _compiled_n_sets(sets: Any) -> Any:
-    return lambda sets: len(sets._forest) - sets._merges[0]
+    def n_sets(sets: Any) -> Any:
+        return len(sets._forest) - sets._merges[0]
+
+    return n_sets
 
 
 @overload_method(_DisjointSetType, "find")
 def _compiled_find(sets: Any, a: Any) -> Any:
-    def find(sets: Any, a: Any) -> int:
+    def find(sets: Any, a: Any) -> Any:
         if not 0 <= a < len(sets._forest):
             raise ValueError("a is not an item of this DisjointSet")
         return forest.find(sets._forest, a)
@@ -166,7 +173,7 @@ def _compiled_find(sets: Any, a: Any) -> Any:
 
 @overload_method(_DisjointSetType, "union")
 def _compiled_union(sets: Any, a: Any, b: Any) -> Any:
-    def union(sets: Any, a: Any, b: Any) -> bool:
+    def union(sets: Any, a: Any, b: Any) -> Any:
         if not (0 <= a < len(sets._forest) and 0 <= b < len(sets._forest)):
             raise ValueError("a or b is not an item of this DisjointSet")
         merged = forest.union(sets._forest, a, b)

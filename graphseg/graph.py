@@ -28,7 +28,7 @@ def _import_extra(module: str) -> Any:
         return importlib.import_module(module)
     except ModuleNotFoundError as error:
         raise ModuleNotFoundError(
-            f"this export needs {error.name}: run pip install '.[graphs]' in smalti's source folder",
+            f"this export needs {error.name}: run pip install '.[graphs]' in smalti's folder",
             name=error.name,
         ) from error
 
@@ -92,7 +92,12 @@ class RegionGraph:
         data, torch = _import_extra("torch_geometric.data"), _import_extra("torch")
         both_ways, lengths = self._both_ways(self.boundary_length)
         order = np.lexsort(both_ways[::-1])
-        floats = {"x": self.mean, "pos": self.centroid, "area": self.area, "edge_attr": lengths[order, None]}
+        floats = {
+            "x": self.mean,
+            "pos": self.centroid,
+            "area": self.area,
+            "edge_attr": lengths[order, None],
+        }
         return data.Data(
             edge_index=torch.from_numpy(np.ascontiguousarray(both_ways[:, order], np.int64)),
             num_nodes=self.n_regions,

@@ -80,7 +80,9 @@ def channels_last(array: np.ndarray, channel_axis: ChannelAxis) -> np.ndarray:
     return array[..., None]
 
 
-def _checked_mask(mask: Array | None, shape: tuple[int, ...], hidden: np.ndarray | None) -> np.ndarray:
+def _checked_mask(
+    mask: Array | None, shape: tuple[int, ...], hidden: np.ndarray | None
+) -> np.ndarray:
     inside = None if hidden is None else ~hidden
     if mask is not None:
         given = as_numpy(mask, "mask")
@@ -129,6 +131,8 @@ def check_image(
     is_blank = inside.size > 0 and not inside.any()
     found_range = (0.0, 1.0) if is_blank else find_range(pixels, inside, workers)
     if found_range is None:
-        raise ValueError("image holds NaN or infinity; replace those values, or hide them with mask=")
+        raise ValueError(
+            "image holds NaN or infinity; replace those values, or hide them with mask="
+        )
     lab = channels == 3 if convert2lab is None else bool(convert2lab)
     return CheckedImage(pixels, shape, inside, steps, given_range or found_range, lab)

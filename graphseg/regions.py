@@ -58,7 +58,9 @@ def check_labels(labels: Array, most: int | None = None) -> CheckedLabels:
     if least < -1:
         raise ValueError(f"labels must be -1 or more, but one is {least}; {_REMEDY}")
     if most is not None and count > most:
-        raise ValueError(f"values has {most} rows, but labels go up to {count - 1}; give one row per label")
+        raise ValueError(
+            f"values has {most} rows, but labels go up to {count - 1}; give one row per label"
+        )
     if most is None and count > array.size:
         raise ValueError(f"labels must be 0..n-1 with no gaps, but one is {count - 1}; {_REMEDY}")
     return CheckedLabels(frozen(array, np.int32).reshape(raster), array.shape, count)
@@ -103,8 +105,12 @@ def reduce_regions(
     >>> smalti.reduce_regions([[0, 0], [1, -1]], [[1, 2], [5, 9]])
     array([1.5, 5. ])
     """
-    statistic = one_of(statistic, "statistic", ("mean", "sum", "min", "max"))
-    workers, checked, array = worker_count(workers), check_labels(labels), as_numpy(values, "values")
+    one_of(statistic, "statistic", ("mean", "sum", "min", "max"))
+    workers, checked, array = (
+        worker_count(workers),
+        check_labels(labels),
+        as_numpy(values, "values"),
+    )
     axes = len(checked.shape)
     if array.shape[:axes] != checked.shape or array.size == 0:
         raise ValueError(

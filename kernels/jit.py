@@ -7,6 +7,11 @@ from typing import Any
 import numba
 import numpy as np
 
+# Casts for indices. An unsigned index skips Numba's test for a negative one. Never add the two
+# kinds together: the sum would be a float.
+signed: Any = np.intp
+unsigned: Any = np.uintp
+
 
 def kernel(function: Callable[..., Any], *, nogil: bool = True) -> Any:
     """Compile a serial kernel, cached on disk.
@@ -14,7 +19,9 @@ def kernel(function: Callable[..., Any], *, nogil: bool = True) -> Any:
     Kernels cannot allocate: their drivers pass every buffer in. That spares each array argument
     an atomic reference count, and shortens compilation.
     """
-    compiled = numba.njit(nogil=nogil, error_model="numpy", _nrt=False)(function)
+    compiled = numba.njit(nogil=nogil, error_model="numpy", no_cfunc_wrapper=True, _nrt=False)(
+        function
+    )
     # With no writable folder for the cache, each process compiles for itself.
     with contextlib.suppress(RuntimeError):
         compiled.enable_caching()
@@ -34,7 +41,7 @@ def helper(function: Callable[..., Any]) -> Any:
 
 def frozen(array: np.ndarray, dtype: Any = None) -> np.ndarray:
     """A contiguous, aligned, read-only view, so that one compiled kernel serves every input."""
-    view = np.require(array, dtype, "CAE").view()
+    view = np.require(np.asarray(array), dtype, ("C", "A")).view()
     view.flags.writeable = False
     return view
 

@@ -16,7 +16,9 @@ from smalti.files.picture import Picture
 Job = Callable[[Picture], tuple[np.ndarray, np.ndarray]]
 
 
-def four_pictures(pixels: np.ndarray, superpixels: np.ndarray, labels: np.ndarray) -> dict[str, np.ndarray]:
+def four_pictures(
+    pixels: np.ndarray, superpixels: np.ndarray, labels: np.ndarray
+) -> dict[str, np.ndarray]:
     """The stages of a segmentation. A volume is shown by its middle slice."""
     if labels.ndim == 3:
         middle = len(labels) // 2
@@ -39,7 +41,9 @@ def _process(job: Job, path: Path, stem: str, draw: bool, max_pixels: int) -> No
             smalti.write_picture(f"{stem}.{name}.png", drawing)
 
 
-def run(job: Job, kind: str, inputs: Sequence[Path], folder: Path, draw: bool, max_pixels: int) -> bool:
+def run(
+    job: Job, kind: str, inputs: Sequence[Path], folder: Path, draw: bool, max_pixels: int
+) -> bool:
     """Write `folder/NAME.kind.tif` for each image. False if any could not be done."""
     found = find_images(inputs)
     for unlisted in found.errors:

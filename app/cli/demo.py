@@ -21,7 +21,9 @@ def run(folder: Path) -> None:
     height, width = labels.shape
     say(f"Found {labels.max() + 1} regions in {width}×{height} pixels in {milliseconds:.0f} ms.")
 
-    mosaic, boundaries, graph, segmentation = four_pictures(image, smalti.slic(image), labels).values()
+    mosaic, boundaries, graph, segmentation = four_pictures(
+        image, smalti.slic(image), labels
+    ).values()
     sheet = np.vstack([np.hstack([mosaic, boundaries]), np.hstack([graph, segmentation])])
     path = folder / "segmentation.png"
     smalti.write_picture(path, sheet)

@@ -23,7 +23,9 @@ app = typer.Typer(
 Inputs = Annotated[list[Path], Argument(help="Image files, or folders to search.")]
 Output = Annotated[Path, Option("--output", "-o", help="The folder for the results.")]
 Compactness = Annotated[float, Option(min=1e-6, max=1e6, help="Higher gives squarer superpixels.")]
-Draw = Annotated[bool, Option("--draw", help="Also draw the mosaic, boundaries, graph and segmentation.")]
+Draw = Annotated[
+    bool, Option("--draw", help="Also draw the mosaic, boundaries, graph and segmentation.")
+]
 Spacing = Annotated[
     str | None, Option(metavar="[Z,]Y,X", help="The distance between pixels along each axis.")
 ]
@@ -41,7 +43,10 @@ class Distance(enum.StrEnum):
 
 
 def _shared_options(
-    compactness: float, spacing: str | None, value_range: tuple[float, float] | None, workers: int | None
+    compactness: float,
+    spacing: str | None,
+    value_range: tuple[float, float] | None,
+    workers: int | None,
 ) -> dict[str, Any]:
     """The options of both commands, checked once here and not again for every file."""
     from smalti.graphseg.arguments import raster_spacing, worker_count
@@ -50,7 +55,9 @@ def _shared_options(
     try:
         steps = None if spacing is None else [float(step) for step in spacing.split(",")]
     except ValueError:
-        raise ValueError(f"--spacing must be numbers and commas, like 2,1,1, not {spacing}") from None
+        raise ValueError(
+            f"--spacing must be numbers and commas, like 2,1,1, not {spacing}"
+        ) from None
     if steps:
         raster_spacing(steps, min(max(len(steps), 2), 3))
     return {
@@ -68,7 +75,9 @@ def superpixels(
     output: Output,
     n_segments: Annotated[int, Option("--n-segments", "-n", min=1, help="About how many.")] = 400,
     compactness: Compactness = 10.0,
-    distance: Annotated[Distance, Option(help="How colour and space combine.")] = Distance.euclidean,
+    distance: Annotated[
+        Distance, Option(help="How colour and space combine.")
+    ] = Distance.euclidean,
     draw: Draw = False,
     spacing: Spacing = None,
     value_range: ValueRange = None,
@@ -78,7 +87,8 @@ def superpixels(
     """Cut images into SLIC superpixels. Writes NAME.superpixels.tif for each."""
     from smalti.cli import batch
 
-    options = _shared_options(compactness, spacing, value_range, workers) | {"distance": distance.value}
+    options = _shared_options(compactness, spacing, value_range, workers)
+    options["distance"] = distance.value
 
     def job(picture: Picture) -> tuple[Any, Any]:
         labels = smalti.slic(picture.pixels, n_segments, mask=picture.mask, **options)
@@ -93,9 +103,12 @@ def segment(
     output: Output,
     n_regions: Annotated[int | None, Option(min=1, help="The exact number of regions.")] = None,
     scale: Annotated[
-        float | None, Option(min=0, max=1, show_default="0.5", help="0 is the superpixels, 1 the coarsest.")
+        float | None,
+        Option(min=0, max=1, show_default="0.5", help="0 is the superpixels, 1 the coarsest."),
     ] = None,
-    n_segments: Annotated[int | None, Option(min=1, help="About how many superpixels to start from.")] = None,
+    n_segments: Annotated[
+        int | None, Option(min=1, help="About how many superpixels to start from.")
+    ] = None,
     compactness: Compactness = 10.0,
     draw: Draw = False,
     spacing: Spacing = None,
@@ -132,7 +145,10 @@ def main() -> None:
     for reader in ("tifffile", "imagecodecs"):  # a bad file gets one line, from us
         logging.getLogger(reader).setLevel(logging.CRITICAL)
     try:
-        app(sys.argv[1:] or ["--help"], prog_name="smalti")
+        sys.exit(app(sys.argv[1:] or ["--help"], prog_name="smalti", standalone_mode=False))
+    except typer.TyperException as error:
+        complain(f"{error.format_message()} (see --help)")
+        sys.exit(error.exit_code)
     except (OSError, ValueError, TypeError) as error:
         complain(error)
         sys.exit(1)

@@ -26,10 +26,14 @@ def check_schedule(schedule: Schedule) -> Relax:
     return lambda weights: steps[steps.searchsorted(weights[0])]
 
 
-def merge_in_rounds(edges: np.ndarray, weighing: Weighing, relax: Relax) -> tuple[np.ndarray, np.ndarray]:
-    """Merge until no edge is left. Returns the merges, as pairs of superpixels, and their heights."""
+def merge_in_rounds(
+    edges: np.ndarray, weighing: Weighing, relax: Relax
+) -> tuple[np.ndarray, np.ndarray]:
+    """Merge until no edge is left. Returns the merges, as pairs of superpixels, and heights."""
     count = len(weighing.region_sums)
-    level = Level(np.arange(count, dtype=np.int32), weighing.region_sums, edges.copy(), weighing.edge_sums)
+    level = Level(
+        np.arange(count, dtype=np.int32), weighing.region_sums, edges.copy(), weighing.edge_sums
+    )
     merges, merge_weights = np.empty((count, 2), np.int32), np.empty(count)
     done, threshold = 0, 0.0
     while len(level.edges):

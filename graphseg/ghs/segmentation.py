@@ -73,13 +73,21 @@ def hierarchy(
     )
     raster = find_superpixels(checked, n_segments, compactness=compactness, workers=workers)
     labels = CheckedLabels(frozen(raster), checked.shape, int(raster.max()) + 1)
-    graph = build_graph(labels, checked.pixels, 1, None if spacing is None else checked.spacing, workers)
-    weighing = weights.by_function(graph, weight) if callable(weight) else weights.by_colour(graph, checked)
+    graph = build_graph(
+        labels, checked.pixels, 1, None if spacing is None else checked.spacing, workers
+    )
+    weighing = (
+        weights.by_function(graph, weight)
+        if callable(weight)
+        else weights.by_colour(graph, checked)
+    )
     merges, heights = merge_in_rounds(graph.edges, weighing, relax)
     return Hierarchy(like(raster.reshape(checked.shape), image), labels.count, merges, heights)
 
 
-def segment(image: Array, *, n_regions: int | None = None, scale: float | None = None, **options: Any) -> Array:
+def segment(
+    image: Array, *, n_regions: int | None = None, scale: float | None = None, **options: Any
+) -> Array:
     """Segment a picture or a volume: `hierarchy(image, **options)`, cut once.
 
     Parameters

@@ -43,7 +43,13 @@ class Hierarchy:
     def __repr__(self) -> str:
         return f"<Hierarchy of {self.n_superpixels} superpixels>"
 
-    def cut(self, *, n_regions: int | None = None, scale: float | None = None, workers: int | None = None) -> Array:
+    def cut(
+        self,
+        *,
+        n_regions: int | None = None,
+        scale: float | None = None,
+        workers: int | None = None,
+    ) -> Array:
         """The segmentation with exactly `n_regions` regions, or at `scale` (by default 0.5).
 
         Scale 0 gives the superpixels, and 1 gives one region for each island of the mask.

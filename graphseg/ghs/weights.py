@@ -52,7 +52,9 @@ def by_function(graph: RegionGraph, function: WeightFunction) -> Weighing:
     def weigh(level: Level) -> np.ndarray:
         area = level.region_sums[:, 0].copy()
         centroid, mean = np.split(level.region_sums[:, 1:] / area[:, None], [axes], axis=1)
-        current = RegionGraph(level.edges.copy(), level.edge_sums[:, 0].copy(), area, centroid, mean)
+        current = RegionGraph(
+            level.edges.copy(), level.edge_sums[:, 0].copy(), area, centroid, mean
+        )
         weights = np.array(as_numpy(function(current), "the result of weight"), float)
         if weights.shape != (len(level.edges),):
             raise ValueError(

@@ -7,7 +7,7 @@ import numpy as np
 
 from smalti.kernels.cpu.runs import WORD, differences
 from smalti.kernels.cpu.simd import lowest_bit
-from smalti.kernels.jit import helper, kernel
+from smalti.kernels.jit import helper, kernel, signed, unsigned
 from smalti.kernels.pool import map_ranges
 
 _MOST_SLOT_BITS = 15  # the table stays in the second-level cache, and is emptied when it fills
@@ -20,7 +20,7 @@ def _count_pair(table: np.ndarray, shift: int, one: int, other: int) -> bool:
     key = (min(one, other) << 32) | max(one, other)
     slot = (np.uint64(key) * _MIXER) >> np.uint64(shift)
     while table[slot, 0] != key and table[slot, 0] != 0:
-        slot = np.uint64((np.intp(slot) + 1) & (len(table) - 1))
+        slot = np.uint64((signed(slot) + 1) & (len(table) - 1))
     is_new = table[slot, 0] == 0
     table[slot, 0] = key
     table[slot, 1] += 1
@@ -29,9 +29,14 @@ def _count_pair(table: np.ndarray, shift: int, one: int, other: int) -> bool:
 
 @kernel
 def _count_pairs(
-    labels: np.ndarray, shape: tuple[int, ...], offsets: np.ndarray, table: np.ndarray, start: int, stop: int
+    labels: np.ndarray,
+    shape: tuple[int, ...],
+    offsets: np.ndarray,
+    table: np.ndarray,
+    start: int,
+    stop: int,
 ) -> int:
-    """Count pairs from word `start` on, until `stop` or a half-full table. Returns the next word."""
+    """Count pairs from word `start` on, until `stop` or a half-full table. Returns the next."""
     depth, height, width = shape
     words = (width + WORD - 1) // WORD
     shift, room = 64 - lowest_bit(len(table)), len(table) // 2
@@ -49,7 +54,7 @@ def _count_pairs(
                     while found:
                         at = pixel + lowest_bit(found)
                         found &= found - 1
-                        one, other = labels[np.uintp(at)], labels[np.uintp(at + step)]
+                        one, other = labels[unsigned(at)], labels[unsigned(at + step)]
                         if (one | other) >= 0:
                             room -= _count_pair(table, shift, np.int64(one), np.int64(other))
     return stop
@@ -77,7 +82,9 @@ def _pairs_at(
     return np.concatenate([rows for part in parts for rows in part])
 
 
-def _add_duplicates(keys: np.ndarray, amounts: np.ndarray, *, stable: bool) -> tuple[np.ndarray, np.ndarray]:
+def _add_duplicates(
+    keys: np.ndarray, amounts: np.ndarray, *, stable: bool
+) -> tuple[np.ndarray, np.ndarray]:
     order = keys.argsort(stable=stable)
     keys = keys[order]
     is_first = np.ones(len(keys), bool)
@@ -86,7 +93,11 @@ def _add_duplicates(keys: np.ndarray, amounts: np.ndarray, *, stable: bool) -> t
 
 
 def find_edges(
-    labels: np.ndarray, count: int, connectivity: int, spacing: tuple[float, ...] | None, workers: int
+    labels: np.ndarray,
+    count: int,
+    connectivity: int,
+    spacing: tuple[float, ...] | None,
+    workers: int,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Sorted int32 edges with i < j, and their lengths.
 

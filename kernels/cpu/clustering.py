@@ -12,8 +12,17 @@ from smalti.kernels.cpu.grid import Grid
 from smalti.kernels.cpu.nearest import LANES, ROW_LANES, Block, Clusters, assign, squares, tally
 from smalti.kernels.cpu.planes import Planes
 from smalti.kernels.cpu.points import PIECE, copy_piece, sample_cells
-from smalti.kernels.cpu.simd import first_lanes, load, prefetch, splat, store, store_first, total, where
-from smalti.kernels.jit import aligned_zeros, kernel
+from smalti.kernels.cpu.simd import (
+    first_lanes,
+    load,
+    prefetch,
+    splat,
+    store,
+    store_first,
+    total,
+    where,
+)
+from smalti.kernels.jit import aligned_zeros, kernel, signed, unsigned
 from smalti.kernels.pool import map_ranges
 
 _BLOCK = 512  # points measured at once; with a few channels, they stay in the first-level cache
@@ -23,7 +32,13 @@ _LARGE_CELL = 2048  # pixels; from here on, a second vector of samples costs nex
 
 @kernel
 def _start_centres(
-    samples: np.ndarray, capacity: int, sizes: np.ndarray, clusters: Clusters, scratch: np.ndarray, start: int, stop: int
+    samples: np.ndarray,
+    capacity: int,
+    sizes: np.ndarray,
+    clusters: Clusters,
+    scratch: np.ndarray,
+    start: int,
+    stop: int,
 ) -> None:
     """Start each centre at the sample that is nearest to its cell's mean.
 
@@ -40,7 +55,7 @@ def _start_centres(
                 sums = where(first_lanes(count - point, LANES), sums + values, sums)
             centre[feature] = total(sums) / np.float32(count)
         for point in range(0, count, LANES):
-            store(scratch, point, squares(block, point, centre, 0, features))
+            store(scratch, point, squares(block, point, centre, signed(0), features))
         best, least = 0, scratch[0]
         for point in range(count):
             best = point if scratch[point] < least else best
@@ -82,25 +97,25 @@ def _visit_pixels(
     stop: int,
 ) -> None:
     """Label every pixel of the cells, and tally them too unless `tallies` is empty."""
-    capacity = np.intp(_BLOCK_CAPACITY)
+    capacity = signed(_BLOCK_CAPACITY)
     for cell in range(start, stop):
-        front, back = np.intp(boxes[cell, 0, 0]), boxes[cell, 0, 1]
-        top, bottom = np.intp(boxes[cell, 1, 0]), boxes[cell, 1, 1]
-        left, right = np.intp(boxes[cell, 2, 0]), boxes[cell, 2, 1]
+        front, back = signed(boxes[cell, 0, 0]), boxes[cell, 0, 1]
+        top, bottom = signed(boxes[cell, 1, 0]), boxes[cell, 1, 1]
+        left, right = signed(boxes[cell, 2, 0]), boxes[cell, 2, 1]
         z, y, x = front, top, left
         while z < back:
-            count, copied = 0, 0
+            count, copied = signed(0), 0
             while count < _BLOCK and z < back:
                 copy_piece(planes, scales, z, y, x, points, count, capacity)
                 length, pixel = min(PIECE, right - x), (z * planes.height + y) * planes.width + x
-                pieces[np.uintp(copied), 0], pieces[np.uintp(copied), 1] = pixel, length
+                pieces[unsigned(copied), 0], pieces[unsigned(copied), 1] = pixel, length
                 prefetch(labels, min(pixel + 2 * PIECE, labels.size - 1))
                 count, copied, x = count + length, copied + 1, x + length
                 if x == right:
                     x, y = left, y + 1
                     if y == bottom:
                         y, z = top, z + 1
-            block = Block(points, np.intp(0), capacity, count)
+            block = Block(points, signed(0), capacity, count)
             assign(block, clusters, cell, nearest)
             if tallies.size:
                 tally(block, np.float32(1), clusters, cell, nearest, tallies)
@@ -111,28 +126,32 @@ def _visit_pixels(
 
 
 @kernel
-def _collect(tallies: np.ndarray, neighbours: np.ndarray, sums: np.ndarray, start: int, stop: int) -> None:
+def _collect(
+    tallies: np.ndarray, neighbours: np.ndarray, sums: np.ndarray, start: int, stop: int
+) -> None:
     """Move the cells' tallies into their centres' sums."""
     _, slots, columns = tallies.shape
     for column in range(0, columns, ROW_LANES):
         for cell in range(start, stop):
             for slot in range(slots):
                 # A slot with no centre holds zeros, so it may go anywhere.
-                target = max(neighbours[np.uintp(cell), slot], 0) * columns + column
+                target = max(neighbours[unsigned(cell), slot], 0) * columns + column
                 source = (cell * slots + slot) * columns + column
-                store(sums, target, load(sums, target, ROW_LANES) + load(tallies, source, ROW_LANES))
+                store(
+                    sums, target, load(sums, target, ROW_LANES) + load(tallies, source, ROW_LANES)
+                )
                 store(tallies, source, splat(np.float32(0), ROW_LANES))
 
 
 @kernel
 def _move_centres(sums: np.ndarray, clusters: Clusters, start: int, stop: int) -> float:
     """Move each centre that has members to their mean. Returns the longest move in space."""
-    centres, features = clusters.centres, np.uintp(clusters.features)
+    centres, features = clusters.centres, unsigned(clusters.features)
     longest = np.float32(0)
-    for cell in range(np.uintp(start), np.uintp(stop)):
+    for cell in range(unsigned(start), unsigned(stop)):
         if sums[cell, features] > 0:
             share, moved = np.float32(1) / sums[cell, features], np.float32(0)
-            for feature in range(np.uintp(clusters.channels), features):
+            for feature in range(unsigned(clusters.channels), features):
                 gap = sums[cell, feature] * share - centres[cell, feature]
                 moved += gap * gap
             for feature in range(features):

@@ -5,16 +5,16 @@ import functools
 import numpy as np
 
 from smalti.kernels.cpu.runs import Runs, list_overlaps, overlap_buffer, row_behind
-from smalti.kernels.jit import helper, kernel
+from smalti.kernels.jit import helper, kernel, signed, unsigned
 from smalti.kernels.pool import map_ranges
 
 
 @helper
 def root_of(parents: np.ndarray, item: int) -> int:
     """The root in a forest whose roots are their own parents. Halves the path."""
-    while parents[np.uintp(item)] != item:
-        grandparent = parents[np.uintp(parents[np.uintp(item)])]
-        parents[np.uintp(item)] = grandparent
+    while parents[unsigned(item)] != item:
+        grandparent = parents[unsigned(parents[unsigned(item)])]
+        parents[unsigned(item)] = grandparent
         item = grandparent
     return item
 
@@ -41,21 +41,21 @@ def _join_band(
             matches = 0
             for pair in range(list_overlaps(runs, width, upper, row, pairs)):
                 above, below = pairs[pair, 0], pairs[pair, 1]
-                pairs[np.uintp(matches), 0], pairs[np.uintp(matches), 1] = above, below
-                matches += labels[np.uintp(starts[above])] == labels[np.uintp(starts[below])]
+                pairs[unsigned(matches), 0], pairs[unsigned(matches), 1] = above, below
+                matches += labels[unsigned(starts[above])] == labels[unsigned(starts[below])]
             for pair in range(matches):
-                one = root_of(parents, np.intp(parents[pairs[pair, 0]]))
-                other = root_of(parents, np.intp(pairs[pair, 1]))
-                parents[np.uintp(max(one, other))] = min(one, other)
+                one = root_of(parents, signed(parents[pairs[pair, 0]]))
+                other = root_of(parents, signed(pairs[pair, 1]))
+                parents[unsigned(max(one, other))] = min(one, other)
 
 
 @kernel
 def _number(parents: np.ndarray, count: int, start: int, stop: int) -> int:
     """Replace parents, which come before their children, by component numbers."""
     for run in range(start, stop):
-        parent = parents[np.uintp(run)]
-        inherited = parents[np.uintp(parent)]
-        parents[np.uintp(run)] = count if parent == run else inherited
+        parent = parents[unsigned(run)]
+        inherited = parents[unsigned(parent)]
+        parents[unsigned(run)] = count if parent == run else inherited
         count += parent == run
     return count
 

@@ -8,7 +8,7 @@ import functools
 import numpy as np
 
 from smalti.kernels.cpu.simd import prefetch
-from smalti.kernels.jit import helper, kernel
+from smalti.kernels.jit import helper, kernel, signed, unsigned
 
 _locked_kernel = functools.partial(kernel, nogil=False)
 _LOOKAHEAD = 16  # a large forest is slow by its cache misses; these many are kept in flight
@@ -17,13 +17,13 @@ _LOOKAHEAD = 16  # a large forest is slow by its cache misses; these many are ke
 @helper
 def find(forest: np.ndarray, item: int) -> int:
     """The root of `item`'s tree. Items on the way are moved up to their grandparents."""
-    at = np.intp(item)
-    parent = np.intp(forest[np.uintp(at)])
+    at = signed(item)
+    parent = signed(forest[unsigned(at)])
     while parent >= 0:
-        grandparent = np.intp(forest[np.uintp(parent)])
+        grandparent = signed(forest[unsigned(parent)])
         if grandparent < 0:
             return parent
-        forest[np.uintp(at)] = grandparent
+        forest[unsigned(at)] = grandparent
         at, parent = parent, grandparent
     return at
 
@@ -31,7 +31,7 @@ def find(forest: np.ndarray, item: int) -> int:
 @helper
 def union(forest: np.ndarray, one: int, other: int) -> bool:
     """Hang the smaller tree under the larger, or `other`'s under `one`'s. False if they are one."""
-    keeper, joiner = np.uintp(find(forest, one)), np.uintp(find(forest, other))
+    keeper, joiner = unsigned(find(forest, one)), unsigned(find(forest, other))
     if keeper == joiner:
         return False
     if forest[joiner] < forest[keeper]:
@@ -44,8 +44,8 @@ def union(forest: np.ndarray, one: int, other: int) -> bool:
 @helper
 def _look_ahead(forest: np.ndarray, items: np.ndarray, at: int) -> None:
     if at + 2 * _LOOKAHEAD < len(items):
-        prefetch(forest, items[np.uintp(at + 2 * _LOOKAHEAD)])
-        prefetch(forest, max(forest[np.uintp(items[np.uintp(at + _LOOKAHEAD)])], 0))
+        prefetch(forest, items[unsigned(at + 2 * _LOOKAHEAD)])
+        prefetch(forest, max(forest[unsigned(items[unsigned(at + _LOOKAHEAD)])], 0))
 
 
 @_locked_kernel
@@ -56,7 +56,9 @@ def find_many(forest: np.ndarray, items: np.ndarray, roots: np.ndarray) -> None:
 
 
 @_locked_kernel
-def union_many(forest: np.ndarray, ones: np.ndarray, others: np.ndarray, merged: np.ndarray, tally: np.ndarray) -> None:
+def union_many(
+    forest: np.ndarray, ones: np.ndarray, others: np.ndarray, merged: np.ndarray, tally: np.ndarray
+) -> None:
     """Unite pairs in order. `tally[0]` counts the merges."""
     count = 0
     for at in range(len(ones)):
@@ -71,7 +73,7 @@ def union_many(forest: np.ndarray, ones: np.ndarray, others: np.ndarray, merged:
 def number_sets(forest: np.ndarray, labels: np.ndarray, count: int, start: int, stop: int) -> int:
     """Number the sets in the order of their least items. `labels` starts as -1."""
     for item in range(start, stop):
-        root = np.uintp(find(forest, item))
+        root = unsigned(find(forest, item))
         if labels[root] < 0:
             labels[root] = count
             count += 1

@@ -22,7 +22,7 @@ from smalti.kernels.cpu.runs import (
     row_behind,
 )
 from smalti.kernels.cpu.simd import load, splat, total
-from smalti.kernels.jit import frozen, helper, kernel
+from smalti.kernels.jit import frozen, helper, kernel, signed, unsigned
 from smalti.kernels.pool import map_ranges, split
 
 # What a component is. Two that touch matter if their kinds, or-ed together, make _LOOSE.
@@ -39,16 +39,23 @@ class _Components(NamedTuple):
 
 @kernel
 def _measure(
-    labels: np.ndarray, starts: np.ndarray, parts: _Components, sizes: np.ndarray, start: int, stop: int
+    labels: np.ndarray,
+    starts: np.ndarray,
+    parts: _Components,
+    sizes: np.ndarray,
+    start: int,
+    stop: int,
 ) -> None:
     for run in range(start, stop):
-        component, first = np.uintp(parts.of_run[np.uintp(run)]), starts[np.uintp(run)]
-        parts.clusters[component] = labels[np.uintp(first)]
-        sizes[component] += starts[np.uintp(run + 1)] - first
+        component, first = unsigned(parts.of_run[unsigned(run)]), starts[unsigned(run)]
+        parts.clusters[component] = labels[unsigned(first)]
+        sizes[component] += starts[unsigned(run + 1)] - first
 
 
 @kernel
-def _keep_largest(parts: _Components, sizes: np.ndarray, largest: np.ndarray, start: int, stop: int) -> None:
+def _keep_largest(
+    parts: _Components, sizes: np.ndarray, largest: np.ndarray, start: int, stop: int
+) -> None:
     for component in range(start, stop):
         cluster = parts.clusters[component]
         parts.kinds[component] = _LOOSE if cluster >= 0 else _MASKED
@@ -59,10 +66,12 @@ def _keep_largest(parts: _Components, sizes: np.ndarray, largest: np.ndarray, st
 
 
 @helper
-def _note_contact(parts: _Components, run: int, other_run: int, contacts: np.ndarray, count: int) -> int:
-    one, other = parts.of_run[np.uintp(run)], parts.of_run[np.uintp(other_run)]
-    contacts[np.uintp(count), 0], contacts[np.uintp(count), 1] = one, other
-    kinds = parts.kinds[np.uintp(one)] | parts.kinds[np.uintp(other)]
+def _note_contact(
+    parts: _Components, run: int, other_run: int, contacts: np.ndarray, count: int
+) -> int:
+    one, other = parts.of_run[unsigned(run)], parts.of_run[unsigned(other_run)]
+    contacts[unsigned(count), 0], contacts[unsigned(count), 1] = one, other
+    kinds = parts.kinds[unsigned(one)] | parts.kinds[unsigned(other)]
     return count + ((kinds == _LOOSE) & (one != other))
 
 
@@ -82,7 +91,7 @@ def _list_contacts(
 
     Stops when `contacts` might not hold another row. Returns the next row and the count.
     """
-    row, count = start, 0
+    row, count = start, signed(0)
     while row < stop and count + 3 * len(pairs) <= len(contacts):
         for run in range(runs.row_starts[row] + 1, runs.row_starts[row + 1]):
             count = _note_contact(parts, run - 1, run, contacts, count)
@@ -90,12 +99,13 @@ def _list_contacts(
             upper = row_behind(row, height, axis)
             if upper >= 0:
                 for pair in range(list_overlaps(runs, width, upper, row, pairs)):
-                    count = _note_contact(parts, pairs[pair, 0], pairs[pair, 1], contacts, count)
+                    above, below = signed(pairs[pair, 0]), signed(pairs[pair, 1])
+                    count = _note_contact(parts, above, below, contacts, count)
         row += 1
     columns = centres.shape[1]
     for contact in range(count):
-        one = parts.clusters[np.uintp(contacts[contact, 0])] * columns
-        other = parts.clusters[np.uintp(contacts[contact, 1])] * columns
+        one = parts.clusters[unsigned(contacts[contact, 0])] * columns
+        other = parts.clusters[unsigned(contacts[contact, 1])] * columns
         squares, column = splat(np.float32(0), ROW_LANES), 0
         while column < columns:
             gap = load(centres, one + column, ROW_LANES) - load(centres, other + column, ROW_LANES)
@@ -106,25 +116,29 @@ def _list_contacts(
 
 
 @kernel
-def _choose(contacts: np.ndarray, groups: np.ndarray, kinds: np.ndarray, choices: np.ndarray) -> int:
+def _choose(
+    contacts: np.ndarray, groups: np.ndarray, kinds: np.ndarray, choices: np.ndarray
+) -> int:
     """Drop contacts that no longer matter, and let each group note its cheapest neighbour."""
     kept = 0
     for contact in range(len(contacts)):
-        one, other = groups[np.uintp(contacts[contact, 0])], groups[np.uintp(contacts[contact, 1])]
-        at = np.uintp(kept)
+        one, other = groups[unsigned(contacts[contact, 0])], groups[unsigned(contacts[contact, 1])]
+        at = unsigned(kept)
         contacts[at, 0], contacts[at, 1], contacts[at, 2] = one, other, contacts[contact, 2]
-        kept += (one != other) & (kinds[np.uintp(one)] | kinds[np.uintp(other)] == _LOOSE)
+        kept += (one != other) & (kinds[unsigned(one)] | kinds[unsigned(other)] == _LOOSE)
     for contact in range(kept):
         one, other = contacts[contact, 0], contacts[contact, 1]
         cost = np.int64(contacts[contact, 2]) << 32
-        choices[np.uintp(one)] = min(choices[np.uintp(one)], cost | other)
-        choices[np.uintp(other)] = min(choices[np.uintp(other)], cost | one)
+        choices[unsigned(one)] = min(choices[unsigned(one)], cost | other)
+        choices[unsigned(other)] = min(choices[unsigned(other)], cost | one)
     return kept
 
 
 @kernel
-def _join_choices(groups: np.ndarray, kinds: np.ndarray, choices: np.ndarray, start: int, stop: int) -> None:
-    for group in range(np.uintp(start), np.uintp(stop)):
+def _join_choices(
+    groups: np.ndarray, kinds: np.ndarray, choices: np.ndarray, start: int, stop: int
+) -> None:
+    for group in range(unsigned(start), unsigned(stop)):
         if (choices[group] != _NO_CHOICE) & (kinds[group] == _LOOSE):
             groups[group] = root_of(groups, choices[group] & 0xFFFFFFFF)
         choices[group] = _NO_CHOICE
@@ -132,15 +146,17 @@ def _join_choices(groups: np.ndarray, kinds: np.ndarray, choices: np.ndarray, st
 
 @kernel
 def _flatten(groups: np.ndarray, start: int, stop: int) -> None:
-    for component in range(np.uintp(start), np.uintp(stop)):
-        groups[component] = root_of(groups, np.intp(groups[component]))
+    for component in range(unsigned(start), unsigned(stop)):
+        groups[component] = root_of(groups, signed(groups[component]))
 
 
 @kernel
-def _number_regions(groups: np.ndarray, kinds: np.ndarray, numbers: np.ndarray, count: int, start: int, stop: int) -> int:
+def _number_regions(
+    groups: np.ndarray, kinds: np.ndarray, numbers: np.ndarray, count: int, start: int, stop: int
+) -> int:
     """Number the groups in raster order. `numbers` starts as -1, and stays so outside the mask."""
-    for component in range(np.uintp(start), np.uintp(stop)):
-        group = np.uintp(groups[component])
+    for component in range(unsigned(start), unsigned(stop)):
+        group = unsigned(groups[component])
         if numbers[group] < 0 and kinds[group] != _MASKED:
             numbers[group] = count
             count += 1
@@ -181,7 +197,9 @@ def connect(labels: np.ndarray, centres: np.ndarray, workers: int) -> None:
         pairs, found = overlap_buffer(runs, width), []
         buffer = np.empty((3 * len(pairs) + _CONTACTS_AT_ONCE, 3), np.int32)
         while start < stop:
-            start, count = _list_contacts(runs, height, width, parts, centres, pairs, buffer, start, stop)
+            start, count = _list_contacts(
+                runs, height, width, parts, centres, pairs, buffer, start, stop
+            )
             found.append(buffer[:count].copy())
         return found
 

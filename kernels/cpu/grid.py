@@ -33,8 +33,7 @@ def _divide(
     def ideal(side: float) -> list[float]:
         return [min(max(length / side, 1), n) for length, n in zip(lengths, shape, strict=True)]
 
-    small = min(step for step, size in zip(spacing, shape, strict=True) if size == max(shape))
-    small, large = min(small, *spacing), max(lengths)
+    small, large = min(spacing), max(lengths)
     for _ in range(30):
         side = math.sqrt(small) * math.sqrt(large)
         small, large = (side, large) if math.prod(ideal(side)) > cells else (small, side)
@@ -44,11 +43,17 @@ def _divide(
         stretch = max(abs(math.log(n / best)) for n, best in zip(counts, wanted, strict=True))
         return 4 * abs(math.log(math.prod(counts) / cells)) + stretch
 
-    nearby = [
-        range(max(int(best) - 1, 1), min(int(best * 1.5) + 2, int(best) + 4, size) + 1)
-        for best, size in zip(wanted, shape, strict=True)
-    ]
-    return min(itertools.product(*nearby), key=misfit), side
+    # Try whole numbers near the ideal on the two lesser axes; the third makes up the count.
+    first, second, last = sorted(range(3), key=wanted.__getitem__)
+    options = []
+    for one, two in itertools.product(
+        *(range(int(wanted[a]) - 1, int(wanted[a]) + 3) for a in (first, second))
+    ):
+        if 1 <= one <= shape[first] and 1 <= two <= shape[second]:
+            rest = min(max(round(cells / (one * two)), 1), shape[last])
+            counts = {first: one, second: two, last: rest}
+            options.append((counts[0], counts[1], counts[2]))
+    return min(options, key=misfit), side
 
 
 @kernel
@@ -106,7 +111,7 @@ def _fit_to_mask(
 ) -> tuple[tuple[np.ndarray, ...], np.ndarray, float]:
     """Search for the grid over the mask's bounding box in which `cells` cells hold a pixel."""
     inside = mask.view(bool)
-    rows = inside.any(axis=2)
+    rows = np.asarray(inside.any(axis=2))
     spans = [np.flatnonzero(seen) for seen in (rows.any(1), rows.any(0), inside.any(axis=(0, 1)))]
     origin = tuple(int(span[0]) for span in spans)
     shape = tuple(int(span[-1] - span[0]) + 1 for span in spans)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from smalti.kernels.cpu.forest import find, union
-from smalti.kernels.jit import kernel
+from smalti.kernels.jit import kernel, unsigned
 
 
 class Level(NamedTuple):
@@ -21,19 +21,21 @@ class Level(NamedTuple):
 
 
 @kernel
-def _nominate(edges: np.ndarray, weights: np.ndarray, lightest: np.ndarray, nominees: np.ndarray) -> int:
+def _nominate(
+    edges: np.ndarray, weights: np.ndarray, lightest: np.ndarray, nominees: np.ndarray
+) -> int:
     for region in range(len(lightest)):
         lightest[region] = -1
     for edge in range(len(edges)):
         for side in range(2):
-            region = np.uintp(edges[edge, side])
+            region = unsigned(edges[edge, side])
             held = lightest[region]
-            lighter = (held < 0) | (weights[edge] < weights[np.uintp(max(held, 0))])
+            lighter = (held < 0) | (weights[edge] < weights[unsigned(max(held, 0))])
             lightest[region] = edge if lighter else held
     count = 0
     for edge in range(len(edges)):
         nominees[count] = edge
-        one, other = np.uintp(edges[edge, 0]), np.uintp(edges[edge, 1])
+        one, other = unsigned(edges[edge, 0]), unsigned(edges[edge, 1])
         count += (lightest[one] == edge) | (lightest[other] == edge)
     return count
 
@@ -41,7 +43,9 @@ def _nominate(edges: np.ndarray, weights: np.ndarray, lightest: np.ndarray, nomi
 def nominate(level: Level, weights: np.ndarray) -> np.ndarray:
     """The edges that are some region's lightest, the earlier on a tie. They hold no cycle."""
     nominees = np.empty(len(level.firsts) + 1, np.intp)
-    return nominees[: _nominate(level.edges, weights, np.empty(len(level.firsts), np.int32), nominees)]
+    return nominees[
+        : _nominate(level.edges, weights, np.empty(len(level.firsts), np.int32), nominees)
+    ]
 
 
 @kernel
@@ -74,32 +78,37 @@ def _merge_regions(
 
 @kernel
 def _merge_edges(
-    level: Level, numbers: np.ndarray, cursors: np.ndarray, orders: np.ndarray, edges: np.ndarray, sums: np.ndarray
+    level: Level,
+    numbers: np.ndarray,
+    cursors: np.ndarray,
+    orders: np.ndarray,
+    edges: np.ndarray,
+    sums: np.ndarray,
 ) -> int:
     """Renumber the edges' ends, sort them by two counting passes, and add up parallel edges."""
     old, regions = level.edges, cursors.shape[1] - 1
     kept = 0
     for edge in range(len(old)):
-        one, other = numbers[np.uintp(old[edge, 0])], numbers[np.uintp(old[edge, 1])]
+        one, other = numbers[unsigned(old[edge, 0])], numbers[unsigned(old[edge, 1])]
         old[edge, 0], old[edge, 1] = min(one, other), max(one, other)
-        orders[0, np.uintp(kept)] = edge
+        orders[0, unsigned(kept)] = edge
         kept += one != other
-        cursors[0, np.uintp(old[edge, 0] + 1)] += one != other
-        cursors[1, np.uintp(old[edge, 1] + 1)] += one != other
+        cursors[0, unsigned(old[edge, 0] + 1)] += one != other
+        cursors[1, unsigned(old[edge, 1] + 1)] += one != other
     for side in (1, 0):
         for region in range(regions):
             cursors[side, region + 1] += cursors[side, region]
         for at in range(kept):
             edge = orders[1 - side, at]
-            region = np.uintp(old[np.uintp(edge), side])
-            orders[side, np.uintp(cursors[side, region])] = edge
+            region = unsigned(old[unsigned(edge), side])
+            orders[side, unsigned(cursors[side, region])] = edge
             cursors[side, region] += 1
     count, last_one, last_other = 0, -1, -1
     for at in range(kept):
-        source = np.uintp(orders[0, at])
+        source = unsigned(orders[0, at])
         one, other = old[source, 0], old[source, 1]
         count += (one != last_one) | (other != last_other)
-        last_one, last_other, target = one, other, np.uintp(count - 1)
+        last_one, last_other, target = one, other, unsigned(count - 1)
         edges[target, 0], edges[target, 1] = one, other
         for column in range(sums.shape[1]):
             sums[target, column] += level.edge_sums[source, column]

@@ -2,6 +2,7 @@
 
 A block is described in `points`. Each loop has one body, inlined a second time with the feature
 count of a colour picture as a constant, which lets LLVM keep the points in registers.
+Constants are passed through `signed`: Numba compiles a helper again for each literal that it is given.
 """
 
 from typing import Any, NamedTuple
@@ -21,7 +22,7 @@ from smalti.kernels.cpu.simd import (
     total,
     where,
 )
-from smalti.kernels.jit import helper, kernel
+from smalti.kernels.jit import helper, signed, unsigned
 
 LANES = 32
 ROW_LANES = 8  # rows of centres and tallies are padded with zeros to a multiple of this
@@ -49,21 +50,24 @@ def squares(block: Block, point: int, centre: np.ndarray, first: int, stop: int)
     sums = splat(np.float32(-0.0), LANES)
     for feature in range(first, stop):
         values = load(block.values, block.first + feature * block.capacity + point, LANES)
-        gap = values - centre[np.uintp(feature)]
+        gap = values - centre[unsigned(feature)]
         sums = sums + gap * gap
     return sums
 
 
 @helper
-def _assign(block: Block, clusters: Clusters, cell: int, nearest: np.ndarray, features: int, additive: bool) -> None:
+def _assign(
+    block: Block, clusters: Clusters, cell: int, nearest: np.ndarray, features: int, additive: bool
+) -> None:
     for point in range(0, block.points, LANES):
         least, chosen = splat(np.float32(np.inf), LANES), splat(np.int32(cell), LANES)
         for slot in range(clusters.neighbours.shape[1]):
-            candidate = clusters.neighbours[np.uintp(cell), slot]
+            candidate = clusters.neighbours[unsigned(cell), slot]
             if candidate < 0:
                 break
-            centre = clusters.centres[np.uintp(candidate)]
-            distance = squares(block, point, centre, 0, clusters.channels if additive else features)
+            centre = clusters.centres[unsigned(candidate)]
+            stop = clusters.channels if additive else features
+            distance = squares(block, point, centre, signed(0), stop)
             if additive:
                 in_space = squares(block, point, centre, clusters.channels, features)
                 distance = sqrt(distance) + sqrt(in_space)
@@ -73,18 +77,24 @@ def _assign(block: Block, clusters: Clusters, cell: int, nearest: np.ndarray, fe
         store(nearest, point, where(inside & first_lanes(block.points - point, LANES), chosen, -1))
 
 
-@kernel
+@helper
 def assign(block: Block, clusters: Clusters, cell: int, nearest: np.ndarray) -> None:
     """Write each point's nearest centre to `nearest`; -1 for masked points and spare lanes."""
     if clusters.features == _COLOUR_FEATURES and not clusters.additive:
-        _assign(block, clusters, cell, nearest, _COLOUR_FEATURES, False)
+        _assign(block, clusters, cell, nearest, signed(_COLOUR_FEATURES), np.bool_(False))
     else:
         _assign(block, clusters, cell, nearest, clusters.features, clusters.additive)
 
 
 @helper
 def _tally(
-    block: Block, weight: float, candidates: np.ndarray, nearest: np.ndarray, tallies: np.ndarray, features: int, count: int
+    block: Block,
+    weight: float,
+    candidates: np.ndarray,
+    nearest: np.ndarray,
+    tallies: np.ndarray,
+    features: int,
+    count: int,
 ) -> None:
     for slot in range(len(candidates)):
         candidate = candidates[slot]
@@ -104,11 +114,18 @@ def _tally(
         tallies[slot, features] += weight * np.float32(members)
 
 
-@kernel
-def tally(block: Block, weight: float, clusters: Clusters, cell: int, nearest: np.ndarray, tallies: np.ndarray) -> None:
+@helper
+def tally(
+    block: Block,
+    weight: float,
+    clusters: Clusters,
+    cell: int,
+    nearest: np.ndarray,
+    tallies: np.ndarray,
+) -> None:
     """Add the points' features, then their number, to the cell's row for the centre of each."""
     candidates, rows = clusters.neighbours[cell], tallies[cell]
     if clusters.features == _COLOUR_FEATURES and block.points <= LANES:
-        _tally(block, weight, candidates, nearest, rows, _COLOUR_FEATURES, LANES)
+        _tally(block, weight, candidates, nearest, rows, signed(_COLOUR_FEATURES), signed(LANES))
     else:
         _tally(block, weight, candidates, nearest, rows, clusters.features, block.points)

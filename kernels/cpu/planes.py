@@ -16,7 +16,7 @@ from smalti.kernels.cpu.simd import (
     store_first,
     where,
 )
-from smalti.kernels.jit import helper, kernel
+from smalti.kernels.jit import helper, kernel, unsigned
 from smalti.kernels.pool import map_ranges
 
 LEVELS = 4096  # across the value range; a power of two, so 8-bit values never round from a tie
@@ -90,7 +90,7 @@ def _rounded(levels: Any) -> Any:
     return convert(reinterpret(levels + 12582912.0, np.int32), np.int16)
 
 
-@kernel
+@helper
 def _quantise(
     image: np.ndarray, first: int, count: int, low: float, gain: float, spare: int, out: np.ndarray
 ) -> None:
@@ -119,7 +119,7 @@ def _write_lab(levels: np.ndarray, planes: Planes, row: int) -> None:
         store_first(planes.values, line + 2 * step + x, _rounded((fy - fz) * (200 * UNIT)), left)
 
 
-@kernel
+@helper
 def _write_row(levels: np.ndarray, mask: np.ndarray, lab: bool, planes: Planes, row: int) -> None:
     values, width, channels = planes.values, planes.width, planes.channels
     if lab:
@@ -128,7 +128,7 @@ def _write_row(levels: np.ndarray, mask: np.ndarray, lab: bool, planes: Planes, 
         line = line_start(planes, row, channel)
         if not lab:
             for x in range(width):
-                values[np.uintp(line + x)] = levels[np.uintp(x * channels + channel)]
+                values[unsigned(line + x)] = levels[unsigned(x * channels + channel)]
         if mask.size:
             for x in range(0, width, _LANES):
                 inside = load_clipped(mask, row * width + x, _LANES) != 0
@@ -158,7 +158,12 @@ def _convert_rows(
 
 
 def fill_planes(
-    planes: Planes, image: np.ndarray, mask: np.ndarray, value_range: tuple[float, float], lab: bool, workers: int
+    planes: Planes,
+    image: np.ndarray,
+    mask: np.ndarray,
+    value_range: tuple[float, float],
+    lab: bool,
+    workers: int,
 ) -> None:
     """Stretch `value_range` over `LEVELS`; with `lab`, read that as sRGB and convert it to Lab."""
     low, high = value_range

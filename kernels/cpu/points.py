@@ -19,7 +19,7 @@ from smalti.kernels.cpu.simd import (
     splat,
     store,
 )
-from smalti.kernels.jit import helper, kernel
+from smalti.kernels.jit import helper, kernel, unsigned
 
 PIECE = 16  # pixels copied at once
 _GOLDEN = (5**0.5 - 1) / 2
@@ -109,12 +109,12 @@ def sample_cells(
         for channel in range(channels):
             first = corner + channel * (planes.width + 1)
             for sample in range(samples):
-                blocks[np.uintp(at + sample)] = planes.values[np.uintp(first + sources[sample])]
+                blocks[unsigned(at + sample)] = planes.values[unsigned(first + sources[sample])]
             at += capacity
         for axis in range(2, 2 - axes, -1):
             origin, scale, offsets = box[axis, 0], scales[axis], places[axis]
             for sample in range(samples):
-                blocks[np.uintp(at + sample)] = (origin + offsets[sample]) * scale
+                blocks[unsigned(at + sample)] = (origin + offsets[sample]) * scale
             at += capacity
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from smalti.kernels.cpu.runs import find_runs
 from smalti.kernels.cpu.simd import convert, first_lanes, load_clipped, splat, store, where
-from smalti.kernels.jit import kernel
+from smalti.kernels.jit import kernel, signed, unsigned
 from smalti.kernels.pool import map_ranges
 
 _LANES = 32
@@ -21,20 +21,27 @@ class Members(NamedTuple):
 
 
 @kernel
-def _count_members(labels: np.ndarray, starts: np.ndarray, counts: np.ndarray, start: int, stop: int) -> None:
+def _count_members(
+    labels: np.ndarray, starts: np.ndarray, counts: np.ndarray, start: int, stop: int
+) -> None:
     for run in range(start, stop):
-        counts[np.uintp(labels[np.uintp(starts[np.uintp(run)])] + 1)] += 1
+        counts[unsigned(labels[unsigned(starts[unsigned(run)])] + 1)] += 1
 
 
 @kernel
 def _place_members(
-    labels: np.ndarray, starts: np.ndarray, cursors: np.ndarray, spans: np.ndarray, start: int, stop: int
+    labels: np.ndarray,
+    starts: np.ndarray,
+    cursors: np.ndarray,
+    spans: np.ndarray,
+    start: int,
+    stop: int,
 ) -> None:
     for run in range(start, stop):
-        first = starts[np.uintp(run)]
-        slot = np.uintp(labels[np.uintp(first)] + 1)
-        at = np.uintp(cursors[slot])
-        spans[at, 0], spans[at, 1] = first, starts[np.uintp(run + 1)]
+        first = starts[unsigned(run)]
+        slot = unsigned(labels[unsigned(first)] + 1)
+        at = unsigned(cursors[slot])
+        spans[at, 0], spans[at, 1] = first, starts[unsigned(run + 1)]
         cursors[slot] += 1
 
 
@@ -52,14 +59,16 @@ def list_members(labels: np.ndarray, count: int, workers: int) -> Members:
 
 
 @kernel
-def _measure(members: Members, height: int, width: int, out: np.ndarray, start: int, stop: int) -> None:
+def _measure(
+    members: Members, height: int, width: int, out: np.ndarray, start: int, stop: int
+) -> None:
     for region in range(start, stop):
         area, sum_z, sum_y, twice_sum_x = 0, 0, 0, 0
         for at in range(members.offsets[region], members.offsets[region + 1]):
-            first = members.spans[np.uintp(at), 0]
-            length = members.spans[np.uintp(at), 1] - first
-            row = np.intp(np.uint32(first) // np.uint32(width))
-            z = np.intp(np.uint32(row) // np.uint32(height)) if row >= height else 0
+            first = members.spans[unsigned(at), 0]
+            length = members.spans[unsigned(at), 1] - first
+            row = signed(np.uint32(first) // np.uint32(width))
+            z = signed(np.uint32(row) // np.uint32(height)) if row >= height else 0
             area += length
             sum_z += length * z
             sum_y += length * (row - z * height)
@@ -68,7 +77,9 @@ def _measure(members: Members, height: int, width: int, out: np.ndarray, start: 
         out[region, 2], out[region, 3] = sum_y, twice_sum_x // 2
 
 
-def measure_regions(members: Members, shape: tuple[int, ...], workers: int) -> tuple[np.ndarray, np.ndarray]:
+def measure_regions(
+    members: Members, shape: tuple[int, ...], workers: int
+) -> tuple[np.ndarray, np.ndarray]:
     """Each region's pixel count, and the sums of its pixels' (z, y, x)."""
     out = np.empty((len(members.offsets) - 1, 4), np.int64)
     measure = functools.partial(_measure, members, shape[1], shape[2], out)
@@ -77,7 +88,9 @@ def measure_regions(members: Members, shape: tuple[int, ...], workers: int) -> t
 
 
 @kernel
-def _sum(values: np.ndarray, members: Members, out: np.ndarray, lanes: np.ndarray, start: int, stop: int) -> None:
+def _sum(
+    values: np.ndarray, members: Members, out: np.ndarray, lanes: np.ndarray, start: int, stop: int
+) -> None:
     """Add up whole vectors of interleaved channels; a lane always meets the same channel."""
     channels = out.shape[1]
     stride = channels * max(_LANES // channels, 1)
@@ -85,8 +98,8 @@ def _sum(values: np.ndarray, members: Members, out: np.ndarray, lanes: np.ndarra
         for offset in range(0, channels, _LANES):
             sums = splat(0.0, _LANES)
             for member in range(members.offsets[region], members.offsets[region + 1]):
-                at = members.spans[np.uintp(member), 0] * channels + offset
-                end = members.spans[np.uintp(member), 1] * channels
+                at = members.spans[unsigned(member), 0] * channels + offset
+                end = members.spans[unsigned(member), 1] * channels
                 while at < end:
                     loaded = convert(load_clipped(values, at, _LANES), np.float64)
                     sums = where(first_lanes(end - at, _LANES), sums + loaded, sums)
@@ -111,7 +124,9 @@ def sum_regions(values: np.ndarray, members: Members, workers: int) -> np.ndarra
 
 
 @kernel
-def _extreme(values: np.ndarray, members: Members, greatest: bool, out: np.ndarray, start: int, stop: int) -> None:
+def _extreme(
+    values: np.ndarray, members: Members, greatest: bool, out: np.ndarray, start: int, stop: int
+) -> None:
     for region in range(start, stop):
         first, end = members.offsets[region], members.offsets[region + 1]
         for channel in range(out.shape[1]):
@@ -119,15 +134,22 @@ def _extreme(values: np.ndarray, members: Members, greatest: bool, out: np.ndarr
         for member in range(first, end):
             for pixel in range(members.spans[member, 0], members.spans[member, 1]):
                 for channel in range(out.shape[1]):
-                    value, best = values[np.uintp(pixel), channel], out[region, channel]
+                    value, best = values[unsigned(pixel), channel], out[region, channel]
                     beats = value > best if greatest else value < best
                     out[region, channel] = value if beats or value != value else best
 
 
-def extreme_of_regions(values: np.ndarray, members: Members, greatest: bool, workers: int) -> np.ndarray:
+def extreme_of_regions(
+    values: np.ndarray, members: Members, greatest: bool, workers: int
+) -> np.ndarray:
     """The least or greatest of (pixels, channels) values in each region, of which none is empty."""
     out = np.empty((len(members.offsets) - 1, values.shape[1]), values.dtype)
-    map_ranges(functools.partial(_extreme, values, members, greatest, out), len(out), 2 * values.size, workers)
+    map_ranges(
+        functools.partial(_extreme, values, members, greatest, out),
+        len(out),
+        2 * values.size,
+        workers,
+    )
     return out
 
 
@@ -136,11 +158,13 @@ def _look_up(labels: np.ndarray, table: np.ndarray, out: np.ndarray, start: int,
     columns = table.shape[1]
     if columns == 1:
         for pixel in range(start, stop):
-            out[np.uintp(pixel)] = table[np.uintp(labels[np.uintp(pixel)] + 1), 0]
+            out[unsigned(pixel)] = table[unsigned(labels[unsigned(pixel)] + 1), 0]
         return
     for pixel in range(start, stop):
         for column in range(columns):
-            out[np.uintp(pixel * columns + column)] = table[np.uintp(labels[np.uintp(pixel)] + 1), column]
+            out[unsigned(pixel * columns + column)] = table[
+                unsigned(labels[unsigned(pixel)] + 1), column
+            ]
 
 
 def paint_regions(labels: np.ndarray, table: np.ndarray, workers: int) -> np.ndarray:

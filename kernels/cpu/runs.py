@@ -13,7 +13,7 @@ from smalti.kernels.cpu.simd import (
     splat,
     store_first,
 )
-from smalti.kernels.jit import helper, kernel
+from smalti.kernels.jit import helper, kernel, signed, unsigned
 from smalti.kernels.pool import map_ranges
 
 WORD = 64  # pixels compared at once
@@ -46,13 +46,13 @@ def _count_runs(labels: np.ndarray, row_starts: np.ndarray, start: int, stop: in
 def _list_runs(labels: np.ndarray, runs: Runs, start: int, stop: int) -> None:
     width = labels.shape[2]
     for row in range(start, stop):
-        run, last = np.intp(runs.row_starts[row]), (row + 1) * width - 1
+        run, last = signed(runs.row_starts[row]), (row + 1) * width - 1
         runs.starts[run] = row * width
         for pixel in range(row * width, last, WORD):
             found = differences(labels, pixel, pixel + 1, last - pixel)
             while found:
                 run += 1
-                runs.starts[np.uintp(run)] = pixel + 1 + lowest_bit(found)
+                runs.starts[unsigned(run)] = pixel + 1 + lowest_bit(found)
                 found &= found - 1
 
 
@@ -60,13 +60,13 @@ def _list_runs(labels: np.ndarray, runs: Runs, start: int, stop: int) -> None:
 def list_overlaps(runs: Runs, width: int, upper: int, lower: int, pairs: np.ndarray) -> int:
     """Write the pairs of runs, one from each row, that share a column. Returns their number."""
     starts, shift = runs.starts, (lower - upper) * width
-    above, below = np.intp(runs.row_starts[upper]), np.intp(runs.row_starts[lower])
+    above, below = signed(runs.row_starts[upper]), signed(runs.row_starts[lower])
     stop, count = runs.row_starts[lower + 1], 0
     # Callers, too, avoid branches on the labels: half of them would be mispredicted.
     while below < stop:
         pairs[count, 0], pairs[count, 1] = above, below
         count += 1
-        upper_end, lower_end = starts[np.uintp(above + 1)] + shift, starts[np.uintp(below + 1)]
+        upper_end, lower_end = starts[unsigned(above + 1)] + shift, starts[unsigned(below + 1)]
         above += upper_end <= lower_end
         below += upper_end >= lower_end
     return count
@@ -90,8 +90,8 @@ def _paint_runs(
     starts: np.ndarray, keys: np.ndarray, values: np.ndarray, out: np.ndarray, start: int, stop: int
 ) -> None:
     for run in range(start, stop):
-        value = splat(values[np.uintp(keys[np.uintp(run)])], _LANES)
-        pixel, end = np.intp(starts[np.uintp(run)]), starts[np.uintp(run + 1)]
+        value = splat(values[unsigned(keys[unsigned(run)])], _LANES)
+        pixel, end = signed(starts[unsigned(run)]), starts[unsigned(run + 1)]
         while pixel < end:
             store_first(out, pixel, value, end - pixel)
             pixel += _LANES
@@ -109,7 +109,9 @@ def find_runs(labels: np.ndarray, workers: int) -> Runs:
     return runs
 
 
-def paint_runs(runs: Runs, keys: np.ndarray, values: np.ndarray, out: np.ndarray, workers: int) -> None:
+def paint_runs(
+    runs: Runs, keys: np.ndarray, values: np.ndarray, out: np.ndarray, workers: int
+) -> None:
     """Fill each run of `out` with the int32 `values[keys[run]]`."""
     paint = functools.partial(_paint_runs, runs.starts, keys, values, out)
     map_ranges(paint, len(keys), 0.2 * out.size + 3 * len(keys), workers)

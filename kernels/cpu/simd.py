@@ -85,7 +85,9 @@ def _lanewise(function: Any, emit: Callable[..., Any], *, gives_flags: bool = Fa
         vector = _shared_type(*signature.args)
         assert vector
         pairs = zip(args, signature.args, strict=True)
-        return emit(builder, vector.dtype, *(_as_vector(context, builder, *p, vector) for p in pairs))
+        return emit(
+            builder, vector.dtype, *(_as_vector(context, builder, *p, vector) for p in pairs)
+        )
 
     type_callable(function)(lambda context: typer)
     for operands in ((Vector, Vector), (Vector, types.Number), (types.Number, Vector)):
@@ -127,7 +129,14 @@ _lanewise(operator.mul, _arithmetic("mul", "fmul"))
 _lanewise(operator.rshift, _arithmetic("ashr"))
 _lanewise(operator.and_, _arithmetic("and_"))
 _lanewise(operator.or_, _arithmetic("or_"))
-for _name, _symbol in {"lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "==", "ne": "!="}.items():
+for _name, _symbol in {
+    "lt": "<",
+    "le": "<=",
+    "gt": ">",
+    "ge": ">=",
+    "eq": "==",
+    "ne": "!=",
+}.items():
     _lanewise(getattr(operator, _name), _comparison(_symbol), gives_flags=True)
 
 
@@ -212,7 +221,10 @@ def store_first(_: Any, array: Any, index: Any, vector: Any, count: Any) -> Any:
             _call(builder, name, ir.VoidType(), args[2], address, _I32(1), flags)
             return
         # Before AVX-512, a masked store of narrow lanes is a branch per lane.
-        with builder.if_else(builder.icmp_signed("==", written, _I64(vector.lanes))) as (whole, part):
+        with builder.if_else(builder.icmp_signed("==", written, _I64(vector.lanes))) as (
+            whole,
+            part,
+        ):
             with whole:
                 builder.store(args[2], address, align=1)
             with part:

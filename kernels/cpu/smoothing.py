@@ -44,7 +44,9 @@ def _smooth_rows(
                 store_first(out, at, smoothed, line + width + 1 - at)
 
 
-def smooth(planes: Planes, spare: Planes, passes: int, spacing: tuple[float, ...], workers: int) -> Planes:
+def smooth(
+    planes: Planes, spare: Planes, passes: int, spacing: tuple[float, ...], workers: int
+) -> Planes:
     """Apply `passes` passes, back and forth between two images. Returns the last one written."""
     is_volume = planes.depth > 1
     finest = min(spacing if is_volume else spacing[1:])

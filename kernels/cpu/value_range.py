@@ -55,8 +55,8 @@ def _extremes(
         while pixel < row_end:
             end = row_end
             if mask.size:
-                pixel = _span_end(mask, pixel, row_end, False)
-                end = _span_end(mask, pixel, row_end, True)
+                pixel = _span_end(mask, pixel, row_end, np.bool_(False))
+                end = _span_end(mask, pixel, row_end, np.bool_(True))
             for at in range(pixel * channels, end * channels, _LANES):
                 left = end * channels - at
                 own, other = load_clipped(image, at, _LANES), load_clipped(image, at + gap, _LANES)

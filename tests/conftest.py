@@ -1,0 +1,39 @@
+import pytest
+import skimage.data
+from hypothesis import HealthCheck, settings
+
+from smalti.kernels import pool
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    max_examples=150,
+    suppress_health_check=[HealthCheck.too_slow, HealthCheck.function_scoped_fixture],
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def photo():
+    image = skimage.data.astronaut()[:300, 80:400].copy()
+    image.flags.writeable = False
+    return image
+
+
+@pytest.fixture
+def tiny_pieces(monkeypatch):
+    """Cut even the smallest job into many pieces, as happens to a large one."""
+    monkeypatch.setattr(pool, "_LEAST_SHARED_WORK", 10)
+    monkeypatch.setattr(pool, "_MOST_WORK_PER_CALL", 100)
+
+
+@pytest.fixture(scope="session")
+def data_set(data_folder):
+    def find(name):
+        if not (data_folder / name).is_dir():
+            pytest.skip(f"needs the data set {name}; point --data at it")
+        return data_folder / name
+
+    return find

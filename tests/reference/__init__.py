@@ -1,0 +1,1 @@
+"""Slow, plain versions of the kernels. They import nothing from smalti."""

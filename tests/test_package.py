@@ -1,0 +1,112 @@
+"""The package as it is installed, and its documentation."""
+
+import doctest
+import os
+import re
+import shutil
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import pytest
+
+import smalti
+
+ROOT = Path(__file__).parent.parent
+SOURCES = {
+    "app": "smalti",
+    "files": "smalti/files",
+    "graphseg": "smalti/graphseg",
+    "kernels": "smalti/kernels",
+}
+
+
+def python(program, **options):
+    done = subprocess.run(
+        [sys.executable, "-c", program], capture_output=True, text=True, **options
+    )
+    assert done.returncode == 0, done.stderr
+    return done.stdout.strip()
+
+
+def test_the_checkout_does_not_shadow_hugging_face_s_kernels():
+    assert not (ROOT / "kernels/__init__.py").exists()
+
+
+def test_import_is_light_and_kernels_need_no_file_readers():
+    program = """if True:
+        import sys, smalti
+        print([name for name in ("numba", "numpy") if name in sys.modules])
+        sys.modules.update(dict.fromkeys(["PIL", "tifffile", "imagecodecs", "torch", "skimage"]))
+        print(smalti.segment([[0, 0, 9, 9]], n_regions=2).tolist())
+    """
+    assert python(program).splitlines() == ["[]", "[[0, 0, 1, 1]]"]
+
+
+@pytest.fixture(scope="module")
+def unpacked_wheel(tmp_path_factory):
+    work = tmp_path_factory.mktemp("wheel")
+    for folder in SOURCES:
+        shutil.copytree(
+            ROOT / folder, work / "source" / folder, ignore=shutil.ignore_patterns("__pycache__")
+        )
+    for name in ("pyproject.toml", "README.md"):
+        shutil.copy(ROOT / name, work / "source")
+    build = [sys.executable, "-m", "pip", "wheel", "-q", "--no-deps", "--no-build-isolation"]
+    subprocess.run([*build, "-w", work, work / "source"], check=True, capture_output=True)
+    with zipfile.ZipFile(next(work.glob("*.whl"))) as wheel:
+        wheel.extractall(work / "site")
+    return work / "site"
+
+
+def test_the_wheel_holds_every_module_under_one_name(unpacked_wheel):
+    def modules(folder):
+        return {
+            path.relative_to(folder).as_posix()
+            for path in folder.rglob("*")
+            if path.suffix in (".py", ".pyi")
+        }
+
+    expected = {
+        f"{target}/{name}" for source, target in SOURCES.items() for name in modules(ROOT / source)
+    }
+    assert modules(unpacked_wheel) == expected
+
+
+def test_it_runs_with_nowhere_to_cache(unpacked_wheel, tmp_path):
+    # Permissions do not stop root, but a file in a folder's place stops everyone.
+    for folder in {path.parent for path in unpacked_wheel.rglob("*.py")}:
+        (folder / "__pycache__").touch()
+    (tmp_path / "home").touch()
+    environment = {name: value for name, value in os.environ.items() if "CACHE" not in name}
+    environment |= {"HOME": str(tmp_path / "home"), "PYTHONPATH": str(unpacked_wheel)}
+    program = "import smalti; print(smalti.__file__, smalti.DisjointSet(2).union(0, 1))"
+    assert (
+        python(program, env=environment, cwd=tmp_path)
+        == f"{unpacked_wheel / 'smalti/__init__.py'} True"
+    )
+    assert not list(unpacked_wheel.rglob("*.nbi"))
+
+
+def test_docstring_examples():
+    runner = doctest.DocTestRunner()
+    for name in smalti.__all__:
+        for example in doctest.DocTestFinder().find(getattr(smalti, name), name):
+            runner.run(example)
+    assert runner.tries > 10 and runner.failures == 0
+
+
+PAGES = [
+    page
+    for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+    if "```python" in page.read_text("utf-8")
+]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_documentation_examples_run(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    blocks = re.findall(r"```python\n(.*?)```", page.read_text("utf-8"), re.DOTALL)
+    assert blocks
+    exec(compile("\n".join(blocks), page.name, "exec"), {"__name__": "example"})

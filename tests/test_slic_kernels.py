@@ -1,0 +1,166 @@
+"""Each stage of SLIC against its reference."""
+
+import numpy as np
+import pytest
+import skimage.color
+from hypothesis import given
+from hypothesis import strategies as st
+
+from smalti.graphseg.images import NO_MASK, check_image
+from smalti.kernels.cpu import value_range
+from smalti.kernels.cpu.clustering import cluster
+from smalti.kernels.cpu.fragments import connect
+from smalti.kernels.cpu.grid import make_grid
+from tests.reference import colour
+from tests.reference import slic as reference
+from tests.strategies import (
+    DTYPES,
+    GENERATORS,
+    RASTERS,
+    SPACINGS,
+    WORKERS,
+    patches,
+    some_image,
+    some_mask,
+)
+
+pytestmark = pytest.mark.usefixtures("tiny_pieces")
+CHANNELS = st.sampled_from([1, 2, 3, 3, 7])
+
+
+def checked(image, inside, **options):
+    return check_image(image, channel_axis=-1, mask=inside, workers=1, **options)
+
+
+@given(GENERATORS, RASTERS, CHANNELS, DTYPES, WORKERS)
+def test_value_range(rng, shape, channels, dtype, workers):
+    image, inside = some_image(rng, shape, channels, dtype), some_mask(rng, shape)
+    if image.dtype.kind == "f":
+        image[~inside] = np.nan
+    if dtype != np.uint8:
+        at = rng.integers(image.size)
+        image.flat[at : at + 2 * channels] = 60000
+    given = checked(image, inside)
+    fences = value_range._fences(given.pixels, given.mask)
+    rows = image.reshape(-1, *image.shape[2:])
+    expected = colour.value_range(rows, inside.reshape(rows.shape[:2]), *fences)
+    assert value_range.find_range(given.pixels, given.mask, workers) == expected
+
+
+@given(GENERATORS, RASTERS, CHANNELS, st.sampled_from([np.nan, np.inf, -np.inf]))
+def test_any_value_that_is_not_finite_is_found(rng, shape, channels, bad):
+    image, inside = some_image(rng, shape, channels, np.float32), some_mask(rng, shape)
+    image[(*rng.choice(np.argwhere(inside)), rng.integers(channels))] = bad
+    with pytest.raises(ValueError, match="NaN or infinity"):
+        checked(image, inside)
+
+
+@given(GENERATORS, RASTERS, CHANNELS, DTYPES, st.booleans(), WORKERS)
+def test_working_colours(rng, shape, channels, dtype, as_lab, workers):
+    image, inside = some_image(rng, shape, channels, dtype), some_mask(rng, shape)
+    low, high = (-4, 21) if image.dtype.kind == "f" else (20, 101)
+    as_lab &= channels == 3
+    planes = checked(image, inside, convert2lab=as_lab, value_range=(low, high)).planes(0, workers)
+    expected = colour.working_levels(image, inside, low, high, as_lab)
+    np.testing.assert_allclose(planes.as_array(), expected, atol=1.5 if as_lab else 0)
+
+
+def test_lab_matches_scikit_image_across_the_colour_cube():
+    cube = np.stack(np.meshgrid(*[np.arange(0, 256, 5, dtype=np.uint8)] * 3), axis=-1)
+    planes = checked(cube, None, value_range=(0, 255)).planes(0, 1)
+    np.testing.assert_allclose(planes.as_array() / 40.96, skimage.color.rgb2lab(cube), atol=0.08)
+
+
+@given(GENERATORS, RASTERS, CHANNELS, st.integers(1, 3), st.booleans(), WORKERS)
+def test_smoothing(rng, shape, channels, passes, tall_pixels, workers):
+    image, inside = some_image(rng, shape, channels, np.uint8), some_mask(rng, shape)
+    given = checked(image, inside, spacing=(1, 5 if tall_pixels else 1, 1))
+    weight = 2 if shape[0] > 1 else 3
+    expected = given.planes(0, 1).as_array()
+    for _ in range(passes):
+        expected = colour.smooth(expected, (weight, 0 if tall_pixels else weight, weight))
+    np.testing.assert_array_equal(given.planes(passes, workers).as_array(), expected)
+
+
+def cells_of(grid):
+    return [tuple(slice(*ends) for ends in box) for box in grid.boxes]
+
+
+@given(GENERATORS, RASTERS, SPACINGS, st.integers(1, 60), WORKERS)
+def test_grid(rng, shape, spacing, cells, workers):
+    inside = some_mask(rng, shape)
+    grid = make_grid(shape, checked(np.zeros((*shape, 1)), inside).mask, spacing, cells, workers)
+    cover = np.zeros(shape, int)
+    for cell, box in enumerate(cells_of(grid)):
+        cover[box] += 1
+        assert grid.sizes[cell] == inside[box].sum() > 0
+        starts, stops = grid.boxes[..., 0], grid.boxes[..., 1]
+        touching = np.flatnonzero(((starts <= stops[cell]) & (stops >= starts[cell])).all(axis=1))
+        expected = [cell, *touching[touching != cell]]
+        assert grid.neighbours[cell].tolist() == expected + [-1] * (
+            grid.neighbours.shape[1] - len(expected)
+        )
+    assert np.all(cover[inside] == 1)
+
+
+@pytest.mark.parametrize(
+    "shape", [(1, 28, 28), (1, 321, 481), (1, 20, 2000), (1, 1, 900), (40, 50, 60)]
+)
+def test_grid_count_is_near_every_request(shape):
+    for cells in range(1, 500):
+        found = len(make_grid(shape, NO_MASK, (1.0, 1.0, 1.0), cells, 1).sizes)
+        assert abs(found - cells) <= 0.15 * cells
+
+
+@given(
+    GENERATORS,
+    st.one_of(RASTERS, st.just((1, 70, 130))),
+    CHANNELS,
+    SPACINGS,
+    st.sampled_from([1, 2, 4, 9, 30, 500]),
+    st.booleans(),
+    st.booleans(),
+    WORKERS,
+)
+def test_clustering(rng, shape, channels, spacing, cells, additive, every_pixel, workers):
+    """Step by step, so that a tie which rounding breaks the other way does not spread."""
+    inside = some_mask(rng, shape)
+    given = checked(some_image(rng, shape, channels, np.uint8), inside)
+    planes, grid = given.planes(0, 1), make_grid(shape, given.mask, spacing, cells, 1)
+    points = reference.points(planes.as_array(), np.array(spacing) * 400 / grid.step)
+    options = {"additive": additive, "every_pixel": every_pixel, "workers": workers}
+    (labels, centres), (_, moved) = (
+        cluster(planes, grid, spacing, step_cost=400.0, iterations=n, tolerance=0, **options)
+        for n in (0, 1)
+    )
+    centres, moved = centres[:, : points.shape[-1]], moved[:, : points.shape[-1]]
+    assert np.array_equal(labels >= 0, inside)
+
+    sums, weights = np.zeros(centres.shape), np.zeros(len(centres))
+    for cell, box in enumerate(cells_of(grid)):
+        own, chosen = points[box][inside[box]], labels[box][inside[box]]
+        sampled = reference.samples(len(own), 32 if grid.sizes.max() < 2048 else 64)
+        to_mean = np.linalg.norm(own[sampled] - own[sampled].mean(axis=0), axis=1)
+        start = np.linalg.norm(own[sampled] - centres[cell], axis=1).argmin()
+        np.testing.assert_allclose(centres[cell], own[sampled][start], rtol=1e-5)
+        assert to_mean[start] <= to_mean.min() + 0.1
+
+        candidates = grid.neighbours[cell][grid.neighbours[cell] >= 0]
+        distances = reference.distances(own, centres[candidates], channels, additive)
+        np.testing.assert_allclose(
+            distances[chosen[:, None] == candidates], distances.min(axis=1), atol=0.1
+        )
+
+        voters = np.arange(len(own)) if every_pixel else sampled
+        np.add.at(sums, chosen[voters], own[voters] * len(own) / len(voters))
+        np.add.at(weights, chosen[voters], len(own) / len(voters))
+    np.testing.assert_allclose(moved, sums / weights[:, None], rtol=1e-4, atol=0.05)
+
+
+@given(GENERATORS, RASTERS, st.integers(1, 9), WORKERS)
+def test_connection(rng, shape, clusters, workers):
+    labels = np.where(some_mask(rng, shape), patches(rng, shape, clusters), -1).astype(np.int32)
+    centres = rng.integers(0, 5, (clusters, rng.choice([8, 16]))).astype(np.float32)
+    expected = reference.connect(labels, centres)
+    connect(labels, centres, workers)
+    np.testing.assert_array_equal(labels, expected)
