@@ -1,3 +1,4 @@
+from . import metrics as metrics
 from .files.picture import Picture as Picture
 from .files.reading import read_image as read_image
 from .files.writing import read_labels as read_labels
@@ -8,6 +9,7 @@ from .graphseg.drawing import draw_boundaries as draw_boundaries
 from .graphseg.drawing import draw_graph as draw_graph
 from .graphseg.drawing import draw_mosaic as draw_mosaic
 from .graphseg.drawing import draw_segmentation as draw_segmentation
+from .graphseg.ghs.foreground import foreground as foreground
 from .graphseg.ghs.segmentation import hierarchy as hierarchy
 from .graphseg.ghs.segmentation import segment as segment
 from .graphseg.ghs.tree import Hierarchy as Hierarchy

@@ -15,7 +15,6 @@ from smalti.graphseg.arguments import (
     whole_number,
 )
 from smalti.kernels.cpu.planes import Planes, empty_planes, fill_planes
-from smalti.kernels.cpu.smoothing import smooth
 from smalti.kernels.cpu.value_range import find_range
 from smalti.kernels.jit import frozen
 
@@ -43,11 +42,11 @@ class CheckedImage:
         """Divides a distance between colours, so that it does not grow with the channel count."""
         return 1.0 if self.lab else math.sqrt(self.pixels.shape[3])
 
-    def planes(self, smoothing: int, workers: int) -> Planes:
-        """The image in its working colours, after `smoothing` passes of the filter."""
-        copies = empty_planes(self.pixels.shape, 2 if smoothing else 1)
+    def planes(self, workers: int) -> list[Planes]:
+        """The image in its working colours, and room for a second copy."""
+        copies = empty_planes(self.pixels.shape, 2)
         fill_planes(copies[0], self.pixels, self.mask, self.value_range, self.lab, workers)
-        return smooth(copies[0], copies[-1], smoothing, self.spacing, workers)
+        return copies
 
 
 def move_channels_last(array: np.ndarray, channel_axis: Any, name: str) -> np.ndarray:

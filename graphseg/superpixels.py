@@ -1,7 +1,7 @@
 """SLIC superpixels."""
 
 from collections.abc import Sequence
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -9,8 +9,32 @@ from smalti.graphseg.arguments import Array, like, one_of, real_number, whole_nu
 from smalti.graphseg.images import ChannelAxis, CheckedImage, check_image
 from smalti.kernels.cpu.clustering import cluster
 from smalti.kernels.cpu.fragments import connect
-from smalti.kernels.cpu.grid import make_grid
-from smalti.kernels.cpu.planes import UNIT
+from smalti.kernels.cpu.grid import Grid, make_grid
+from smalti.kernels.cpu.planes import UNIT, Planes
+from smalti.kernels.cpu.smoothing import smooth
+
+
+class Settings(NamedTuple):
+    """The options of `slic` that do not describe the image."""
+
+    n_segments: int
+    compactness: float
+    distance: str = "euclidean"
+    smoothing: int = 1
+    max_num_iter: int = 5
+    tolerance: float = 0.01
+    every_pixel: bool = False
+
+    def checked(self) -> "Settings":
+        return Settings(
+            whole_number(self.n_segments, "n_segments", 1),
+            real_number(self.compactness, "compactness", 1e-6, 1e6),
+            one_of(self.distance, "distance", ("euclidean", "additive")),
+            whole_number(self.smoothing, "smoothing", 0),
+            whole_number(self.max_num_iter, "max_num_iter", 0),
+            real_number(self.tolerance, "tolerance", 0, np.inf),
+            bool(self.every_pixel),
+        )
 
 
 def slic(
@@ -79,6 +103,9 @@ def slic(
            [0, 0, 1, 1, 1]], dtype=int32)
     """
     workers = worker_count(workers)
+    settings = Settings(
+        n_segments, compactness, distance, smoothing, max_num_iter, tolerance, every_pixel
+    ).checked()
     checked = check_image(
         image,
         channel_axis=channel_axis,
@@ -88,48 +115,32 @@ def slic(
         value_range=value_range,
         workers=workers,
     )
-    labels = find_superpixels(
-        checked,
-        n_segments,
-        compactness=compactness,
-        additive=one_of(distance, "distance", ("euclidean", "additive")) == "additive",
-        smoothing=whole_number(smoothing, "smoothing", 0),
-        iterations=whole_number(max_num_iter, "max_num_iter", 0),
-        tolerance=real_number(tolerance, "tolerance", 0, np.inf),
-        every_pixel=bool(every_pixel),
-        workers=workers,
-    )
+    if checked.all_masked:
+        return like(np.full(checked.shape, -1, np.int32), image)
+    grid = grid_for(checked, settings, workers)
+    labels, centres = cluster_pixels(checked, checked.planes(workers), grid, settings, workers)
+    connect(labels, centres, workers)
     return like(labels.reshape(checked.shape), image)
 
 
-def find_superpixels(
-    image: CheckedImage,
-    n_segments: int,
-    *,
-    compactness: float,
-    additive: bool = False,
-    smoothing: int = 1,
-    iterations: int = 5,
-    tolerance: float = 0.01,
-    every_pixel: bool = False,
-    workers: int,
-) -> np.ndarray:
-    """`slic` for a checked image. The labels are (depth, height, width)."""
-    n_segments = whole_number(n_segments, "n_segments", 1)
-    compactness = real_number(compactness, "compactness", 1e-6, 1e6)
-    shape = image.pixels.shape[:3]
-    if image.all_masked:
-        return np.full(shape, -1, np.int32)
-    labels, centres = cluster(
-        image.planes(smoothing, workers),
-        make_grid(shape, image.mask, image.spacing, n_segments, workers),
+def grid_for(image: CheckedImage, settings: Settings, workers: int) -> Grid:
+    return make_grid(
+        image.pixels.shape[:3], image.mask, image.spacing, settings.n_segments, workers
+    )
+
+
+def cluster_pixels(
+    image: CheckedImage, planes: list[Planes], grid: Grid, settings: Settings, workers: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Clusters that are not yet connected, and their centres. `planes` is used up."""
+    return cluster(
+        smooth(planes[0], planes[1], settings.smoothing, image.spacing, workers),
+        grid,
         image.spacing,
-        step_cost=compactness * UNIT * image.channel_norm,
-        additive=additive,
-        iterations=iterations,
-        tolerance=tolerance,
-        every_pixel=every_pixel,
+        step_cost=settings.compactness * UNIT * image.channel_norm,
+        additive=settings.distance == "additive",
+        iterations=settings.max_num_iter,
+        tolerance=settings.tolerance,
+        every_pixel=settings.every_pixel,
         workers=workers,
     )
-    connect(labels, centres, workers)
-    return labels

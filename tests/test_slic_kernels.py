@@ -11,6 +11,7 @@ from smalti.kernels.cpu import value_range
 from smalti.kernels.cpu.clustering import cluster
 from smalti.kernels.cpu.fragments import connect
 from smalti.kernels.cpu.grid import make_grid
+from smalti.kernels.cpu.smoothing import smooth
 from tests.reference import colour
 from tests.reference import slic as reference
 from tests.strategies import (
@@ -60,14 +61,14 @@ def test_working_colours(rng, shape, channels, dtype, as_lab, workers):
     image, inside = some_image(rng, shape, channels, dtype), some_mask(rng, shape)
     low, high = (-4, 21) if image.dtype.kind == "f" else (20, 101)
     as_lab &= channels == 3
-    planes = checked(image, inside, convert2lab=as_lab, value_range=(low, high)).planes(0, workers)
+    planes = checked(image, inside, convert2lab=as_lab, value_range=(low, high)).planes(workers)[0]
     expected = colour.working_levels(image, inside, low, high, as_lab)
     np.testing.assert_allclose(planes.as_array(), expected, atol=1.5 if as_lab else 0)
 
 
 def test_lab_matches_scikit_image_across_the_colour_cube():
     cube = np.stack(np.meshgrid(*[np.arange(0, 256, 5, dtype=np.uint8)] * 3), axis=-1)
-    planes = checked(cube, None, value_range=(0, 255)).planes(0, 1)
+    planes = checked(cube, None, value_range=(0, 255)).planes(1)[0]
     np.testing.assert_allclose(planes.as_array() / 40.96, skimage.color.rgb2lab(cube), atol=0.08)
 
 
@@ -76,10 +77,11 @@ def test_smoothing(rng, shape, channels, passes, tall_pixels, workers):
     image, inside = some_image(rng, shape, channels, np.uint8), some_mask(rng, shape)
     given = checked(image, inside, spacing=(1, 5 if tall_pixels else 1, 1))
     weight = 2 if shape[0] > 1 else 3
-    expected = given.planes(0, 1).as_array()
+    expected = given.planes(1)[0].as_array()
     for _ in range(passes):
         expected = colour.smooth(expected, (weight, 0 if tall_pixels else weight, weight))
-    np.testing.assert_array_equal(given.planes(passes, workers).as_array(), expected)
+    smoothed = smooth(*given.planes(1), passes, given.spacing, workers)
+    np.testing.assert_array_equal(smoothed.as_array(), expected)
 
 
 def cells_of(grid):
@@ -126,7 +128,7 @@ def test_clustering(rng, shape, channels, spacing, cells, additive, every_pixel,
     """Step by step, so that a tie which rounding breaks the other way does not spread."""
     inside = some_mask(rng, shape)
     given = checked(some_image(rng, shape, channels, np.uint8), inside)
-    planes, grid = given.planes(0, 1), make_grid(shape, given.mask, spacing, cells, 1)
+    planes, grid = given.planes(1)[0], make_grid(shape, given.mask, spacing, cells, 1)
     points = reference.points(planes.as_array(), np.array(spacing) * 400 / grid.step)
     options = {"additive": additive, "every_pixel": every_pixel, "workers": workers}
     (labels, centres), (_, moved) = (

@@ -3,17 +3,19 @@
 from collections.abc import Sequence
 from typing import Any, Literal
 
+import numpy as np
+
 from smalti.graphseg.arguments import Array, like, one_of, worker_count
 from smalti.graphseg.ghs import weights
-from smalti.graphseg.ghs.rounds import Schedule, check_schedule, merge_in_rounds
+from smalti.graphseg.ghs.base import make_base
+from smalti.graphseg.ghs.contrast import by_contrast, gather_cues
+from smalti.graphseg.ghs.rounds import check_schedule, merge_in_rounds
 from smalti.graphseg.ghs.tree import Hierarchy, check_cut
-from smalti.graphseg.graph import build_graph
 from smalti.graphseg.images import ChannelAxis, check_image
-from smalti.graphseg.regions import CheckedLabels
-from smalti.graphseg.superpixels import find_superpixels
-from smalti.kernels.jit import frozen
+from smalti.graphseg.superpixels import Settings
 
-DEFAULT_SEGMENTS = 1200
+DEFAULT_SEGMENTS = 600
+DEFAULT_SCHEDULE = 0.12
 
 
 def segments_for(n_regions: int | None) -> int:
@@ -25,8 +27,8 @@ def hierarchy(
     image: Array,
     *,
     n_segments: int = DEFAULT_SEGMENTS,
-    weight: Literal["color"] | weights.WeightFunction = "color",
-    schedule: Schedule = 0.2,
+    weight: Literal["contrast", "color"] | weights.WeightFunction = "contrast",
+    schedule: float | Sequence[float] = DEFAULT_SCHEDULE,
     compactness: float = 10.0,
     mask: Array | None = None,
     spacing: Sequence[float] | None = None,
@@ -44,7 +46,8 @@ def hierarchy(
     ----------
     image, n_segments, compactness, mask, spacing, channel_axis, convert2lab, value_range, workers
         As for `slic`, which makes the finest level.
-    weight : "color" or callable
+    weight : "contrast", "color" or callable
+        "contrast" combines boundary contrast, colour and texture histograms, size and noise.
         "color" is the distance between mean colours. A function is called once a round with the
         current `RegionGraph`, and returns a weight, finite and not negative, for each edge.
         An edge of weight w merges at scale w / (1 + w).
@@ -59,9 +62,10 @@ def hierarchy(
     >>> int(tree.cut(n_regions=8).max())
     7
     """
-    workers, relax = worker_count(workers), check_schedule(schedule)
+    workers, checked_schedule = worker_count(workers), check_schedule(schedule)
+    settings = Settings(n_segments, compactness).checked()
     if not callable(weight):
-        one_of(weight, "weight", ("color",))
+        one_of(weight, "weight", ("contrast", "color"))
     checked = check_image(
         image,
         channel_axis=channel_axis,
@@ -71,18 +75,19 @@ def hierarchy(
         value_range=value_range,
         workers=workers,
     )
-    raster = find_superpixels(checked, n_segments, compactness=compactness, workers=workers)
-    labels = CheckedLabels(frozen(raster), checked.shape, int(raster.max()) + 1)
-    graph = build_graph(
-        labels, checked.pixels, 1, None if spacing is None else checked.spacing, workers
-    )
-    weighing = (
-        weights.by_function(graph, weight)
-        if callable(weight)
-        else weights.by_colour(graph, checked)
-    )
-    merges, heights = merge_in_rounds(graph.edges, weighing, relax)
-    return Hierarchy(like(raster.reshape(checked.shape), image), labels.count, merges, heights)
+    if checked.all_masked:
+        nothing = like(np.full(checked.shape, -1, np.int32), image)
+        return Hierarchy(nothing, 0, np.empty((0, 2), np.int32), np.empty(0))
+    base = make_base(checked, settings, spacing is not None, workers)
+    if callable(weight):
+        weighing = weights.by_function(base.graph, weight)
+    elif weight == "color":
+        weighing = weights.by_colour(base)
+    else:
+        weighing = by_contrast(gather_cues(base))
+    merges, heights = merge_in_rounds(base.graph.edges, weighing, checked_schedule)
+    superpixels = like(base.superpixels.reshape(checked.shape), image)
+    return Hierarchy(superpixels, base.graph.n_regions, merges, heights)
 
 
 def segment(

@@ -4,9 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from smalti.graphseg.arguments import Array, real_number, whole_number
+from smalti.graphseg.arguments import Array, as_numpy, like, real_number, whole_number, worker_count
 from smalti.graphseg.disjoint_set import DisjointSet
-from smalti.graphseg.regions import paint
+from smalti.graphseg.regions import check_labels, paint
+from smalti.kernels.cpu.merge_order import MergeForest, draw_heights, meeting_times, merge_forest
+from smalti.kernels.jit import frozen
 
 DEFAULT_SCALE = 0.5
 
@@ -54,6 +56,11 @@ class Hierarchy:
 
         Scale 0 gives the superpixels, and 1 gives one region for each island of the mask.
         """
+        groups = self.groups(n_regions=n_regions, scale=scale)
+        return paint(self.superpixels, groups, fill=-1, workers=workers)
+
+    def groups(self, *, n_regions: int | None = None, scale: float | None = None) -> np.ndarray:
+        """Each superpixel's region in that `cut`."""
         check_cut(n_regions, scale)
         if n_regions is not None:
             applied = self._merges_to_leave(int(n_regions))
@@ -63,7 +70,40 @@ class Hierarchy:
             applied = int(self.heights.searchsorted(DEFAULT_SCALE if scale is None else scale))
         sets = DisjointSet(self.n_superpixels)
         sets.union(*self.merges[:applied].T)
-        return paint(self.superpixels, sets.labels(), fill=-1, workers=workers)
+        return sets.labels()
+
+    def boundary_strength(self, *, workers: int | None = None) -> Array:
+        """A float32 image of the scale up to which each boundary lasts; 0 off the boundaries.
+
+        A pixel holds the greatest height at which it joins the next pixel along any axis, so the
+        pixels of at least `scale` are the boundaries of `cut(scale=scale)`.
+        """
+        labels = check_labels(self.superpixels, self.n_superpixels)
+        strength = draw_heights(labels.raster, self._forest(), self.heights, worker_count(workers))
+        return like(strength.reshape(labels.shape), self.superpixels)
+
+    def merge_order(self, pairs: Array) -> np.ndarray:
+        """For (N, 2) superpixels, the index of the merge that joins each pair.
+
+        It is -1 for a superpixel and itself, and 2³¹ − 1 for two on separate islands.
+        """
+        return meeting_times(self._forest(), self._superpixel_pairs(pairs, "pairs"))
+
+    def _forest(self) -> MergeForest:
+        merges = self._superpixel_pairs(self.merges, "merges")
+        if len(self.heights) != len(merges):
+            raise ValueError("a Hierarchy needs one height for each merge")
+        return merge_forest(merges, self.n_superpixels)
+
+    def _superpixel_pairs(self, given: Array, name: str) -> np.ndarray:
+        pairs = as_numpy(given, name)
+        if (
+            pairs.shape[1:] != (2,)
+            or pairs.dtype.kind not in "iu"
+            or np.any((pairs < 0) | (pairs >= self.n_superpixels))
+        ):
+            raise ValueError(f"{name} must be (N, 2) integers from 0 to {self.n_superpixels - 1}")
+        return frozen(pairs, np.int32)
 
     def _merges_to_leave(self, n_regions: int) -> int:
         islands = self.n_superpixels - len(self.merges)

@@ -6,11 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from smalti.graphseg.arguments import Array, as_numpy
+from smalti.graphseg.ghs.base import Base
 from smalti.graphseg.graph import RegionGraph
-from smalti.graphseg.images import NO_MASK, CheckedImage
-from smalti.kernels.cpu.merging import Level
-from smalti.kernels.cpu.planes import UNIT, empty_planes, fill_planes
-from smalti.kernels.jit import frozen
+from smalti.kernels.cpu.level import Level
 
 WeightFunction = Callable[[RegionGraph], Array]
 
@@ -29,20 +27,18 @@ def _area_weighted(graph: RegionGraph, *means: np.ndarray) -> np.ndarray:
     return np.column_stack([np.ones(graph.n_regions), *means]) * graph.area[:, None]
 
 
-def by_colour(graph: RegionGraph, image: CheckedImage) -> Weighing:
+def by_colour(base: Base) -> Weighing:
     """The distance between mean colours."""
-    means = frozen(graph.mean[None, None])
-    (working,) = empty_planes(means.shape)
-    fill_planes(working, means, NO_MASK, image.value_range, image.lab, 1)
-    unit = UNIT * image.channel_norm * _COLOUR_DISTANCE_AT_HALF_SCALE
+    unit = base.image.channel_norm * _COLOUR_DISTANCE_AT_HALF_SCALE
 
     def weigh(level: Level) -> np.ndarray:
-        colours = level.region_sums[:, 1:] / level.region_sums[:, :1]
-        gaps = colours.take(level.edges[:, 0], axis=0) - colours.take(level.edges[:, 1], axis=0)
+        sums, edges, _ = level.current()
+        colours = sums[:, 1:] / sums[:, :1]
+        gaps = colours.take(edges[:, 0], axis=0) - colours.take(edges[:, 1], axis=0)
         return np.sqrt(np.einsum("ij,ij->i", gaps, gaps))
 
-    sums = _area_weighted(graph, working.as_array()[0, 0] / unit)
-    return Weighing(sums, np.empty((len(graph.edges), 0)), weigh)
+    sums = _area_weighted(base.graph, base.colours / unit)
+    return Weighing(sums, np.empty((len(base.graph.edges), 0)), weigh)
 
 
 def by_function(graph: RegionGraph, function: WeightFunction) -> Weighing:
@@ -50,20 +46,19 @@ def by_function(graph: RegionGraph, function: WeightFunction) -> Weighing:
     axes = graph.centroid.shape[1]
 
     def weigh(level: Level) -> np.ndarray:
-        area = level.region_sums[:, 0].copy()
-        centroid, mean = np.split(level.region_sums[:, 1:] / area[:, None], [axes], axis=1)
-        current = RegionGraph(
-            level.edges.copy(), level.edge_sums[:, 0].copy(), area, centroid, mean
-        )
+        sums, edges, lengths = level.current()
+        area = sums[:, 0].copy()
+        centroid, mean = np.split(sums[:, 1:] / area[:, None], [axes], axis=1)
+        current = RegionGraph(edges.copy(), lengths[:, 0].copy(), area, centroid, mean)
         weights = np.array(as_numpy(function(current), "the result of weight"), float)
-        if weights.shape != (len(level.edges),):
+        if weights.shape != (len(edges),):
             raise ValueError(
-                f"weight must return one number per edge, shape ({len(level.edges)},), "
+                f"weight must return one number per edge, shape ({len(edges)},), "
                 f"not {weights.shape}"
             )
         if not np.all((weights >= 0) & (weights < np.inf)):
             raise ValueError("weight must return finite numbers that are not negative")
         return weights
 
-    lengths = graph.boundary_length[:, None].astype(float)
-    return Weighing(_area_weighted(graph, graph.centroid, graph.mean), lengths, weigh)
+    edge_sums = graph.boundary_length[:, None].astype(float)
+    return Weighing(_area_weighted(graph, graph.centroid, graph.mean), edge_sums, weigh)

@@ -2,33 +2,18 @@
 
 import itertools
 import math
+from functools import partial
 
 import numpy as np
 
+from smalti.kernels.cpu.pair_counts import add_duplicates, count_pair, count_pairs
 from smalti.kernels.cpu.runs import WORD, differences
 from smalti.kernels.cpu.simd import lowest_bit
-from smalti.kernels.jit import helper, kernel, signed, unsigned
-from smalti.kernels.pool import map_ranges
-
-_MOST_SLOT_BITS = 15  # the table stays in the second-level cache, and is emptied when it fills
-_MIXER = np.uint64(0x9E3779B97F4A7C15)
-
-
-@helper
-def _count_pair(table: np.ndarray, shift: int, one: int, other: int) -> bool:
-    """Add one to the pair's slot. True if the pair is new. No pair has the key 0."""
-    key = (min(one, other) << 32) | max(one, other)
-    slot = (np.uint64(key) * _MIXER) >> np.uint64(shift)
-    while table[slot, 0] != key and table[slot, 0] != 0:
-        slot = np.uint64((signed(slot) + 1) & (len(table) - 1))
-    is_new = table[slot, 0] == 0
-    table[slot, 0] = key
-    table[slot, 1] += 1
-    return is_new
+from smalti.kernels.jit import kernel, unsigned
 
 
 @kernel
-def _count_pairs(
+def _count_touching(
     labels: np.ndarray,
     shape: tuple[int, ...],
     offsets: np.ndarray,
@@ -39,7 +24,7 @@ def _count_pairs(
     """Count pairs from word `start` on, until `stop` or a half-full table. Returns the next."""
     depth, height, width = shape
     words = (width + WORD - 1) // WORD
-    shift, room = 64 - lowest_bit(len(table)), len(table) // 2
+    room = len(table) // 2
     for row in range(start // words, (stop + words - 1) // words):
         z, y = row // height, row % height
         for word in range(max(start, row * words), min(stop, (row + 1) * words)):
@@ -56,40 +41,8 @@ def _count_pairs(
                         found &= found - 1
                         one, other = labels[unsigned(at)], labels[unsigned(at + step)]
                         if (one | other) >= 0:
-                            room -= _count_pair(table, shift, np.int64(one), np.int64(other))
+                            room -= count_pair(table, min(one, other), max(one, other), 1)
     return stop
-
-
-def _pairs_at(
-    labels: np.ndarray, count: int, offsets: list[tuple[int, ...]], workers: int
-) -> np.ndarray:
-    """(key, pairs) rows in no order; a key may come more than once."""
-    depth, height, width = labels.shape
-    steps = np.array(offsets, np.int64)
-    # Half of the table must hold what one word can add.
-    slots = 1 << max(2 * WORD * len(offsets), min(8 * count, 1 << _MOST_SLOT_BITS) - 1).bit_length()
-
-    def task(start: int, stop: int) -> list[np.ndarray]:
-        found = []
-        while start < stop:
-            table = np.zeros((slots, 2), np.int64)
-            start = _count_pairs(labels.reshape(-1), labels.shape, steps, table, start, stop)
-            found.append(table.take(np.flatnonzero(table[:, 0] != 0), axis=0))
-        return found
-
-    words = depth * height * -(-width // WORD)
-    parts = map_ranges(task, words, len(offsets) * (0.6 * labels.size + 30 * count), workers)
-    return np.concatenate([rows for part in parts for rows in part])
-
-
-def _add_duplicates(
-    keys: np.ndarray, amounts: np.ndarray, *, stable: bool
-) -> tuple[np.ndarray, np.ndarray]:
-    order = keys.argsort(stable=stable)
-    keys = keys[order]
-    is_first = np.ones(len(keys), bool)
-    is_first[1:] = keys[1:] != keys[:-1]
-    return keys[is_first], np.add.reduceat(amounts[order], np.flatnonzero(is_first))
 
 
 def find_edges(
@@ -116,11 +69,18 @@ def find_edges(
     parts = []
     for weight, offsets in by_weight.items():
         # Counts are added as integers first: then no rounding depends on the threads.
-        keys, pairs = _add_duplicates(*_pairs_at(labels, count, offsets, workers).T, stable=False)
+        keys, pairs = count_pairs(
+            partial(_count_touching, labels.reshape(-1), labels.shape, np.array(offsets, np.int64)),
+            labels.shape[0] * labels.shape[1] * -(-labels.shape[2] // WORD),
+            most_per_step=WORD * len(offsets),
+            expected=2 * len(offsets) * count,
+            work=len(offsets) * (0.6 * labels.size + 30 * count),
+            workers=workers,
+        )
         parts.append((keys, pairs * weight))
     keys, lengths = parts[0]
     if len(parts) > 1:
-        keys, lengths = _add_duplicates(*map(np.concatenate, zip(*parts, strict=True)), stable=True)
+        keys, lengths = add_duplicates(*map(np.concatenate, zip(*parts, strict=True)), stable=True)
     edges = np.empty((len(keys), 2), np.int32)
     edges[:, 0], edges[:, 1] = keys >> 32, keys & 0xFFFFFFFF
     return edges, lengths

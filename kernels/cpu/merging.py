@@ -1,126 +1,111 @@
-"""One round of GHS: choose the edges to merge along, then contract the graph.
+"""The rounds of GHS.
 
-A region's and an edge's statistics are rows of sums, so merging adds rows.
+In a round each region nominates its lightest edge, the earlier one on a tie, so the nominees hold
+no cycle. The threshold rises as the schedule asks, and the nominees that pass it merge, lightest
+first and the earlier on a tie.
 """
 
-from typing import NamedTuple
+import math
+from collections.abc import Callable
 
 import numpy as np
 
-from smalti.kernels.cpu.forest import find, union
-from smalti.kernels.jit import kernel, unsigned
+from smalti.kernels.cpu.forest import union
+from smalti.kernels.cpu.level import Level, contract_edges, contract_regions
+from smalti.kernels.jit import helper, kernel, signed, unsigned
 
 
-class Level(NamedTuple):
-    """The graph between two rounds. Regions are in the order of their first superpixels."""
-
-    firsts: np.ndarray  # (regions,) each region's least superpixel
-    region_sums: np.ndarray  # (regions, any)
-    edges: np.ndarray  # (edges, 2) with i < j, sorted
-    edge_sums: np.ndarray  # (edges, any)
-
-
-@kernel
-def _nominate(
-    edges: np.ndarray, weights: np.ndarray, lightest: np.ndarray, nominees: np.ndarray
-) -> int:
-    for region in range(len(lightest)):
-        lightest[region] = -1
-    for edge in range(len(edges)):
+@helper
+def _nominate(level: Level, weights: np.ndarray, lightest: np.ndarray, nominees: np.ndarray) -> int:
+    edges, count = level.edges, 0
+    for edge in range(level.sizes[1] - 1, -1, -1):
+        lightest[unsigned(edges[edge, 0])] = lightest[unsigned(edges[edge, 1])] = edge
+    for edge in range(level.sizes[1]):
         for side in range(2):
             region = unsigned(edges[edge, side])
             held = lightest[region]
-            lighter = (held < 0) | (weights[edge] < weights[unsigned(max(held, 0))])
-            lightest[region] = edge if lighter else held
-    count = 0
-    for edge in range(len(edges)):
-        nominees[count] = edge
+            lightest[region] = held + (edge - held) * (weights[edge] < weights[unsigned(held)])
+    for edge in range(level.sizes[1]):
+        nominees[unsigned(count)] = edge
         one, other = unsigned(edges[edge, 0]), unsigned(edges[edge, 1])
         count += (lightest[one] == edge) | (lightest[other] == edge)
     return count
 
 
-def nominate(level: Level, weights: np.ndarray) -> np.ndarray:
-    """The edges that are some region's lightest, the earlier on a tie. They hold no cycle."""
-    nominees = np.empty(len(level.firsts) + 1, np.intp)
-    return nominees[
-        : _nominate(level.edges, weights, np.empty(len(level.firsts), np.int32), nominees)
-    ]
+@helper
+def _precedes(weights: np.ndarray, edge: int, other: int) -> bool:
+    weight, other_weight = weights[unsigned(edge)], weights[unsigned(other)]
+    return (weight < other_weight) | ((weight == other_weight) & (edge < other))
+
+
+@helper
+def _sink(heap: np.ndarray, size: int, at: int, weights: np.ndarray) -> None:
+    edge = heap[at]
+    while 2 * at + 1 < size:
+        child = 2 * at + 1
+        child += _precedes(weights, heap[min(child + 1, size - 1)], heap[child])
+        if not _precedes(weights, heap[child], edge):
+            break
+        heap[at], at = heap[child], child
+    heap[at] = edge
 
 
 @kernel
-def _merge_regions(
-    level: Level, chosen: np.ndarray, merges: np.ndarray, forest: np.ndarray, numbers: np.ndarray
-) -> None:
-    """Unite the chosen edges' ends, and move the merged regions' rows to the front."""
-    firsts, sums = level.firsts, level.region_sums
-    for region in range(len(firsts)):
-        forest[region] = numbers[region] = -1
-    for at in range(len(chosen)):
-        one, other = level.edges[chosen[at], 0], level.edges[chosen[at], 1]
-        merges[at, 0], merges[at, 1] = firsts[one], firsts[other]
-        union(forest, one, other)
-    count = 0
-    for region in range(len(firsts)):
-        root = find(forest, region)
-        source = sums[region]
-        if numbers[root] < 0:
-            numbers[root], firsts[count], target = count, firsts[region], sums[count]
-            count += 1
-            for column in range(len(source)):
-                target[column] = source[column]
-        else:
-            target = sums[numbers[root]]
-            for column in range(len(source)):
-                target[column] += source[column]
-        numbers[region] = numbers[root]
-
-
-@kernel
-def _merge_edges(
+def _round(
     level: Level,
-    numbers: np.ndarray,
-    cursors: np.ndarray,
-    orders: np.ndarray,
-    edges: np.ndarray,
-    sums: np.ndarray,
-) -> int:
-    """Renumber the edges' ends, sort them by two counting passes, and add up parallel edges."""
-    old, regions = level.edges, cursors.shape[1] - 1
-    kept = 0
-    for edge in range(len(old)):
-        one, other = numbers[unsigned(old[edge, 0])], numbers[unsigned(old[edge, 1])]
-        old[edge, 0], old[edge, 1] = min(one, other), max(one, other)
-        orders[0, unsigned(kept)] = edge
-        kept += one != other
-        cursors[0, unsigned(old[edge, 0] + 1)] += one != other
-        cursors[1, unsigned(old[edge, 1] + 1)] += one != other
-    for side in (1, 0):
-        for region in range(regions):
-            cursors[side, region + 1] += cursors[side, region]
-        for at in range(kept):
-            edge = orders[1 - side, at]
-            region = unsigned(old[unsigned(edge), side])
-            orders[side, unsigned(cursors[side, region])] = edge
-            cursors[side, region] += 1
-    count, last_one, last_other = 0, -1, -1
-    for at in range(kept):
-        source = unsigned(orders[0, at])
-        one, other = old[source, 0], old[source, 1]
-        count += (one != last_one) | (other != last_other)
-        last_one, last_other, target = one, other, unsigned(count - 1)
-        edges[target, 0], edges[target, 1] = one, other
-        for column in range(sums.shape[1]):
-            sums[target, column] += level.edge_sums[source, column]
-    return count
+    weights: np.ndarray,
+    threshold: float,
+    share: float,
+    steps: np.ndarray,
+    merges: np.ndarray,
+    merge_weights: np.ndarray,
+    per_region: np.ndarray,
+    per_edge: np.ndarray,
+    spare: np.ndarray,
+) -> float:
+    """Returns the round's threshold."""
+    forest, heap, numbers = per_region[0], per_region[1], per_region[2]
+    size = _nominate(level, weights, numbers, heap)
+    for at in range(size // 2 - 1, -1, -1):
+        _sink(heap, size, at, weights)
+    for step in steps:
+        if step >= weights[heap[0]]:
+            threshold = max(threshold, step)
+            break
+    for region in range(level.sizes[0]):
+        forest[region] = -1
+    done = len(level.firsts) - level.sizes[0]
+    owed = done + max(math.ceil(share * size), 1)
+    while size and (done < owed or weights[heap[0]] <= threshold):
+        edge, size = heap[0], size - 1
+        heap[0] = heap[size]
+        _sink(heap, size, signed(0), weights)
+        one, other = level.edges[edge, 0], level.edges[edge, 1]
+        union(forest, one, other)
+        merges[done, 0], merges[done, 1] = level.firsts[one], level.firsts[other]
+        merge_weights[done], threshold = weights[edge], max(threshold, weights[edge])
+        done += 1
+    contract_regions(level, forest, numbers)
+    contract_edges(level, numbers, per_region[:2], per_edge[:2], per_edge[2:], spare)
+    return threshold
 
 
-def contract(level: Level, chosen: np.ndarray, merges: np.ndarray) -> Level:
-    """Merge along the `chosen` nominees, and record them in `merges`. `level` is used up."""
-    regions = len(level.firsts) - len(chosen)
-    forest, numbers = np.empty((2, len(level.firsts)), np.int32)
-    _merge_regions(level, chosen, merges, forest, numbers)
-    edges, sums = np.empty_like(level.edges), np.zeros(level.edge_sums.shape)
-    cursors, orders = np.zeros((2, regions + 1), np.intp), np.empty((2, len(edges)), np.intp)
-    count = _merge_edges(level, numbers, cursors, orders, edges, sums)
-    return Level(level.firsts[:regions], level.region_sums[:regions], edges[:count], sums[:count])
+def merge_all(
+    level: Level, weigh: Callable[[Level], np.ndarray], share: float, steps: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Merge until no edge is left. Returns each merge's two superpixels, and its weight.
+
+    `weigh` gives float64 weights, none NaN, for at least the edges that are left. The threshold
+    rises to the first of `steps` that a nominee passes, and on until `share` of the nominees do.
+    """
+    regions, threshold = len(level.firsts), 0.0
+    merges, weights = np.empty((regions, 2), np.int32), np.empty(regions)
+    per_region, per_edge = (
+        np.empty((3, regions + 1), np.int32),
+        np.empty((4, len(level.edges)), np.int32),
+    )
+    buffers = merges, weights, per_region, per_edge, np.empty(level.edge_sums.shape)
+    while level.sizes[1]:
+        threshold = _round(level, weigh(level), threshold, share, steps, *buffers)
+    done = regions - level.sizes[0]
+    return merges[:done], weights[:done]

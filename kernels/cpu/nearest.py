@@ -2,7 +2,7 @@
 
 A block is described in `points`. Each loop has one body, inlined a second time with the feature
 count of a colour picture as a constant, which lets LLVM keep the points in registers.
-Constants are passed through `signed`: Numba compiles a helper again for each literal that it is given.
+Constants pass through `signed`, or Numba would compile the helper again for each literal.
 """
 
 from typing import Any, NamedTuple

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from smalti.kernels.cpu.sampling import sample_pixels
 from smalti.kernels.cpu.simd import (
     bits,
     first_lanes,
@@ -17,7 +18,6 @@ from smalti.kernels.jit import helper, kernel
 from smalti.kernels.pool import map_ranges
 
 _LANES = 32
-_SAMPLE_POSITIONS = np.sort(np.arange(2048) * (5**0.5 - 1) / 2 % 1)
 _TRIMMED_SHARE = 0.005
 # Not a whole number, so that an 8-bit value is never on the fence, where rounding would decide.
 _FENCE_DISTANCE = 3.01
@@ -74,13 +74,7 @@ def _extremes(
 def _fences(image: np.ndarray, mask: np.ndarray) -> np.ndarray:
     """The bounds past which a value is an outlier, in the image's dtype."""
     pixels = image.reshape(-1, image.shape[3])
-    chosen = (_SAMPLE_POSITIONS * len(pixels)).astype(np.intp)
-    if mask.size:
-        chosen = chosen[mask.reshape(-1)[chosen] != 0]
-        if len(chosen) < len(_SAMPLE_POSITIONS) // 4:
-            inside = np.flatnonzero(mask.view(bool))
-            chosen = inside[(_SAMPLE_POSITIONS * len(inside)).astype(np.intp)]
-    sample = pixels.take(chosen, axis=0).reshape(-1)
+    sample = pixels.take(sample_pixels(len(pixels), mask), axis=0).reshape(-1)
     sample = sample.astype(np.promote_types(sample.dtype, np.float32))  # NumPy sorts these fastest
     sample.sort()
     trimmed = int(len(sample) * _TRIMMED_SHARE)

@@ -1,0 +1,58 @@
+"""The finest level of a hierarchy: superpixels, smoothed as far as the image's noise asks."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from smalti.graphseg.graph import RegionGraph, build_graph
+from smalti.graphseg.images import NO_MASK, CheckedImage
+from smalti.graphseg.regions import CheckedLabels
+from smalti.graphseg.superpixels import Settings, cluster_pixels, grid_for
+from smalti.kernels.cpu.fragments import connect
+from smalti.kernels.cpu.noise import estimate_noise
+from smalti.kernels.cpu.planes import UNIT, empty_planes, fill_planes
+from smalti.kernels.cpu.sketch import Sketch, make_sketch
+from smalti.kernels.jit import frozen
+
+_SKETCH_PIXELS_PER_STEP = 5.5
+_NOISE_PER_PASS = 2.0
+_MOST_PASSES = 8
+
+
+@dataclass(frozen=True)
+class Base:
+    image: CheckedImage
+    superpixels: np.ndarray  # (depth, height, width)
+    graph: RegionGraph
+    colours: np.ndarray  # the superpixels' means, in working colours from 0 to 100
+    sketch: Sketch
+    noise: float  # the deviation of brightness in a pixel of the sketch
+
+
+def _working_colours(means: np.ndarray, image: CheckedImage) -> np.ndarray:
+    (working,) = empty_planes((1, 1, *means.shape))
+    fill_planes(working, frozen(means[None, None]), NO_MASK, image.value_range, image.lab, 1)
+    return working.as_array()[0, 0] / UNIT
+
+
+def make_base(image: CheckedImage, settings: Settings, in_units: bool, workers: int) -> Base:
+    """`image` has a pixel inside its mask. With `in_units`, the graph uses its spacing."""
+    grid, planes = grid_for(image, settings, workers), image.planes(workers)
+    shape, channels = image.pixels.shape[:3], 1 if image.lab else image.pixels.shape[3]
+    block = tuple(
+        min(max(round(grid.step / _SKETCH_PIXELS_PER_STEP / length), 1), size)
+        for length, size in zip(image.spacing, shape, strict=True)
+    )
+    sketch = make_sketch(planes[0], channels, block, workers)
+    variances = estimate_noise(planes[0], image.mask) ** 2
+    passes = min(1 + int(variances.mean() ** 0.5 / _NOISE_PER_PASS), _MOST_PASSES)
+    labels, centres = cluster_pixels(
+        image, planes, grid, settings._replace(smoothing=passes), workers
+    )
+    del planes
+    connect(labels, centres, workers)
+
+    checked = CheckedLabels(frozen(labels), image.shape, int(labels.max()) + 1)
+    graph = build_graph(checked, image.pixels, 1, image.spacing if in_units else None, workers)
+    noise = float(np.sqrt(variances[:channels].mean() / (channels * np.prod(block))))
+    return Base(image, labels, graph, _working_colours(graph.mean, image), sketch, noise)

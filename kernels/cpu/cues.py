@@ -1,0 +1,122 @@
+"""The measurements that the default GHS weight takes of each edge, in every round.
+
+A region's row of sums is its histograms, then its area, then its colour. An edge's row is its
+length, then its contrasts. All are multiplied by the area or length, so that merging adds them.
+"""
+
+import numpy as np
+
+from smalti.kernels.cpu.level import Level
+from smalti.kernels.cpu.simd import convert, load, splat, sqrt, store, total
+from smalti.kernels.cpu.texture import TEXTURE_BINS
+from smalti.kernels.cpu.vector_math import exp, log
+from smalti.kernels.jit import aligned_zeros, helper, kernel, unsigned
+
+# Bins along the three principal axes of an image's colours, and how far each axis reaches.
+COLOUR_BINS = (6, 4, 2)
+COLOUR_REACH = (50.0, 30.0, 15.0)
+_COLOUR_COLUMNS = 48
+AREA = _COLOUR_COLUMNS + TEXTURE_BINS
+_LANES = 16
+_ROOT_COLUMNS = 64  # a whole number of cache lines
+
+
+@kernel
+def spread_colours(principal: np.ndarray, areas: np.ndarray, sums: np.ndarray) -> None:
+    """Share each region's area among the eight bins around its colour, by nearness."""
+    for region in range(len(areas)):
+        first = 0
+        shares = principal[region]
+        for axis in range(3):
+            top = COLOUR_BINS[axis] - 1
+            place = min(
+                max((shares[axis] / COLOUR_REACH[axis] + 1) * (top / 2), 0.0), top * (1 - 1e-9)
+            )
+            first, shares[axis] = first * (top + 1) + int(place), place - int(place)
+        for corner in range(8):
+            i, j, k = corner >> 2, (corner >> 1) & 1, corner & 1
+            share = abs(1 - i - shares[0]) * abs(1 - j - shares[1]) * abs(1 - k - shares[2])
+            sums[region, unsigned(first + (i * COLOUR_BINS[1] + j) * COLOUR_BINS[2] + k)] = (
+                share * areas[region]
+            )
+
+
+@helper
+def _measure(level: Level, roots: np.ndarray, perimeters: np.ndarray, out: np.ndarray) -> None:
+    sums, edges, columns = level.region_sums, level.edges, level.region_sums.shape[1]
+    for region in range(level.sizes[0]):
+        share, source, target = 1 / sums[region, AREA], region * columns, region * _ROOT_COLUMNS
+        perimeters[region] = 0
+        for column in range(0, _COLOUR_COLUMNS, _LANES):
+            counts = convert(load(sums, source + column, _LANES), np.float32)
+            store(roots, target + column, sqrt(counts * share))
+        counts = convert(load(sums, source + _COLOUR_COLUMNS, TEXTURE_BINS), np.float32)
+        store(roots, target + _COLOUR_COLUMNS, sqrt(counts * share))
+    for edge in range(level.sizes[1]):
+        perimeters[unsigned(edges[edge, 0])] += level.edge_sums[edge, 0]
+        perimeters[unsigned(edges[edge, 1])] += level.edge_sums[edge, 0]
+
+    for edge in range(level.sizes[1]):
+        one, other = unsigned(edges[edge, 0]), unsigned(edges[edge, 1])
+        left, right = edges[edge, 0] * _ROOT_COLUMNS, edges[edge, 1] * _ROOT_COLUMNS
+        squares = splat(np.float32(0), _LANES)
+        for column in range(0, _COLOUR_COLUMNS, _LANES):
+            gaps = load(roots, left + column, _LANES) - load(roots, right + column, _LANES)
+            squares = squares + gaps * gaps
+        out[0, edge] = total(squares)
+        left, right = left + _COLOUR_COLUMNS, right + _COLOUR_COLUMNS
+        roughness = load(roots, left, TEXTURE_BINS) - load(roots, right, TEXTURE_BINS)
+        out[1, edge] = total(roughness * roughness)
+
+        length, area, other_area = level.edge_sums[edge, 0], sums[one, AREA], sums[other, AREA]
+        distance = 0.0
+        for column in range(AREA + 1, columns):
+            gap = sums[one, unsigned(column)] * other_area - sums[other, unsigned(column)] * area
+            distance += gap * gap
+        out[2, edge] = np.sqrt(np.float32(distance / (area * other_area) ** 2)) + 5
+        out[3, edge], out[4, edge] = area * other_area / (area + other_area), max(area, other_area)
+        out[5, edge], out[6, edge] = length, min(perimeters[one], perimeters[other])
+        per_length = 1 / length
+        for column in range(1, level.edge_sums.shape[1]):
+            out[6 + column, edge] = level.edge_sums[edge, column] * per_length
+
+
+@kernel
+def _weigh(
+    level: Level,
+    coefficients: np.ndarray,
+    offset: float,
+    roots: np.ndarray,
+    perimeters: np.ndarray,
+    cues: np.ndarray,
+    weights: np.ndarray,
+) -> None:
+    _measure(level, roots, perimeters, cues)
+    for edge in range(0, level.sizes[1], _LANES):
+        log_odds = splat(np.float32(offset), _LANES)
+        for cue in range(len(cues)):
+            at = cue * cues.shape[1] + edge
+            values = sqrt(load(cues, at, _LANES)) if cue < 2 else log(load(cues, at, _LANES))
+            store(cues, at, values)
+            log_odds = log_odds + values * coefficients[cue]
+        store(weights, edge, convert(exp(log_odds), np.float64))
+
+
+class CueWeigher:
+    """Weighs each edge of a shrinking level as `exp(coefficients @ cues + offset)`.
+
+    The rows of `cues` are the Hellinger distances between the colour and the texture histograms,
+    then the logarithms of: the distance between mean colours, plus 5; the areas' product over their
+    sum; the larger area; the edge's length; the shorter perimeter; and each mean contrast.
+    """
+
+    def __init__(self, regions: int, edges: int, coefficients: np.ndarray, offset: float) -> None:
+        columns = (edges // _LANES + 1) * _LANES
+        self.cues = aligned_zeros(len(coefficients) * columns, np.float32).reshape(-1, columns)
+        self._weights = np.empty(columns)
+        roots = aligned_zeros(regions * _ROOT_COLUMNS, np.float32)
+        self._arguments = coefficients.astype(np.float32), offset, roots, np.empty(regions)
+
+    def __call__(self, level: Level) -> np.ndarray:
+        _weigh(level, *self._arguments, self.cues, self._weights)
+        return self._weights
