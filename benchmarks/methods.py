@@ -7,6 +7,7 @@ import numpy as np
 import skimage.color
 import skimage.graph
 import skimage.segmentation
+from rich.console import Console
 from rich.progress import track
 
 import smalti
@@ -41,15 +42,23 @@ def slic_and_merge(image, n_segments, sigma, threshold):
 METHODS = {
     "smalti": partial(smalti.segment, workers=1),
     "smalti, colour weight": partial(smalti.segment, weight="color", scale=0.5, workers=1),
-    "felzenszwalb": partial(skimage.segmentation.felzenszwalb, scale=300, sigma=0.8, min_size=1500),
-    "SLIC + merge_hierarchical": partial(slic_and_merge, n_segments=400, sigma=1, threshold=20),
+    "felzenszwalb": partial(skimage.segmentation.felzenszwalb, scale=300, sigma=1.8, min_size=1500),
+    "SLIC + merge_hierarchical": partial(slic_and_merge, n_segments=400, sigma=2, threshold=20),
 }
 
 
 def over_images(function, items, description):
     """`function` of each item, on every core."""
     with ProcessPoolExecutor() as processes:
-        return list(track(processes.map(function, items), description, len(items), transient=True))
+        return list(
+            track(
+                processes.map(function, items),
+                description,
+                len(items),
+                console=Console(stderr=True),
+                transient=True,
+            )
+        )
 
 
 def pooled(coverings, pairs):

@@ -28,7 +28,7 @@ def _small_labels(labels: Array, name: str) -> np.ndarray:
 
 
 def _truths(truth: Array, shape: tuple[int, ...]) -> list[np.ndarray]:
-    is_many = len(truth) > 0 and np.ndim(truth[0]) == len(shape)
+    is_many = hasattr(truth, "__len__") and len(truth) > 0 and np.ndim(truth[0]) == len(shape)
     truths = [_small_labels(one, "truth") for one in (truth if is_many else [truth])]
     for one in truths:
         if one.shape != shape:

@@ -112,9 +112,9 @@ def sample_cells(
                 blocks[unsigned(at + sample)] = planes.values[unsigned(first + sources[sample])]
             at += capacity
         for axis in range(2, 2 - axes, -1):
-            origin, scale, offsets = box[axis, 0], scales[axis], places[axis]
+            origin, scale, offsets = box[axis, 0], np.float32(scales[axis]), places[axis]
             for sample in range(samples):
-                blocks[unsigned(at + sample)] = (origin + offsets[sample]) * scale
+                blocks[unsigned(at + sample)] = np.float32(origin + offsets[sample]) * scale
             at += capacity
 
 
@@ -138,6 +138,6 @@ def copy_piece(
         at += capacity
         source += planes.width + 1
     store(block, at, convert(lane_numbers(PIECE) + x, np.float32) * scales[2])
-    store(block, at + capacity, splat(np.float32(y * scales[1]), PIECE))
+    store(block, at + capacity, splat(np.float32(y) * np.float32(scales[1]), PIECE))
     if planes.depth > 1:
-        store(block, at + 2 * capacity, splat(np.float32(z * scales[0]), PIECE))
+        store(block, at + 2 * capacity, splat(np.float32(z) * np.float32(scales[0]), PIECE))

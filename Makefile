@@ -1,0 +1,40 @@
+PYTHON ?= python3
+BIN := .venv/bin
+PIP := $(BIN)/python -m pip install --quiet
+
+.PHONY: demo test test-bounds lint bench peers link
+
+demo: link
+	NUMBA_CACHE_DIR=.cache/numba/demo $(BIN)/smalti demo
+
+test: .venv/dev.stamp link
+	$(BIN)/python -m pytest tests
+
+test-bounds: .venv/dev.stamp link
+	NUMBA_BOUNDSCHECK=1 $(BIN)/python -m pytest tests
+
+lint: .venv/dev.stamp link
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy -p smalti
+
+bench: peers
+	$(BIN)/python -m pytest --benchmark-only $(ARGS)
+
+peers: .venv/dev.stamp link
+	$(PIP) higra cython wheel
+	$(PIP) --no-build-isolation fast-slic
+
+# The editable install links files one by one, so it is renewed to pick up new ones.
+link: .venv/core.stamp
+	PYTHONWARNINGS=ignore $(PIP) --no-deps --no-build-isolation --editable .
+
+.venv/core.stamp: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(PIP) --upgrade pip setuptools
+	PYTHONWARNINGS=ignore $(PIP) --no-build-isolation --editable .
+	touch $@
+
+.venv/dev.stamp: .venv/core.stamp requirements-dev.txt
+	PYTHONWARNINGS=ignore $(PIP) --no-build-isolation --requirement requirements-dev.txt --editable '.[all]'
+	touch $@

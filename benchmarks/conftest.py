@@ -1,0 +1,73 @@
+"""Races against peers, and the table of results that ends a run."""
+
+import statistics
+import time
+
+import pytest
+
+from benchmarks import data
+
+_RESULTS = pytest.StashKey[list]()
+
+
+def pytest_collection_modifyitems(config, items):
+    if not config.getoption("--full"):
+        for item in items:
+            if item.get_closest_marker("full"):
+                item.add_marker(pytest.mark.skip(reason="a long run; pass --full"))
+
+
+def pytest_terminal_summary(terminalreporter, config):
+    if lines := config.stash.get(_RESULTS, []):
+        terminalreporter.section("results")
+        for line in lines:
+            terminalreporter.line(line)
+
+
+@pytest.fixture(scope="session")
+def photos(request, data_folder):
+    return data.photographs(data_folder, 100 if request.config.getoption("--full") else 20)
+
+
+@pytest.fixture
+def note(request, benchmark):
+    """Add a line to the table of results, and to the saved run."""
+
+    def note(text):
+        benchmark.extra_info.setdefault("notes", []).append(text)
+        name = request.node.name.removeprefix("test_")
+        request.config.stash.setdefault(_RESULTS, []).append(f"{name:46} {text}")
+
+    return note
+
+
+@pytest.fixture
+def race(benchmark, note):
+    """Time smalti and a peer in turns, so that a machine's slow spells hit both.
+
+    Each is a function of one input, and a round takes all `inputs`. The ratio is of the medians.
+    """
+
+    def race(ours, peer, inputs, *, rounds=9, peer_rounds=None):
+        peer_seconds = []
+
+        def run(function):
+            for item in inputs:
+                function(item)
+
+        def time_peer():
+            if len(peer_seconds) < (peer_rounds or rounds):
+                started = time.perf_counter()
+                run(peer)
+                peer_seconds.append(time.perf_counter() - started)
+
+        ours(inputs[0])
+        if peer_rounds is None:  # a peer that is timed only once is too slow to need warming
+            peer(inputs[0])
+        benchmark.pedantic(run, (ours,), setup=time_peer, rounds=rounds)
+        mine, theirs = benchmark.stats["median"], statistics.median(peer_seconds)
+        benchmark.extra_info.update(peer_seconds=theirs, ratio=theirs / mine)
+        each = 1000 / len(inputs)
+        note(f"{theirs / mine:6.1f}× as fast: {mine * each:.2f} ms against {theirs * each:.2f} ms")
+
+    return race
