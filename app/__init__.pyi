@@ -1,9 +1,12 @@
+from . import coseg as coseg
 from . import metrics as metrics
 from .files.picture import Picture as Picture
 from .files.reading import read_image as read_image
 from .files.writing import read_labels as read_labels
 from .files.writing import write_labels as write_labels
 from .files.writing import write_picture as write_picture
+from .graphseg.coseg.collection import cosegment as cosegment
+from .graphseg.coseg.result import Cosegmentation as Cosegmentation
 from .graphseg.disjoint_set import DisjointSet as DisjointSet
 from .graphseg.drawing import draw_boundaries as draw_boundaries
 from .graphseg.drawing import draw_graph as draw_graph
@@ -18,4 +21,7 @@ from .graphseg.graph import region_graph as region_graph
 from .graphseg.regions import paint as paint
 from .graphseg.regions import reduce_regions as reduce_regions
 from .graphseg.regions import relabel as relabel
+from .graphseg.spectral.laplacian import Basis as Basis
+from .graphseg.spectral.laplacian import laplacian_basis as laplacian_basis
+from .graphseg.spectral.laplacian import normalized_laplacian as normalized_laplacian
 from .graphseg.superpixels import slic as slic

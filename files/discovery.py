@@ -13,6 +13,7 @@ from smalti.files.writing import written_by_smalti
 class Found:
     images: dict[Path, Path] = field(default_factory=dict)  # path, by its name under the output
     others: list[Path] = field(default_factory=list)  # files in the folders that are not images
+    results: list[Path] = field(default_factory=list)  # files in the folders that smalti wrote
     errors: list[OSError] = field(default_factory=list)  # folders that could not be listed
 
 
@@ -43,6 +44,8 @@ def find_images(inputs: Sequence[Path]) -> Found:
             suffix = path.suffix.lower()
             if path != given and suffix not in IMAGE_SUFFIXES:
                 found.others.append(path)
-            elif path == given or suffix not in (".tif", ".png") or not written_by_smalti(path):
+            elif path != given and suffix in (".tif", ".png") and written_by_smalti(path):
+                found.results.append(path)
+            else:
                 found.images[Path(os.path.relpath(path, root))] = path
     return found

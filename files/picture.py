@@ -2,11 +2,13 @@
 
 import math
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
 MAX_PIXELS = 500_000_000
+
+Pages = Literal["slices", "bands", "rows"]
 
 # EXIF and TIFF orientations: swap the axes, then flip the rows, then flip the columns.
 _TURNS = {

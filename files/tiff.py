@@ -5,28 +5,57 @@ from typing import Any
 
 import numpy as np
 import tifffile
-from tifffile import EXTRASAMPLE, PHOTOMETRIC
+from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC
 
-from smalti.files.picture import Picture, check_size, masked, upright
+from smalti.files.picture import Pages, Picture, check_size, masked, upright
 
 # Pixel scale, tie points, transformation, the three GeoKey tables, and RPC coefficients.
 _GEOTAGS = (33550, 33922, 34264, 34735, 34736, 34737, 50844)
 _NODATA = 42113
 _ALPHAS = (EXTRASAMPLE.ASSOCALPHA, EXTRASAMPLE.UNASSALPHA)
 _CHANNEL_AXES = "CS"
+_FEW_BANDS = 32
 
 
-def _read_stack(file: Any, max_pixels: int) -> tuple[np.ndarray, Any]:
+def _check_whole(file: Any) -> None:
+    """tifffile only logs that a file is cut short, and reads what there is."""
+    handle, last = file.filehandle, file.pages[-1] if len(file.pages) else None
+    if last is not None:
+        handle.seek(file.pages.next_page_offset)
+        has_more = any(handle.read(file.tiff.offsetsize))
+        end = max(map(sum, zip(last.dataoffsets, last.databytecounts, strict=False)), default=0)
+        promised = (file.imagej_metadata or {}).get("images", 1) * file.pages.first.nbytes
+        is_raw = file.pages.first.compression == COMPRESSION.NONE and file.is_imagej
+        if not has_more and max(end, promised * is_raw) <= handle.size:
+            return
+    raise ValueError("it is cut short")
+
+
+def _axes_of(series: Any, count: int, pages: Pages | None) -> str:
+    """The axes of `count` such series, stacked."""
+    axes, shape = "I" + series.axes, (count, *series.shape)
+    if pages is None:
+        # tifffile saves a (height, width, bands) array as a page for each row, and notes no axes.
+        if axes == "IQYX" and shape[3] <= _FEW_BANDS and shape[3] < min(shape[1:3]):
+            raise ValueError(
+                f"its shape is {series.shape}, with no axes named; say whether its pages are "
+                "the rows of a multi-band picture or slices, with pages= (--pages)"
+            )
+        return axes
+    if pages == "rows" and series.ndim == 3 and count == 1 and "S" not in axes:
+        return "IYXC"
+    meaning = "C" if pages == "bands" else "Z"
+    return "".join(axis if axis in "YXS" else meaning for axis in axes)
+
+
+def _read_stack(file: Any, max_pixels: int, pages: Pages | None) -> tuple[np.ndarray, Any]:
     """The main image as ([depth,] height, width, channels), and the page that has its tags."""
-    if not file.series:
-        raise ValueError("it holds no image; it may be cut short")
-    first = file.series[0]
-    parts = [first]
-    parts += [s for s in file.series[1:] if not (s.keyframe.is_reduced or s.keyframe.is_mask)]
+    parts = [s for s in file.series if not (s.keyframe.is_reduced or s.keyframe.is_mask)]
+    first = (parts := parts or file.series[:1])[0]
     if any((s.shape, s.axes, s.dtype) != (first.shape, first.axes, first.dtype) for s in parts):
         raise ValueError("it holds images of different sizes or types; save each in its own file")
     # Pages that were saved one at a time form separate series, but are one stack.
-    axes, shape = "I" + first.axes, (len(parts), *first.shape)
+    axes, shape = _axes_of(first, len(parts), pages), (len(parts), *first.shape)
     spatial = [
         at
         for at, axis in enumerate(axes)
@@ -34,7 +63,7 @@ def _read_stack(file: Any, max_pixels: int) -> tuple[np.ndarray, Any]:
     ]
     if len(spatial) > 3:
         raise ValueError(
-            f"its axes are {first.axes}, more than a volume's; save each volume in its own file"
+            f"it holds more than one volume, as {len(parts)} × {first.axes}; save each in its own file"
         )
     sizes = tuple(shape[at] for at in spatial)
     check_size(sizes, max_pixels)
@@ -53,8 +82,9 @@ def _as_shown(pixels: np.ndarray, page: Any) -> np.ndarray:
         paper = ~pixels
         black = paper[..., 3:] / np.float32(np.iinfo(pixels.dtype).max)
         return (paper[..., :3] * black).round().astype(pixels.dtype)
-    if page.photometric == PHOTOMETRIC.CIELAB:
-        raise ValueError("its colours are CIELAB; save it as RGB")
+    is_decoded = page.compression in (COMPRESSION.JPEG, COMPRESSION.OJPEG)
+    if page.photometric in (PHOTOMETRIC.CIELAB, PHOTOMETRIC.YCBCR) and not is_decoded:
+        raise ValueError(f"its colours are {page.photometric.name}; save it as RGB")
     return pixels
 
 
@@ -62,21 +92,24 @@ def _has_data(pixels: np.ndarray, nodata_tag: str | None) -> np.ndarray:
     has_data = np.ones(pixels.shape[:-1], bool)
     if pixels.dtype.kind == "f":
         has_data &= ~np.isnan(pixels).any(axis=-1)
-    if nodata_tag is not None:
+    if nodata_tag and nodata_tag != "None":
         nodata = float(nodata_tag.replace(",", "."))
-        if pixels.dtype.kind == "f":  # the tag often holds the lowest float, rounded past it
-            limit = float(np.finfo(pixels.dtype).max)
-            nodata = nodata if np.isinf(nodata) else min(max(nodata, -limit), limit)
-        matches = pixels == nodata
+        matches = pixels == np.float64(nodata)
+        if pixels.dtype.kind == "f" and np.isfinite(nodata):
+            # The tag is decimal text, often the lowest float rounded to six digits.
+            matches = abs(pixels - np.float64(nodata)) <= abs(nodata) * (
+                1e-5 if abs(nodata) > 1e30 else 1e-7
+            )
         # Zero, and any 8-bit value, also occurs in single bands of real pixels.
         is_ordinary = nodata == 0 or pixels.itemsize == 1
         has_data &= ~(matches.all(axis=-1) if is_ordinary else matches.any(axis=-1))
     return has_data
 
 
-def read_tiff(path: Path, max_pixels: int) -> Picture:
+def read_tiff(path: Path, max_pixels: int, pages: Pages | None) -> Picture:
     with tifffile.TiffFile(path) as file:
-        pixels, page = _read_stack(file, max_pixels)
+        _check_whole(file)
+        pixels, page = _read_stack(file, max_pixels, pages)
         inside = np.ones(pixels.shape[:-1], bool)
         for series in file.series[1:]:
             if series.keyframe.is_mask and series.shape == inside.shape:
@@ -86,6 +119,7 @@ def read_tiff(path: Path, max_pixels: int) -> Picture:
             inside &= pixels[..., alphas[0]] != 0
             pixels = np.delete(pixels, alphas[0], axis=-1)
         inside &= _has_data(pixels, page.tags.valueof(_NODATA))
-        geotags = tuple(page.tags[code].astuple() for code in _GEOTAGS if code in page.tags)
+        tags = [page.tags[code] for code in _GEOTAGS if code in page.tags]
+        geotags = tuple((tag.code, tag.dtype, tag.count, tag.value, True) for tag in tags)
         picture = Picture(_as_shown(pixels, page), geotags=geotags)
         return upright(masked(picture, inside), page.tags.valueof("Orientation"))

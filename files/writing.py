@@ -2,6 +2,7 @@
 
 import contextlib
 import uuid
+import zipfile
 from collections.abc import Iterator
 from os import PathLike
 from pathlib import Path
@@ -13,12 +14,15 @@ from PIL import Image, PngImagePlugin
 
 _SOFTWARE = "smalti"
 _LABELS_VERSION = 1
+_ARCHIVE_TAG = "smalti_format"
 
 
 def written_by_smalti(path: Path) -> bool:
-    """Whether the file is a TIFF or PNG whose Software tag is smalti's."""
+    """Whether the file is a TIFF or PNG with smalti's Software tag, or one of its archives."""
     try:
         with path.open("rb") as stream:
+            if path.suffix.lower() == ".npz":
+                return _ARCHIVE_TAG in np.load(stream).files
             if path.suffix.lower() == ".png":
                 return PngImagePlugin.PngImageFile(stream).info.get("Software") == _SOFTWARE
             with tifffile.TiffFile(stream) as file:
@@ -84,3 +88,25 @@ def write_picture(path: str | PathLike[str], pixels: Any) -> None:
     notes.add_text("Software", _SOFTWARE)
     with _replacing(Path(path)) as stream:
         Image.fromarray(np.asarray(pixels)).save(stream, "PNG", pnginfo=notes, compress_level=3)
+
+
+def write_arrays(path: str | PathLike[str], kind: str, version: int, **arrays: Any) -> None:
+    """Save a NumPy archive that says what it holds."""
+    if Path(path).suffix.lower() != ".npz":
+        raise ValueError(f"path must end in .npz, not {path}")
+    with _replacing(Path(path)) as stream:
+        np.savez(stream, **arrays, **{_ARCHIVE_TAG: kind}, version=version)
+
+
+def read_arrays(path: str | PathLike[str], kind: str, version: int) -> dict[str, np.ndarray]:
+    """Load what `write_arrays` saved."""
+    try:
+        with np.lib.npyio.NpzFile(path) as archive:
+            arrays = dict(archive)
+    except (zipfile.BadZipFile, ValueError):
+        arrays = {}
+    if str(arrays.get(_ARCHIVE_TAG)) != kind:
+        raise ValueError(f"{path} is not a smalti {kind} file, or is damaged")
+    if arrays["version"] != version:
+        raise ValueError(f"{path} has {kind} format {arrays['version']}; upgrade smalti to read it")
+    return arrays

@@ -15,7 +15,7 @@ MOST_PIXELS = 2**31 - 2**10  # kernels keep pixel numbers, and a little beyond, 
 Array = Any  # a NumPy array or a torch tensor
 
 
-def _is_tensor(array: Any) -> bool:
+def is_tensor(array: Any) -> bool:
     tensor_type = getattr(sys.modules.get("torch"), "Tensor", None)
     return tensor_type is not None and isinstance(array, tensor_type)
 
@@ -23,9 +23,9 @@ def _is_tensor(array: Any) -> bool:
 def as_numpy(array: Array, name: str) -> np.ndarray:
     """`array` as a NumPy array of real numbers, with no copy where none is needed."""
     if not isinstance(array, np.ndarray):
-        if hasattr(array, "__cuda_array_interface__") or (_is_tensor(array) and not array.is_cpu):
+        if hasattr(array, "__cuda_array_interface__") or (is_tensor(array) and not array.is_cpu):
             raise TypeError(f"{name} is on a GPU, but smalti runs on the CPU; copy it to the host")
-        if _is_tensor(array):
+        if is_tensor(array):
             narrow_float = array.is_floating_point() and array.element_size() < 4
             array = np.from_dlpack(array.detach().float() if narrow_float else array.detach())
     result = np.asarray(array)
@@ -37,7 +37,7 @@ def as_numpy(array: Array, name: str) -> np.ndarray:
 
 def like(result: np.ndarray, given: Array) -> Array:
     """`result` as the kind of array that the caller gave."""
-    return sys.modules["torch"].from_dlpack(result) if _is_tensor(given) else result
+    return sys.modules["torch"].from_dlpack(result) if is_tensor(given) else result
 
 
 def for_kernels(array: np.ndarray) -> np.ndarray:

@@ -8,8 +8,8 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from smalti.graphseg.arguments import Array, as_numpy, like
+from smalti.graphseg.display import as_rgb
 from smalti.graphseg.graph import region_graph
-from smalti.graphseg.images import check_image
 from smalti.graphseg.regions import check_labels, paint, reduce_regions
 
 Colour = tuple[int, int, int]
@@ -24,19 +24,13 @@ def _canvas(image: Array, labels: Array) -> tuple[np.ndarray, np.ndarray]:
     checked, array = check_labels(labels), as_numpy(image, "image")
     if len(checked.shape) != 2:
         raise ValueError("labels must be 2-D to be drawn; pass one slice of a volume, relabelled")
-    if array.shape[:2] != checked.shape or array.ndim > 3 or array.size == 0:
+    if array.shape[:2] != checked.shape:
         raise ValueError(
             f"image must have the labels' shape {checked.shape}, with any channels last, "
             f"not {array.shape}"
         )
-    array, inside = np.atleast_3d(array), checked.raster[0] >= 0
-    shown = array[..., :3] if array.shape[2] >= 3 else array[..., :1]
-    if shown.dtype != np.uint8:
-        low, high = check_image(shown, mask=inside, workers=1).value_range
-        stretched = np.where(inside[..., None], shown, low) - np.float64(low)
-        stretched *= 255 / ((high - low) or 1)
-        shown = stretched.clip(0, 255, out=stretched).round(out=stretched).astype(np.uint8)
-    canvas = np.broadcast_to(shown, (*checked.shape, 3)).copy()
+    inside = checked.raster[0] >= 0
+    canvas = as_rgb(array, inside).copy()
     canvas[~inside] = _MASKED
     return canvas, checked.raster[0]
 

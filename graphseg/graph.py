@@ -166,6 +166,7 @@ def _pixels_under(labels: CheckedLabels, image: Array, channel_axis: int | None)
             f"image of shape {given.shape} does not match labels of shape {labels.shape}; "
             "if its channels are not last, pass channel_axis"
         )
+    labels.refuse_masked(image, "image", channel_axis)
     return for_kernels(array)
 
 

@@ -105,6 +105,8 @@ def boundary_recall(labels: Array, truth: Array, *, tolerance: int = 2) -> float
     from scipy.ndimage import maximum_filter
 
     regions = _small_labels(labels, "labels")
+    if regions.max() < 0:
+        raise ValueError("labels has no labelled pixel")
     reach = min(whole_number(tolerance, "tolerance", 0), max(regions.shape))
     near = maximum_filter(_boundary(regions, regions >= 0), 2 * reach + 1)
     hits = [near[_boundary(one, (one | regions) >= 0)] for one in _truths(truth, regions.shape)]

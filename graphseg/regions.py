@@ -42,6 +42,15 @@ class CheckedLabels:
             )
         return members
 
+    def refuse_masked(self, values: Array, name: str, channel_axis: int | None = -1) -> None:
+        """A masked array's hidden values must not be averaged into a region."""
+        if type(values) is not np.ndarray and np.ma.is_masked(values):
+            hidden = np.ma.getmaskarray(values)
+            if hidden.ndim > len(self.shape):
+                hidden = np.moveaxis(hidden, channel_axis or 0, -1)
+            if hidden.reshape(self.raster.size, -1)[self.raster.ravel() >= 0].any():
+                raise ValueError(f"{name} has masked values in a region; label those pixels -1")
+
 
 def integer_labels(labels: Array, name: str = "labels") -> np.ndarray:
     array = as_numpy(labels, name)
@@ -117,6 +126,7 @@ def reduce_regions(
             f"values must have the labels' shape {checked.shape}, then any further axes, "
             f"not {array.shape}"
         )
+    checked.refuse_masked(values, "values")
     members, pixels = checked.members(workers), for_kernels(array).reshape(checked.raster.size, -1)
     if statistic in ("min", "max"):
         rows = extreme_of_regions(pixels, members, statistic == "max", workers).astype(array.dtype)

@@ -88,6 +88,7 @@ def test_multi_band_geotiff(tmp_path, planar, dtype, nodata):
         photometric="minisblack",
         planarconfig="separate" if planar else "contig",
         compression="lzw",
+        byteorder=">" if planar else "<",
         metadata=None,
         extratags=[*GEOTAGS, (42113, "s", 0, nodata, True)],
     )
@@ -115,6 +116,62 @@ def test_tiff_stacks(tmp_path):
         np.testing.assert_array_equal(
             smalti.read_image(tmp_path / name).pixels, stack[:, 0, ..., None]
         )
+
+
+@pytest.mark.parametrize("tag", ["-3.40282e+38", "-3.4028235e+38", "-3.402823e+38"])
+def test_nodata_rounded_from_the_lowest_float(tmp_path, tag):
+    heights = np.array([[5, np.finfo(np.float32).min]], np.float32)
+    tifffile.imwrite(tmp_path / "a.tif", heights, extratags=[(42113, "s", 0, tag, True)])
+    assert smalti.read_image(tmp_path / "a.tif").mask.tolist() == [[True, False]]
+
+
+def test_pages_without_named_axes(tmp_path):
+    bands, path = random((40, 50, 8)), tmp_path / "a.tif"
+    tifffile.imwrite(path, bands)
+    with pytest.raises(ValueError, match="--pages"):
+        smalti.read_image(path)
+    for pages, expected in [
+        ("rows", bands),
+        ("bands", np.moveaxis(bands, 0, -1)),
+        ("slices", bands[..., None]),
+    ]:
+        np.testing.assert_array_equal(
+            smalti.read_image(path, pages=pages).pixels, expected, strict=True
+        )
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"compression": "zlib"}, {"compression": "jpeg"}, {"imagej": True}]
+)
+@pytest.mark.parametrize("slices", [1, 9])
+def test_a_stack_that_is_cut_short(tmp_path, slices, options):
+    path = tmp_path / "a.tif"
+    tifffile.imwrite(path, random((slices, 60, 70), np.uint8), **options)
+    assert smalti.read_image(path).pixels.size == slices * 60 * 70
+    path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
+    with pytest.raises(ValueError, match="cut short"):
+        smalti.read_image(path)
+
+
+def test_a_thumbnail_before_the_image(tmp_path, photo):
+    with tifffile.TiffWriter(tmp_path / "a.tif") as file:
+        file.write(photo[::9, ::9], subfiletype=1)
+        file.write(photo)
+    np.testing.assert_array_equal(smalti.read_image(tmp_path / "a.tif").pixels, photo)
+
+
+@pytest.mark.parametrize("suffix", ["jpg", "png", "webp"])
+def test_damaged_exif_is_ignored(tmp_path, photo, suffix):
+    Image.fromarray(photo).save(
+        tmp_path / f"a.{suffix}", dpi=(72, 72), exif=b"Exif\0\0garbagegarbage"
+    )
+    assert smalti.read_image(tmp_path / f"a.{suffix}").pixels.shape == photo.shape
+
+
+def test_sixteen_bit_jpeg_2000(tmp_path):
+    pixels = random((9, 9, 3))
+    (tmp_path / "a.jp2").write_bytes(imagecodecs.jpeg2k_encode(pixels, level=0, codecformat="jp2"))
+    np.testing.assert_array_equal(smalti.read_image(tmp_path / "a.jp2").pixels, pixels)
 
 
 def test_tiffs_that_are_not_one_volume(tmp_path):

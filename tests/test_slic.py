@@ -97,6 +97,14 @@ def test_a_patch_of_outliers_does_not_flatten_the_rest():
     assert purity(smalti.slic(image, 100), truth) == 1
 
 
+def test_small_objects_on_a_plain_ground_are_no_outliers():
+    truth = np.zeros((512, 512), int)
+    truth[200:230, 200:215], truth[200:230, 215:230] = 1, 2
+    colours = np.array([[245, 245, 245], [200, 40, 40], [140, 40, 40]])
+    image = colours[truth] + RNG(0).normal(0, 1, (512, 512, 3))
+    assert purity(smalti.slic(image, 2000), truth) == 1
+
+
 def test_value_range_overrides_the_stretch():
     truth = ball((60, 60), 20)
     assert purity(smalti.slic(truth * 3, 36), truth) == 1

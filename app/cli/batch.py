@@ -14,6 +14,7 @@ from smalti.files.picture import Picture
 
 # From a picture to its superpixels and its final labels.
 Job = Callable[[Picture], tuple[np.ndarray, np.ndarray]]
+Reader = Callable[[Path], Picture]
 
 
 def four_pictures(
@@ -32,8 +33,8 @@ def four_pictures(
     }
 
 
-def _process(job: Job, path: Path, stem: str, draw: bool, max_pixels: int) -> None:
-    picture = smalti.read_image(path, max_pixels=max_pixels)
+def _process(job: Job, path: Path, stem: str, draw: bool, read: Reader) -> None:
+    picture = read(path)
     superpixels, labels = job(picture)
     smalti.write_labels(f"{stem}.tif", labels, geotags=picture.geotags)
     if draw:
@@ -42,7 +43,7 @@ def _process(job: Job, path: Path, stem: str, draw: bool, max_pixels: int) -> No
 
 
 def run(
-    job: Job, kind: str, inputs: Sequence[Path], folder: Path, draw: bool, max_pixels: int
+    job: Job, kind: str, inputs: Sequence[Path], folder: Path, draw: bool, read: Reader
 ) -> bool:
     """Write `folder/NAME.kind.tif` for each image. False if any could not be done."""
     found = find_images(inputs)
@@ -51,6 +52,8 @@ def run(
     if found.others:
         suffixes = sorted({path.suffix.lower() or "no suffix" for path in found.others})
         say(f"Skipped {counted(len(found.others), 'file')} of other types ({', '.join(suffixes)}).")
+    if found.results:
+        say(f"Skipped {counted(len(found.results), 'file')} that smalti wrote.")
     if not found.images:
         raise ValueError(f"found no images in {', '.join(map(str, inputs))}")
     if folder.exists() and not folder.is_dir():
@@ -62,7 +65,7 @@ def run(
     with Progress(*columns, console=errors) as progress:
         for name, path in progress.track(found.images.items(), description=kind.capitalize()):
             try:
-                _process(job, path, f"{folder / name}.{kind}", draw, max_pixels)
+                _process(job, path, f"{folder / name}.{kind}", draw, read)
             except (OSError, ValueError, TypeError, MemoryError) as error:
                 failures += 1
                 complain(error if str(path) in str(error) else f"{path}: {error}")

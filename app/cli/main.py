@@ -1,10 +1,10 @@
 """The commands and their options. Each imports what it needs, so that `--help` is quick."""
 
-import enum
 import logging
 import sys
+from functools import partial
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import typer
 from PIL import Image
@@ -12,7 +12,7 @@ from typer import Argument, Option
 
 import smalti
 from smalti.cli.console import complain
-from smalti.files.picture import MAX_PIXELS, Picture
+from smalti.files.picture import MAX_PIXELS, Pages, Picture
 
 app = typer.Typer(
     help="Fast superpixels, region graphs and segmentations.",
@@ -33,13 +33,12 @@ ValueRange = Annotated[
     tuple[float, float] | None,
     Option(metavar="LOW HIGH", help="The values of black and white. By default each image's own."),
 ]
+TiffPages = Annotated[
+    Pages | None, Option(help="What a TIFF's pages are. By default as its tags say.")
+]
 MaxPixels = Annotated[int, Option(min=1, help="Refuse files with more pixels than this.")]
 Workers = Annotated[int | None, Option(min=1, help="Threads. By default one for each core.")]
-
-
-class Distance(enum.StrEnum):
-    euclidean = "euclidean"
-    additive = "additive"
+Distance = Literal["euclidean", "additive"]
 
 
 def _shared_options(
@@ -75,12 +74,11 @@ def superpixels(
     output: Output,
     n_segments: Annotated[int, Option("--n-segments", "-n", min=1, help="About how many.")] = 400,
     compactness: Compactness = 10.0,
-    distance: Annotated[
-        Distance, Option(help="How colour and space combine.")
-    ] = Distance.euclidean,
+    distance: Annotated[Distance, Option(help="How colour and space combine.")] = "euclidean",
     draw: Draw = False,
     spacing: Spacing = None,
     value_range: ValueRange = None,
+    pages: TiffPages = None,
     max_pixels: MaxPixels = MAX_PIXELS,
     workers: Workers = None,
 ) -> None:
@@ -88,13 +86,14 @@ def superpixels(
     from smalti.cli import batch
 
     options = _shared_options(compactness, spacing, value_range, workers)
-    options["distance"] = distance.value
+    options["distance"] = distance
 
     def job(picture: Picture) -> tuple[Any, Any]:
         labels = smalti.slic(picture.pixels, n_segments, mask=picture.mask, **options)
         return labels, labels
 
-    raise typer.Exit(0 if batch.run(job, "superpixels", inputs, output, draw, max_pixels) else 1)
+    read = partial(smalti.read_image, max_pixels=max_pixels, pages=pages)
+    raise typer.Exit(0 if batch.run(job, "superpixels", inputs, output, draw, read) else 1)
 
 
 @app.command()
@@ -113,6 +112,7 @@ def segment(
     draw: Draw = False,
     spacing: Spacing = None,
     value_range: ValueRange = None,
+    pages: TiffPages = None,
     max_pixels: MaxPixels = MAX_PIXELS,
     workers: Workers = None,
 ) -> None:
@@ -129,7 +129,8 @@ def segment(
         tree = smalti.hierarchy(picture.pixels, mask=picture.mask, **options)
         return tree.superpixels, tree.cut(n_regions=n_regions, scale=scale, workers=workers)
 
-    raise typer.Exit(0 if batch.run(job, "segments", inputs, output, draw, max_pixels) else 1)
+    read = partial(smalti.read_image, max_pixels=max_pixels, pages=pages)
+    raise typer.Exit(0 if batch.run(job, "segments", inputs, output, draw, read) else 1)
 
 
 @app.command()

@@ -29,9 +29,10 @@ class Base:
     noise: float  # the deviation of brightness in a pixel of the sketch
 
 
-def _working_colours(means: np.ndarray, image: CheckedImage) -> np.ndarray:
+def working_colours(means: np.ndarray, value_range: tuple[float, float], lab: bool) -> np.ndarray:
+    """Rows of colours in Lab, or stretched from 0 to 100."""
     (working,) = empty_planes((1, 1, *means.shape))
-    fill_planes(working, frozen(means[None, None]), NO_MASK, image.value_range, image.lab, 1)
+    fill_planes(working, frozen(means[None, None]), NO_MASK, value_range, lab, 1)
     return working.as_array()[0, 0] / UNIT
 
 
@@ -55,4 +56,11 @@ def make_base(image: CheckedImage, settings: Settings, in_units: bool, workers: 
     checked = CheckedLabels(frozen(labels), image.shape, int(labels.max()) + 1)
     graph = build_graph(checked, image.pixels, 1, image.spacing if in_units else None, workers)
     noise = float(np.sqrt(variances[:channels].mean() / (channels * np.prod(block))))
-    return Base(image, labels, graph, _working_colours(graph.mean, image), sketch, noise)
+    return Base(
+        image,
+        labels,
+        graph,
+        working_colours(graph.mean, image.value_range, image.lab),
+        sketch,
+        noise,
+    )

@@ -73,7 +73,7 @@ class Hierarchy:
         return sets.labels()
 
     def boundary_strength(self, *, workers: int | None = None) -> Array:
-        """A float32 image of the scale up to which each boundary lasts; 0 off the boundaries.
+        """A float64 image of the scale up to which each boundary lasts; 0 off the boundaries.
 
         A pixel holds the greatest height at which it joins the next pixel along any axis, so the
         pixels of at least `scale` are the boundaries of `cut(scale=scale)`.

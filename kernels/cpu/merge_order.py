@@ -100,7 +100,7 @@ def draw_heights(
     labels: np.ndarray, forest: MergeForest, heights: np.ndarray, workers: int
 ) -> np.ndarray:
     """At each pixel, the greatest height at which it joins the next pixel along any axis."""
-    out = np.empty(labels.shape, np.float32)
+    out = np.empty(labels.shape)
     draw = partial(_draw_heights, labels, forest, np.concatenate([[0], heights, [1]]), out)
     map_ranges(draw, labels.shape[0] * labels.shape[1], 6 * labels.size, workers)
     return out

@@ -5,6 +5,7 @@ import numpy as np
 from smalti.kernels.cpu.sampling import sample_pixels
 from smalti.kernels.cpu.simd import (
     bits,
+    count_bits,
     first_lanes,
     load_clipped,
     lowest_bit,
@@ -21,6 +22,7 @@ _LANES = 32
 _TRIMMED_SHARE = 0.005
 # Not a whole number, so that an 8-bit value is never on the fence, where rounding would decide.
 _FENCE_DISTANCE = 3.01
+_PIXELS_OF_AN_OBJECT = 32  # so many beyond a fence are content, such as a cell on a dark ground
 
 
 @helper
@@ -44,12 +46,15 @@ def _extremes(
     extremes: np.ndarray,
     start: int,
     stop: int,
-) -> bool:
-    """Lane by lane, the extremes that two values `gap` apart both reach. False if not finite."""
+) -> tuple[bool, int, int]:
+    """Write, lane by lane, the extremes within the fences that two values `gap` apart both reach.
+
+    Returns whether all values are finite, and how many pairs lie below and above the fences.
+    """
     width, channels = image.shape[2], image.shape[3]
     floor, ceiling = fences[0], fences[1]
     low, high = splat(ceiling, _LANES), splat(floor, _LANES)
-    not_finite = 0
+    not_finite = below = above = 0
     for row in range(start, stop):
         pixel, row_end = row * width, (row + 1) * width
         while pixel < row_end:
@@ -62,17 +67,27 @@ def _extremes(
                 own, other = load_clipped(image, at, _LANES), load_clipped(image, at + gap, _LANES)
                 not_finite |= bits((own - own != 0) & first_lanes(left, _LANES))
                 lesser, greater = minimum(own, other), maximum(own, other)
-                counts = first_lanes(left - gap, _LANES) & (lesser >= floor) & (greater <= ceiling)
+                paired = first_lanes(left - gap, _LANES)
+                counts = paired & (lesser >= floor) & (greater <= ceiling)
+                if bits(counts) != bits(paired):
+                    below += count_bits(bits(paired & (greater < floor)))
+                    above += count_bits(bits(paired & (lesser > ceiling)))
                 low = where(counts, minimum(greater, low), low)
                 high = where(counts, maximum(lesser, high), high)
             pixel = end
     store(extremes, 0, low)
     store(extremes, _LANES, high)
-    return not_finite == 0
+    return not_finite == 0, below, above
+
+
+def _limits(dtype: np.dtype) -> tuple[float, float]:
+    if dtype.kind == "f":
+        return float(np.finfo(dtype).min), float(np.finfo(dtype).max)
+    return np.iinfo(dtype).min, np.iinfo(dtype).max
 
 
 def _fences(image: np.ndarray, mask: np.ndarray) -> np.ndarray:
-    """The bounds past which a value is an outlier, in the image's dtype."""
+    """The bounds past which a few values are outliers, in the image's dtype."""
     pixels = image.reshape(-1, image.shape[3])
     sample = pixels.take(sample_pixels(len(pixels), mask), axis=0).reshape(-1)
     sample = sample.astype(np.promote_types(sample.dtype, np.float32))  # NumPy sorts these fastest
@@ -80,10 +95,7 @@ def _fences(image: np.ndarray, mask: np.ndarray) -> np.ndarray:
     trimmed = int(len(sample) * _TRIMMED_SHARE)
     low, high = float(sample[trimmed]), float(sample[-1 - trimmed])
     reach = _FENCE_DISTANCE * (high - low)
-    if image.dtype.kind == "f":
-        least, most = float(np.finfo(image.dtype).min), float(np.finfo(image.dtype).max)
-    else:
-        least, most = np.iinfo(image.dtype).min, np.iinfo(image.dtype).max
+    least, most = _limits(image.dtype)
     if not 0 < reach < np.inf:
         return np.array([least, most], image.dtype)
     if image.dtype.kind != "f":
@@ -94,21 +106,27 @@ def _fences(image: np.ndarray, mask: np.ndarray) -> np.ndarray:
 def find_range(image: np.ndarray, mask: np.ndarray, workers: int) -> tuple[float, float] | None:
     """The least and greatest values that are no outliers, or None if any value is not finite.
 
-    An outlier lies far outside the bulk of a sample, or is not matched by its neighbour in the
-    row. Neither test depends on the values' units, and a hot pixel leaves the result as it was.
+    An outlier is not matched by its neighbour in the row, or is one of a few that lie far outside
+    the bulk. Neither test depends on the values' units, and a hot pixel changes nothing.
     `image` is (depth, height, width, channels); `mask` has a pixel inside, or is an empty array.
     """
     fences = _fences(image, mask)
 
     def scan(gap: int) -> tuple[float, float] | None:
-        def task(start: int, stop: int) -> tuple[bool, float, float]:
+        def task(start: int, stop: int) -> tuple[bool, int, int, float, float]:
             extremes = np.empty((2, _LANES), image.dtype)
-            finite = _extremes(image, mask, gap, fences, extremes, start, stop)
-            return finite, float(extremes[0].min()), float(extremes[1].max())
+            finite, below, above = _extremes(image, mask, gap, fences, extremes, start, stop)
+            return finite, below, above, float(extremes[0].min()), float(extremes[1].max())
 
         parts = map_ranges(task, image.shape[0] * image.shape[1], 0.15 * image.nbytes, workers)
-        finite, lows, highs = zip(*parts, strict=True)
-        return (min(lows), max(highs)) if all(finite) else None
+        finite, below, above, lows, highs = zip(*parts, strict=True)
+        if not all(finite):
+            return None
+        for side, beyond in enumerate((below, above)):
+            if sum(beyond) >= _PIXELS_OF_AN_OBJECT * image.shape[3]:
+                fences[side] = _limits(image.dtype)[side]
+                return scan(gap)
+        return min(lows), max(highs)
 
     paired = scan(gap=image.shape[3])
     # Where every value is alone, as in one column, none is an outlier for being so.

@@ -4,15 +4,16 @@ OUTSIDE = -32768
 
 
 def value_range(image, inside, floor, ceiling):
-    """`image` is (rows, width, channels); values beyond `floor` and `ceiling` are outliers."""
-    valid = inside[..., None] & (image >= floor) & (image <= ceiling)
-    paired = valid[:, 1:] & valid[:, :-1]
-    if paired.any():
-        low = np.maximum(image[:, 1:], image[:, :-1])[paired].min()
-        high = np.minimum(image[:, 1:], image[:, :-1])[paired].max()
-        if low < high:
-            return low, high
-    return image[valid].min(), image[valid].max()
+    """`image` is (rows, width, channels); a few values beyond `floor` or `ceiling` are outliers."""
+    paired, many = inside[:, 1:] & inside[:, :-1], 32 * image.shape[2]
+    for one, other in [(image[:, 1:][paired], image[:, :-1][paired]), (image[inside],) * 2]:
+        lesser, greater = np.minimum(one, other), np.maximum(one, other)
+        floor = -np.inf if (greater < floor).sum() >= many else floor
+        ceiling = np.inf if (lesser > ceiling).sum() >= many else ceiling
+        valid = (lesser >= floor) & (greater <= ceiling)
+        if valid.any() and greater[valid].min() < lesser[valid].max():
+            break
+    return greater[valid].min(), lesser[valid].max()
 
 
 def lab(rgb):

@@ -1,0 +1,1 @@
+"""Co-segmentation: the object that a collection shares, found through functional maps."""

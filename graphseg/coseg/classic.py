@@ -1,0 +1,82 @@
+"""Evidence that needs no network: colour, visual words, and the GHS hierarchy."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy.sparse.csgraph import dijkstra
+from scipy.special import expit
+
+from smalti.graphseg.coseg.consensus import N_SEGMENTS, Evidence, Tuning
+from smalti.graphseg.coseg.dictionary import Dictionary
+from smalti.graphseg.coseg.features import superpixel_features
+from smalti.graphseg.coseg.gist import gist
+from smalti.graphseg.coseg.layout import Layout, lay_out
+from smalti.graphseg.ghs.segmentation import hierarchy
+from smalti.graphseg.ghs.tree import Hierarchy
+from smalti.kernels.cpu.descriptors import CELL
+
+_SCALES = (0.4, 0.5, 0.6, 0.7, 0.8, 0.9)
+_COLOUR_BINS = ((10, 90, 5), (-30, 45, 6), (-40, 60, 6))
+_PLACE_BINS = ((-1, 1, 6), (-1, 1, 6))
+GAINS = [2, 0.5, 0.5]
+
+
+def _soft_bins(points: np.ndarray, axes: Sequence[tuple[int, int, int]]) -> np.ndarray:
+    """Each point shared among the corners of its cell in a grid of (low, high, bins) axes."""
+    shares = np.ones((len(points), 1))
+    for values, (low, high, bins) in zip(points.T, axes, strict=True):
+        places = ((values - low) / (high - low)).clip(0, 1) * (bins - 1)
+        tents = (1 - abs(places[:, None] - np.arange(bins))).clip(0)
+        shares = (shares[:, :, None] * tents[:, None]).reshape(len(points), -1)
+    return shares
+
+
+def _prior(layout: Layout, tree: Hierarchy, heights: np.ndarray) -> np.ndarray:
+    """An object is enclosed, walled off from the frame, central, and of a colour found centrally."""
+    enclosed = []
+    for scale in _SCALES:
+        groups = tree.groups(scale=scale)
+        contact = np.bincount(groups, layout.border) ** 2 / np.bincount(groups, layout.graph.area)
+        enclosed.append(np.exp(-contact / 2)[groups])
+    walls = layout.graph.to_scipy(heights**2 + 1e-4)
+    depth = dijkstra(walls, indices=layout.border.nonzero()[0], min_only=True)
+    depth /= np.sqrt(layout.shares @ depth**2) + 1e-9
+    off_centre = np.square(layout.places).sum(axis=1)
+    spread = np.sqrt(layout.likeness(8) @ off_centre.astype(np.float32))
+    return expit(
+        2.6 * np.mean(enclosed, axis=0)
+        + 0.4 * depth
+        + 1.7 * np.exp(-off_centre / 0.6)
+        - 4.4 * spread
+    )
+
+
+class Classic:
+    tuning = Tuning(prior_cut=0.45, carried_cut=0.45, prior_share=0.55, colour_pull=0.0, rounds=2)
+    patch_size = CELL
+
+    def __init__(self, dictionary: Dictionary) -> None:
+        self._dictionary = dictionary
+
+    def look(self, images: Sequence[np.ndarray]) -> list[np.ndarray]:
+        return [gist(rgb) for rgb in images]
+
+    def plain_features(
+        self, rgb: np.ndarray, labels: np.ndarray, seen: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        return superpixel_features(rgb, labels, self._dictionary, encoding="box"), seen
+
+    def evidence(self, rgb: np.ndarray, seen: np.ndarray) -> Evidence:
+        tree = hierarchy(rgb, n_segments=N_SEGMENTS, workers=1)
+        layout = lay_out(rgb, tree.superpixels)
+        heights = tree.heights[tree.merge_order(layout.graph.edges)]
+        histograms = np.sqrt(superpixel_features(rgb, tree.superpixels, self._dictionary)[:, 3:])
+        features = np.hstack(
+            [
+                np.sqrt(_soft_bins(layout.lab, _COLOUR_BINS)),
+                GAINS[1] * histograms[:, :36],
+                GAINS[0] * histograms[:, 36:],
+                GAINS[2] * _soft_bins(layout.places, _PLACE_BINS),
+            ]
+        )
+        return Evidence(layout, features, heights, _prior(layout, tree, heights), seen)

@@ -1,0 +1,141 @@
+"""Evidence from a vision transformer: its patch tokens, and where its class token looks."""
+
+import functools
+import inspect
+import os
+import threading
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from smalti.graphseg.coseg.consensus import N_SEGMENTS, Evidence, Tuning
+from smalti.graphseg.coseg.layout import lay_out
+from smalti.graphseg.superpixels import slic
+from smalti.kernels.cpu.pooling import pooling_weights
+from smalti.kernels.jit import frozen
+
+DEFAULT_MODEL = "facebook/dinov2-with-registers-small"
+_OTHER_WAY = 'or use features="classic" (--features classic)'
+_MEAN, _DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)  # ImageNet's, as DINO expects
+
+
+class Seen(NamedTuple):
+    patches: np.ndarray  # (rows, columns, width) unit vectors
+    attention: np.ndarray  # (rows, columns) logits, the mean over the heads
+    scene: np.ndarray  # the class token, as a unit vector
+
+
+@functools.lru_cache(maxsize=1)
+def load_model(name: str) -> Any:
+    try:
+        import torch
+        from transformers import AutoModel
+    except ImportError as error:
+        raise ModuleNotFoundError(
+            f"DINOv2 features need {error.name}: run pip install '.[deep]' in smalti's folder, {_OTHER_WAY}",
+            name=error.name,
+        ) from error
+    try:
+        return AutoModel.from_pretrained(name, dtype=torch.float32, trust_remote_code=False).eval()
+    except Exception as error:  # the hub, the disk and the weights each fail in their own way
+        cause = (str(error).strip() or type(error).__name__).splitlines()[0].rstrip(".")
+        raise OSError(
+            f"cannot load the model {name} ({cause}): get online, name a folder that holds it "
+            f"with model= (--model), {_OTHER_WAY}"
+        ) from error
+
+
+def _last_layer_named(model: Any, names: tuple[str, ...]) -> Any:
+    found = [layer for path, layer in model.named_modules() if path.rpartition(".")[2] in names]
+    return found[-1] if found else None
+
+
+def _unit(rows: np.ndarray) -> np.ndarray:
+    return rows / np.sqrt(np.einsum("...i,...i", rows, rows) + 1e-20)[..., None]
+
+
+class Deep:
+    tuning = Tuning(prior_cut=0.72, carried_cut=0.45, prior_share=0.15, colour_pull=3.0, rounds=6)
+    _one_at_a_time = threading.Lock()  # calls share the model, and hook into it
+
+    def __init__(self, name: str | os.PathLike[str]) -> None:
+        self._model = load_model(os.fspath(name))
+        self._projections = [
+            _last_layer_named(self._model, names)
+            for names in (("q_proj", "query"), ("k_proj", "key"))
+        ]
+        self.patch_size = getattr(self._model.config, "patch_size", 0)
+        has_class_token = hasattr(getattr(self._model, "embeddings", None), "cls_token")
+        if (
+            None in self._projections
+            or not has_class_token
+            or not isinstance(self.patch_size, int)
+            or not self.patch_size
+        ):
+            raise ValueError(f"model must be a vision transformer like DINOv2, and {name} is not")
+
+    def look(self, images: Sequence[np.ndarray]) -> list[Seen]:
+        """Images of one shape go through the network together."""
+        seen: dict[int, Seen] = {}
+        for shape in {rgb.shape for rgb in images}:
+            numbers = [number for number, rgb in enumerate(images) if rgb.shape == shape]
+            seen.update(
+                zip(numbers, self._forward(np.stack([images[n] for n in numbers])), strict=True)
+            )
+        return [seen[number] for number in range(len(images))]
+
+    def _forward(self, batch: np.ndarray) -> list[Seen]:
+        import torch
+
+        pixels = torch.from_numpy(batch).permute(0, 3, 1, 2).contiguous().float()
+        mean, deviation = 255 * torch.tensor([_MEAN, _DEVIATION])[..., None, None]
+        takes_any_size = (
+            "interpolate_pos_encoding" not in inspect.signature(self._model.forward).parameters
+        )
+        options = {} if takes_any_size else {"interpolate_pos_encoding": True}
+        caught: dict[Any, Any] = {}
+        with self._one_at_a_time, torch.inference_mode():
+            # Asking for the attention maps would turn off fused attention in every layer.
+            hooks = [
+                layer.register_forward_hook(lambda layer, _, output: caught.update({layer: output}))
+                for layer in self._projections
+            ]
+            try:
+                tokens = self._model(pixels.sub_(mean).div_(deviation), **options).last_hidden_state
+            finally:
+                for hook in hooks:
+                    hook.remove()
+            queries, keys = (caught[layer] for layer in self._projections)
+            attention = (keys @ queries[:, 0, :, None])[..., 0].numpy()
+        rows, columns = (side // self.patch_size for side in batch.shape[1:3])
+        patches = slice(-rows * columns, None)
+        return [
+            Seen(
+                one[patches].reshape(rows, columns, -1),
+                looks[patches].reshape(rows, columns),
+                one[0].copy(),
+            )
+            for one, looks in zip(_unit(tokens.numpy()), attention, strict=True)
+        ]
+
+    @staticmethod
+    def _pooled(labels: np.ndarray, seen: Seen) -> tuple[np.ndarray, np.ndarray]:
+        weights = pooling_weights(frozen(labels), int(labels.max()) + 1, seen.attention.shape)
+        return _unit(
+            weights @ seen.patches.reshape(weights.shape[1], -1)
+        ), weights @ seen.attention.ravel()
+
+    def plain_features(
+        self, rgb: np.ndarray, labels: np.ndarray, seen: Seen
+    ) -> tuple[np.ndarray, np.ndarray]:
+        return self._pooled(labels, seen)[0], seen.scene
+
+    def evidence(self, rgb: np.ndarray, seen: Seen) -> Evidence:
+        labels = slic(rgb, N_SEGMENTS, workers=1)
+        layout, (features, attention) = lay_out(rgb, labels), self._pooled(labels, seen)
+        like_the_frame = features @ (
+            layout.border.astype(np.float32) @ features / layout.border.sum().item()
+        )
+        prior = layout.standardised(attention) - layout.standardised(like_the_frame)
+        return Evidence(layout, features, layout.gaps(features), prior, seen.scene)

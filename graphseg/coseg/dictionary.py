@@ -1,0 +1,114 @@
+"""A dictionary of visual words over dense gradient descriptors."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from os import PathLike
+
+import numpy as np
+import scipy.sparse
+
+from smalti.graphseg.arguments import Array, as_numpy, like, whole_number, worker_count
+from smalti.graphseg.display import as_rgb
+from smalti.kernels.blas import map_items
+from smalti.kernels.cpu.descriptors import LENGTH, describe_boxes
+from smalti.kernels.jit import frozen
+
+_FORMAT, _VERSION = "dictionary", 1
+_SAMPLES_PER_WORD, _ITERATIONS = 50, 8
+_BATCH = 2048  # descriptors whose distances to the words fit in the cache
+_NO_LABELS = frozen(np.empty((0, 0), np.int32))
+
+
+def grey_of(rgb: np.ndarray) -> np.ndarray:
+    return frozen(rgb @ np.array([0.299, 0.587, 0.114], np.float32))
+
+
+def dense_descriptors(image: Array) -> Array:
+    """A (rows, columns, 64) float32 descriptor at every fourth pixel, of the 16×16 around it."""
+    grey = grey_of(as_rgb(image))
+    height, width = grey.shape
+    descriptors, _ = describe_boxes(grey, _NO_LABELS, np.array([[0, height, 0, width, -1]]))
+    return like(descriptors.reshape(-(-height // 4), -1, LENGTH), image)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Dictionary:
+    """Visual words: the (n, 64) float32 centres of clusters of `dense_descriptors`."""
+
+    words: np.ndarray
+
+    def __post_init__(self) -> None:
+        words = as_numpy(self.words, "words").astype(np.float32)
+        if words.shape[1:] != (LENGTH,) or words.size == 0 or not np.isfinite(words).all():
+            raise ValueError(f"words must be (n, {LENGTH}) finite numbers, not shape {words.shape}")
+        object.__setattr__(self, "words", words)
+
+    def __repr__(self) -> str:
+        return f"<Dictionary of {len(self.words)} words>"
+
+    @classmethod
+    def train(
+        cls,
+        images: Sequence[Array],
+        n_words: int = 300,
+        *,
+        seed: int = 0,
+        workers: int | None = None,
+    ) -> "Dictionary":
+        """Run k-means on a sample of descriptors that is drawn evenly from the images."""
+        n_words, workers = whole_number(n_words, "n_words", 1), worker_count(workers)
+        if len(images) == 0:
+            raise ValueError("images is empty")
+        each = -(-n_words * _SAMPLES_PER_WORD // len(images))
+
+        def draw(number: int) -> np.ndarray:
+            descriptors = np.asarray(dense_descriptors(images[number])).reshape(-1, LENGTH)
+            return np.random.default_rng([seed, number]).choice(
+                descriptors, each, replace=each > len(descriptors)
+            )
+
+        sample = np.concatenate(map_items(draw, range(len(images)), workers))
+        dictionary = cls(np.random.default_rng(seed).choice(sample, n_words, replace=False))
+        batches = np.array_split(sample, -(-len(sample) // _BATCH))
+        for _ in range(_ITERATIONS):
+            nearest = np.concatenate(map_items(dictionary.nearest_words, batches, workers))
+            members = scipy.sparse.csc_array(
+                (np.ones(len(sample), np.float32), nearest, np.arange(len(sample) + 1)),
+                (n_words, len(sample)),
+            )
+            sizes = np.bincount(nearest, minlength=n_words)[:, None]
+            dictionary = cls(
+                np.where(sizes > 0, members @ sample / sizes.clip(1), dictionary.words)
+            )
+        return dictionary
+
+    def nearest_words(self, descriptors: Array) -> np.ndarray:
+        """The number of the nearest word to each (..., 64) descriptor."""
+        array = as_numpy(descriptors, "descriptors")
+        if array.shape[-1:] != (LENGTH,):
+            raise ValueError(f"descriptors must be (..., {LENGTH}), not shape {array.shape}")
+        rows, half_norms = array.reshape(-1, LENGTH), np.square(self.words).sum(axis=1) / 2
+        nearest = np.empty(len(rows), np.intp)
+        for start in range(0, len(rows), _BATCH):
+            closeness = rows[start : start + _BATCH] @ self.words.T
+            nearest[start : start + _BATCH] = np.subtract(
+                closeness, half_norms, out=closeness
+            ).argmax(axis=1)
+        return nearest.reshape(array.shape[:-1])
+
+    def encode(self, image: Array) -> Array:
+        """The share of a whole image's descriptors that is nearest to each word."""
+        words = self.nearest_words(dense_descriptors(image)).ravel()
+        return like(np.bincount(words, minlength=len(self.words)) / len(words), image)
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write a `.npz` file, which `load` reads."""
+        from smalti.files.writing import write_arrays
+
+        write_arrays(path, _FORMAT, _VERSION, words=self.words)
+
+    @classmethod
+    def load(cls, path: str | PathLike[str]) -> "Dictionary":
+        from smalti.files.writing import read_arrays
+
+        return cls(read_arrays(path, _FORMAT, _VERSION)["words"])

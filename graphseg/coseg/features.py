@@ -1,0 +1,81 @@
+"""The classic features of a superpixel: mean colour, a colour histogram and visual words."""
+
+from typing import Literal
+
+import numpy as np
+import scipy.ndimage
+
+from smalti.graphseg.arguments import Array, like, one_of
+from smalti.graphseg.coseg.dictionary import Dictionary, dense_descriptors, grey_of
+from smalti.graphseg.display import as_rgb
+from smalti.graphseg.regions import check_labels, reduce_regions
+from smalti.kernels.cpu.descriptors import CELL, colour_counts, describe_boxes
+from smalti.kernels.jit import frozen
+
+
+def _box_words(
+    rgb: np.ndarray, labels: np.ndarray, dictionary: Dictionary
+) -> tuple[np.ndarray, np.ndarray]:
+    spans = enumerate(scipy.ndimage.find_objects(labels + 1))
+    boxes = np.array(
+        [(ys.start, ys.stop, xs.start, xs.stop, label) for label, (ys, xs) in spans], np.int64
+    )
+    descriptors, counts = describe_boxes(grey_of(rgb), labels, boxes.reshape(-1, 5))
+    return np.arange(len(counts)).repeat(counts), dictionary.nearest_words(descriptors)
+
+
+def _pooled_words(
+    rgb: np.ndarray, labels: np.ndarray, dictionary: Dictionary
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each pixel votes for the word of the nearest descriptor, so that no region goes without."""
+    words = dictionary.nearest_words(dense_descriptors(rgb))
+    rows, columns = (
+        np.minimum((np.arange(size) + CELL // 2) // CELL, count - 1)
+        for size, count in zip(labels.shape, words.shape, strict=True)
+    )
+    return labels.ravel(), words[rows][:, columns].ravel()
+
+
+def superpixel_features(
+    image: Array,
+    labels: Array,
+    dictionary: Dictionary,
+    *,
+    encoding: Literal["pooled", "box"] = "pooled",
+) -> Array:
+    """One row for each region: 339 numbers, with a dictionary of 300 words.
+
+    They are the mean red, green and blue from 0 to 1; a 36-bin histogram of those values taken as
+    one set; and a histogram of visual words. Each histogram sums to 1.
+
+    Parameters
+    ----------
+    image, labels : array
+        A picture and its regions. Other than 8-bit RGB, it is first converted as for drawing.
+    dictionary : Dictionary
+    encoding : {"pooled", "box"}
+        "pooled" describes the picture once, and counts the words under each region. "box" describes
+        each region's tightest bounding box, with the other pixels black.
+    """
+    find_words = (
+        _box_words if one_of(encoding, "encoding", ("pooled", "box")) == "box" else _pooled_words
+    )
+    if not isinstance(dictionary, Dictionary):
+        raise TypeError("dictionary must be a Dictionary: use Dictionary.train or Dictionary.load")
+    checked = check_labels(labels)
+    if len(checked.shape) != 2 or np.shape(image)[:2] != checked.shape:
+        raise ValueError(
+            f"labels must be 2-D and match the image's shape {np.shape(image)}, not {checked.shape}"
+        )
+    regions, size = checked.raster[0], len(dictionary.words)
+    rgb = frozen(as_rgb(image, regions >= 0))
+    means = reduce_regions(regions, rgb, workers=1) / 255
+    owners, words = find_words(rgb, regions, dictionary)
+    word_counts = np.bincount(
+        (owners + np.int64(1)) * size + words, minlength=(checked.count + 1) * size
+    ).reshape(-1, size)[1:]
+    histograms = [
+        counts / counts.sum(axis=1, keepdims=True)
+        for counts in (colour_counts(rgb, regions, checked.count), word_counts)
+    ]
+    return like(np.hstack([means, *histograms]), image)

@@ -1,0 +1,75 @@
+"""One small image as superpixels, with what every kind of feature needs to know of them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from smalti.graphseg.ghs.base import working_colours
+from smalti.graphseg.graph import RegionGraph, region_graph
+from smalti.kernels.jit import frozen
+
+_LAB_GAIN = (0.7, 1.4, 1.4)  # shading changes L within one object
+
+
+@dataclass(frozen=True)
+class Layout:
+    labels: np.ndarray  # uint16, to keep a large collection small
+    graph: RegionGraph
+    shares: np.ndarray  # of the image's area
+    lab: np.ndarray
+    places: np.ndarray  # centroids, from -1 to 1
+    border: np.ndarray  # pixels on the image's frame
+
+    @property
+    def colours(self) -> np.ndarray:
+        """Lab, scaled for comparing."""
+        return self.lab * _LAB_GAIN
+
+    def gaps(self, rows: np.ndarray) -> np.ndarray:
+        """The squared distance between the rows at each edge's ends."""
+        steps = rows.take(self.graph.edges[:, 0], axis=0) - rows.take(
+            self.graph.edges[:, 1], axis=0
+        )
+        return np.einsum("ij,ij->i", steps, steps)
+
+    def likeness(self, colour_reach: float, space_reach: float = np.inf) -> np.ndarray:
+        """For each superpixel, a row of Gaussian weights on the area of all, that sums to 1."""
+        points = np.hstack([self.colours / colour_reach, self.places / space_reach]).astype(
+            np.float32
+        )
+        halves = (points * points).sum(axis=1) / 2
+        weights = points @ points.T
+        weights -= halves[:, None]
+        weights += np.log(self.shares).astype(np.float32) - halves
+        np.exp(weights.clip(-40, out=weights), out=weights)
+        weights /= weights.sum(axis=1, keepdims=True)
+        return weights
+
+    def standardised(self, values: np.ndarray) -> np.ndarray:
+        centred = values - self.shares @ values
+        return centred / np.sqrt(self.shares @ centred**2 + 1e-12)
+
+    def two_levels(self, values: np.ndarray) -> tuple[float, float]:
+        """The means of the low and the high values, split by Otsu's rule."""
+        order = values.argsort()
+        below, sums = self.shares[order].cumsum()[:-1], (self.shares * values)[order].cumsum()
+        split = ((sums[-1] * below - sums[:-1]) ** 2 / (below * (1 - below))).argmax()
+        return sums[split] / below[split], (sums[-1] - sums[split]) / (1 - below[split])
+
+    def levelled(self, values: np.ndarray) -> np.ndarray:
+        """`values`, scaled so that their `two_levels` are 0 and 1."""
+        low, high = self.two_levels(values)
+        return (values - low) / max(high - low, 1e-9)
+
+
+def lay_out(rgb: np.ndarray, labels: np.ndarray) -> Layout:
+    graph = region_graph(labels, rgb, workers=1)
+    frame = np.concatenate([labels[0], labels[-1], labels[:, 0], labels[:, -1]])
+    return Layout(
+        frozen(labels, np.uint16),
+        graph,
+        graph.area / labels.size,
+        working_colours(graph.mean, (0.0, 255.0), lab=True),
+        (2 * graph.centroid + 1) / labels.shape - 1,
+        np.bincount(frame, minlength=graph.n_regions),
+    )

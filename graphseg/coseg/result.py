@@ -1,0 +1,83 @@
+"""A co-segmentation, whose full-size masks are built one at a time."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from smalti.graphseg.arguments import Array, like
+from smalti.graphseg.coseg.layout import Layout
+from smalti.graphseg.coseg.sources import Source
+from smalti.kernels.cpu.voting import vote
+
+REACH = [40.0, 5.0]
+
+
+class _OnAccess(Sequence[Array]):
+    def __init__(self, build: Callable[[int], Array], numbers: range) -> None:
+        self._build, self._numbers = build, numbers
+
+    def __len__(self) -> int:
+        return len(self._numbers)
+
+    def __getitem__(self, index: Any) -> Any:
+        chosen = self._numbers[index]
+        return _OnAccess(self._build, chosen) if isinstance(chosen, range) else self._build(chosen)
+
+    def __iter__(self) -> Iterator[Array]:
+        return map(self._build, self._numbers)
+
+    def __repr__(self) -> str:
+        return f"<{len(self)} arrays, each built on access>"
+
+
+class Cosegmentation:
+    """The object that a collection shares. Made by `cosegment`.
+
+    Attributes
+    ----------
+    masks : sequence of (height, width) bool arrays
+        True on the object, at each image's full size.
+    scores : sequence of (height, width) float32 arrays
+        From 0 to 1. A mask is its scores above 0.5.
+    agreement : (N,) float64
+        From 0 to 1, how well each image's object matches its neighbours'. The images that lack
+        the object tend to have the lowest. It is 1 for an image with no neighbours.
+
+    Masks and scores are built on each access, from the images, so leave those as they are.
+    """
+
+    def __init__(
+        self,
+        sources: list[Source],
+        layouts: list[Layout],
+        beliefs: list[np.ndarray],
+        agreement: np.ndarray,
+        workers: int,
+    ) -> None:
+        self._parts, self._workers = list(zip(sources, layouts, beliefs, strict=True)), workers
+        self.agreement = agreement
+
+    @property
+    def scores(self) -> Sequence[Array]:
+        return _OnAccess(self._scores, range(len(self)))
+
+    @property
+    def masks(self) -> Sequence[Array]:
+        return _OnAccess(lambda number: self._scores(number) > 0.5, range(len(self)))
+
+    def __len__(self) -> int:
+        return len(self._parts)
+
+    def __repr__(self) -> str:
+        return f"<Cosegmentation of {len(self)} images>"
+
+    def _scores(self, number: int) -> Array:
+        source, layout, belief = self._parts[number]
+        (rgb, inside), graph = source.read(), layout.graph
+        scores = vote(
+            rgb, layout.labels, graph.mean, graph.centroid, belief, tuple(REACH), self._workers
+        )
+        if inside is not None:
+            scores *= inside
+        return like(scores.clip(0, 1, out=scores), source.given)

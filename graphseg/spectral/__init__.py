@@ -1,0 +1,1 @@
+"""Laplacians of region graphs, and their lowest eigenpairs."""

@@ -1,0 +1,153 @@
+"""The normalised Laplacian, and the basis of its lowest eigenvectors."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import scipy.sparse
+from scipy.sparse.csgraph import connected_components
+
+from smalti.graphseg.arguments import Array, as_numpy, like, whole_number, worker_count
+from smalti.graphseg.graph import RegionGraph
+from smalti.graphseg.spectral.eigen import Pairs, dense_limit, lowest_pairs
+from smalti.kernels.blas import map_items
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Basis:
+    """The lowest eigenpairs of a graph's normalised Laplacian.
+
+    Attributes
+    ----------
+    values : (k,) float64
+        Rising, from 0.
+    vectors : (n, k) float64
+        Orthonormal columns. The largest entry of each is positive.
+    """
+
+    values: Array
+    vectors: Array
+
+    def __repr__(self) -> str:
+        return "<Basis of {1} vectors on {0} nodes>".format(*self.vectors.shape)
+
+    def project(self, functions: Array) -> Array:
+        """The (k, ...) coefficients of (n,) or (n, m) functions on the nodes."""
+        return _apply(as_numpy(self.vectors, "vectors").T, functions, "functions")
+
+    def reconstruct(self, coefficients: Array) -> Array:
+        """The (n, ...) functions that (k,) or (k, m) coefficients stand for."""
+        return _apply(as_numpy(self.vectors, "vectors"), coefficients, "coefficients")
+
+
+def _apply(matrix: np.ndarray, given: Array, name: str) -> Array:
+    array = as_numpy(given, name)
+    if array.ndim not in (1, 2) or len(array) != matrix.shape[1]:
+        raise ValueError(f"{name} must have {matrix.shape[1]} rows, not shape {array.shape}")
+    return like(matrix @ array, given)
+
+
+def _adjacency(graph: Any, dense_below: int) -> Any:
+    """A float64 copy. It is dense for a small graph, where sparse arrays cost more than the solve."""
+    if isinstance(graph, RegionGraph):
+        graph = graph.to_scipy()
+    given = graph if scipy.sparse.issparse(graph) else as_numpy(graph, "graph")
+    if given.ndim != 2 or given.shape[0] != given.shape[1] or given.dtype.kind == "c":
+        raise ValueError(
+            f"graph must be a RegionGraph or a square real matrix, not shape {given.shape}"
+        )
+    if given.shape[0] < dense_below:
+        matrix = weights = (given.toarray() if scipy.sparse.issparse(given) else given).astype(
+            float
+        )
+    else:
+        matrix = scipy.sparse.csr_array(given.astype(float))
+        weights = matrix.data
+    largest = weights.max(initial=0)
+    if not (weights.min(initial=0) >= 0 and largest < np.inf):
+        raise ValueError("graph must have finite weights that are not negative")
+    if largest and (asymmetry := (matrix - matrix.T).max()):
+        if asymmetry > 1e-6 * largest:
+            raise ValueError("graph must be symmetric; pass graph + graph.T")
+        matrix = (matrix + matrix.T) / 2
+    return matrix
+
+
+def _laplacian(adjacency: Any) -> Any:
+    degrees = adjacency @ np.ones(adjacency.shape[0])
+    scales, diagonal = np.where(degrees > 0, degrees, 1) ** -0.5, 1.0 * (degrees > 0)
+    if not scipy.sparse.issparse(adjacency):
+        return np.diag(diagonal) - adjacency * scales * scales[:, None]
+    adjacency.data *= scales.repeat(np.diff(adjacency.indptr)) * scales[adjacency.indices]
+    nodes = np.arange(len(degrees) + 1, dtype=adjacency.indices.dtype)
+    return scipy.sparse.csr_array((diagonal, nodes[:-1], nodes), adjacency.shape) - adjacency
+
+
+def normalized_laplacian(graph: Any) -> Any:
+    """`I − D^-½ A D^-½` as a `csr_array`, for a `RegionGraph` or a symmetric adjacency matrix.
+
+    A region graph's weights are its boundary lengths. An isolated node has a row of zeros, so that
+    the eigenvalue 0 comes once for each connected component.
+    """
+    return _laplacian(_adjacency(graph, dense_below=0))
+
+
+def _pairs_by_component(laplacian: Any, k: int) -> Pairs:
+    if not scipy.sparse.issparse(laplacian):
+        return lowest_pairs(laplacian, k)
+    count, component_of = connected_components(laplacian, connection="strong")
+    if count == 1:
+        return lowest_pairs(laplacian, k)
+    # Each component brings an eigenvalue 0, so no more than k of them matter.
+    found = []
+    for component in range(min(count, k)):
+        nodes = np.flatnonzero(component_of == component)
+        values, vectors = lowest_pairs(
+            laplacian[nodes][:, nodes], min(len(nodes), max(k - count + 1, 1))
+        )
+        found += [(value, nodes, vector) for value, vector in zip(values, vectors.T, strict=True)]
+    found = sorted(found, key=lambda pair: pair[0])[:k]
+    vectors = np.zeros((laplacian.shape[0], k))
+    for column, (_, nodes, vector) in enumerate(found):
+        vectors[nodes, column] = vector
+    return np.array([value for value, _, _ in found]), vectors
+
+
+def laplacian_basis(graph: Any, k: int = 32, *, workers: int | None = None) -> Any:
+    """The `k` lowest eigenpairs of a graph's `normalized_laplacian`, with residuals checked.
+
+    Parameters
+    ----------
+    graph : RegionGraph, adjacency matrix, or a list of them
+        A matrix is dense or sparse, symmetric, and has no negative weight.
+    k : int
+        At most the number of nodes.
+    workers : int, optional
+        Threads, which share out the graphs of a list.
+
+    Returns
+    -------
+    Basis, or a list of them
+
+    Examples
+    --------
+    >>> import smalti
+    >>> smalti.laplacian_basis(smalti.region_graph([[0, 1, 2]]), k=3).values.round(6)
+    array([0., 1., 2.])
+    """
+    k = whole_number(k, "k", 1)
+
+    def solve(one: Any) -> Basis:
+        laplacian = _laplacian(_adjacency(one, dense_limit(k)))
+        if k > laplacian.shape[0]:
+            raise ValueError(
+                f"k is {k}, but the graph has only {laplacian.shape[0]} nodes; lower k"
+            )
+        kind = one.edges if isinstance(one, RegionGraph) else one
+        return Basis(*(like(array, kind) for array in _pairs_by_component(laplacian, k)))
+
+    is_list = isinstance(graph, list | tuple) and all(
+        isinstance(one, RegionGraph) or np.ndim(one) == 2 for one in graph
+    )
+    bases = map_items(solve, graph if is_list else [graph], worker_count(workers))
+    return bases if is_list else bases[0]
