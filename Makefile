@@ -22,7 +22,7 @@ bench: peers
 	$(BIN)/python -m pytest --benchmark-only $(ARGS)
 
 peers: .venv/dev.stamp link
-	$(PIP) higra cython wheel
+	$(PIP) cvxpy higra cython wheel
 	$(PIP) --no-build-isolation fast-slic
 
 # The editable install links files one by one, so it is renewed to pick up new ones.

@@ -68,6 +68,6 @@ def race(benchmark, note):
         mine, theirs = benchmark.stats["median"], statistics.median(peer_seconds)
         benchmark.extra_info.update(peer_seconds=theirs, ratio=theirs / mine)
         each = 1000 / len(inputs)
-        note(f"{theirs / mine:6.1f}× as fast: {mine * each:.2f} ms against {theirs * each:.2f} ms")
+        note(f"{theirs / mine:7.2f}× as fast: {mine * each:.2f} ms against {theirs * each:.2f} ms")
 
     return race

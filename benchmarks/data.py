@@ -53,3 +53,12 @@ def bands(photos, height, width, count):
     """The channels of several different sheets, stacked."""
     sheets = [tiled(photos[i:] + photos[:i], height, width) for i in range(math.ceil(count / 3))]
     return np.dstack(sheets)[..., :count].copy()
+
+
+def collection(folder):
+    """One class's images, and its true masks."""
+    paths = sorted((folder / "images").glob("[!.]*"))
+    masks = [
+        smalti.read_image(folder / "masks" / f"{path.stem}.png").pixels[..., 0] for path in paths
+    ]
+    return [smalti.read_image(path).pixels for path in paths], masks

@@ -3,9 +3,9 @@
 Run `python -m benchmarks.fit_weight DATA`, and copy the result to `graphseg/ghs/contrast.py`.
 
 A logistic regression learns whether people put two neighbouring regions in different segments.
-Its examples are the edges met while merging, so merging and fitting take turns. Last, the terms
-that are the same for a whole image are shifted, so that scale 0.5 gives the best sum of
-covering and Rand index.
+Its examples are the edges met while merging, so merging and fitting take turns. Then each term is
+nudged where that raises the sum of covering and Rand index. Last, the terms that are the same for a
+whole image are shifted, so that scale 0.5 is the best.
 """
 
 import itertools
@@ -18,7 +18,7 @@ import scipy.special
 import typer
 from PIL import Image
 
-from benchmarks import damage
+from benchmarks import attack, damage
 from benchmarks.data import bsds
 from smalti.graphseg.ghs.base import make_base
 from smalti.graphseg.ghs.contrast import COEFFICIENTS, Cues, by_contrast, gather_cues
@@ -35,6 +35,7 @@ START = {"mean colours": 1.0, "joint area": 0.5}
 # A larger difference must never make a merge likelier, whatever these photographs suggest.
 DIFFERENCES = [name for name in NAMES if name.endswith(("histograms", "colours", "step"))]
 TURNS, EDGES_PER_ROUND = 4, 100
+NUDGE, LEAST_GAIN = 0.25, 0.002
 SHIFTS = np.linspace(-1.5, 1.5, 31)
 
 
@@ -47,14 +48,22 @@ class Example(NamedTuple):
 
 def versions(image, truths, rng):
     """Each kind of damage, on a few crops and turns: superpixels fall differently on each."""
+
+    def pushed(view, move):
+        return damage.as_bytes(view + 8 * np.sign(move(view, np.zeros(view.shape[:2], int), rng)))
+
     kinds = {
         "clean": lambda view: view,
         "grey": lambda view: np.array(Image.fromarray(view).convert("L")),
         "noise 10": lambda view: damage.gaussian(view, 10, rng),
         "noise 25": lambda view: damage.gaussian(view, 25, rng),
         "noise 40": lambda view: damage.gaussian(view, 40, rng),
+        "tinted": lambda view: pushed(view, attack.false_edges),
+        "speckled": lambda view: pushed(view, attack.false_texture),
     }
-    for kind in ["clean"] * 4 + ["grey", "noise 10", "noise 40"] + ["noise 25"] * 3:
+    for kind in (
+        ["clean"] * 4 + ["noise 25", "tinted"] * 2 + ["grey", "noise 10", "noise 40", "speckled"]
+    ):
         top, left, turns = rng.integers(12), rng.integers(12), rng.integers(4)
         view, *people = (np.rot90(array[top:, left:], turns) for array in (image, *truths))
         yield kind, kinds[kind](view), people
@@ -120,22 +129,48 @@ def scores(example, coefficients):
     return np.mean([[score_groups(table, cut) for cut in cuts] for table in example.overlaps], 0)
 
 
+def merit(example, coefficients):
+    """The three scores as one. A tenth of a bit of variation weighs as 0.01 of the others."""
+    return scores(example, coefficients) @ (1, 1, -0.1)
+
+
 def calibrate(examples, coefficients):
-    curves = [scores(example, coefficients)[:, :2].sum(axis=1) for example in examples]
-    columns = [NAMES.index(name) for name in ("constant", "image noise")]
-    noises = [example.cues.of_image[columns[1] - len(NAMES)] for example in examples]
+    curves = [merit(example, coefficients) for example in examples]
+    cues = np.array([example.cues.of_image for example in examples])
+    centre = np.array([0, *cues[:, 1:].mean(axis=0)])
 
     def quality(shifts):
         # Averaged over nearby thresholds, so that no lucky one is picked.
-        near = shifts[0] + np.array([-0.2, -0.1, 0, 0.1, 0.2])
-        pairs = zip(noises, curves, strict=True)
-        return np.mean([np.interp(near + shifts[1] * x, SHIFTS, curve) for x, curve in pairs])
+        near = ((cues - centre) @ shifts)[:, None] + np.array([-0.2, -0.1, 0, 0.1, 0.2])
+        return np.mean(
+            [np.interp(at, SHIFTS, curve) for at, curve in zip(near, curves, strict=True)]
+        )
 
-    shifted = coefficients.copy()
-    shifted[columns] -= max(
-        itertools.product(np.linspace(-1, 1, 41), np.linspace(-0.5, 0.5, 11)), key=quality
+    options = itertools.product(
+        np.linspace(-1, 1, 21), np.linspace(-1, 1, 9), np.linspace(-0.4, 0.4, 5)
     )
+    shifts, shifted = np.array(max(options, key=quality)), coefficients.copy()
+    shifted[-len(shifts) :] -= shifts
+    shifted[NAMES.index("constant")] += centre @ shifts
     return shifted
+
+
+def refine(examples, coefficients, cues):
+    """Nudge each cue in turn, and keep what clearly improves the segmentations themselves."""
+
+    def quality(trial):
+        curve = np.mean([scores(example, trial)[:, :2].sum(axis=1) for example in examples], 0)
+        return np.convolve(curve, np.ones(5) / 5, "valid").max()
+
+    constant, best = NAMES.index("constant"), quality(coefficients)
+    for cue, sign in itertools.product(range(constant), (1, -1)):
+        trial, step = coefficients.copy(), sign * NUDGE / cues[:, cue].std()
+        trial[cue] += step
+        trial[constant] -= step * cues[:, cue].mean()
+        is_allowed = trial[cue] >= 0 or NAMES[cue] not in DIFFERENCES
+        if is_allowed and (reached := quality(trial)) > best + LEAST_GAIN:
+            coefficients, best = trial, reached
+    return coefficients
 
 
 def fit(examples, rng):
@@ -149,6 +184,7 @@ def fit(examples, rng):
             for rows in edges_met(example, coefficients, rng)
         ]
         coefficients = regress(*map(np.concatenate, zip(*met, strict=True)))
+    coefficients = refine(examples, coefficients, np.concatenate([rows[0] for rows in met]))
     return calibrate(examples, coefficients).round(2)
 
 

@@ -63,7 +63,7 @@ def _read_stack(file: Any, max_pixels: int, pages: Pages | None) -> tuple[np.nda
     ]
     if len(spatial) > 3:
         raise ValueError(
-            f"it holds more than one volume, as {len(parts)} × {first.axes}; save each in its own file"
+            f"it holds several volumes, as {len(parts)} × {first.axes}; save each in its own file"
         )
     sizes = tuple(shape[at] for at in spatial)
     check_size(sizes, max_pixels)

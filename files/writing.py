@@ -1,6 +1,7 @@
 """Writes results whole or not at all, and never over a file that smalti did not write."""
 
 import contextlib
+import json
 import uuid
 import zipfile
 from collections.abc import Iterator
@@ -14,15 +15,17 @@ from PIL import Image, PngImagePlugin
 
 _SOFTWARE = "smalti"
 _LABELS_VERSION = 1
-_ARCHIVE_TAG = "smalti_format"
+_FORMAT_KEY = "smalti_format"
 
 
 def written_by_smalti(path: Path) -> bool:
-    """Whether the file is a TIFF or PNG with smalti's Software tag, or one of its archives."""
+    """Whether the file is a TIFF or PNG with smalti's Software tag, or has its format key."""
     try:
         with path.open("rb") as stream:
+            if path.suffix.lower() == ".json":
+                return _FORMAT_KEY in json.load(stream)
             if path.suffix.lower() == ".npz":
-                return _ARCHIVE_TAG in np.load(stream).files
+                return _FORMAT_KEY in np.load(stream).files
             if path.suffix.lower() == ".png":
                 return PngImagePlugin.PngImageFile(stream).info.get("Software") == _SOFTWARE
             with tifffile.TiffFile(stream) as file:
@@ -95,7 +98,7 @@ def write_arrays(path: str | PathLike[str], kind: str, version: int, **arrays: A
     if Path(path).suffix.lower() != ".npz":
         raise ValueError(f"path must end in .npz, not {path}")
     with _replacing(Path(path)) as stream:
-        np.savez(stream, **arrays, **{_ARCHIVE_TAG: kind}, version=version)
+        np.savez(stream, **arrays, **{_FORMAT_KEY: kind}, version=version)
 
 
 def read_arrays(path: str | PathLike[str], kind: str, version: int) -> dict[str, np.ndarray]:
@@ -105,8 +108,15 @@ def read_arrays(path: str | PathLike[str], kind: str, version: int) -> dict[str,
             arrays = dict(archive)
     except (zipfile.BadZipFile, ValueError):
         arrays = {}
-    if str(arrays.get(_ARCHIVE_TAG)) != kind:
+    if str(arrays.get(_FORMAT_KEY)) != kind:
         raise ValueError(f"{path} is not a smalti {kind} file, or is damaged")
     if arrays["version"] != version:
         raise ValueError(f"{path} has {kind} format {arrays['version']}; upgrade smalti to read it")
     return arrays
+
+
+def write_json(path: Path, kind: str, version: int, **content: Any) -> None:
+    with _replacing(path) as stream:
+        stream.write(
+            json.dumps({_FORMAT_KEY: kind, "version": version, **content}, indent=2).encode()
+        )

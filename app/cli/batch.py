@@ -5,12 +5,13 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import numpy as np
-from rich.progress import MofNCompleteColumn, Progress
 
 import smalti
-from smalti.cli.console import complain, counted, errors, say
-from smalti.files.discovery import find_images
+from smalti.cli.console import complain, counted, progress_bars, say
+from smalti.files.discovery import Found, find_images
 from smalti.files.picture import Picture
+
+FILE_ERRORS = OSError, ValueError, TypeError, MemoryError
 
 # From a picture to its superpixels and its final labels.
 Job = Callable[[Picture], tuple[np.ndarray, np.ndarray]]
@@ -42,10 +43,12 @@ def _process(job: Job, path: Path, stem: str, draw: bool, read: Reader) -> None:
             smalti.write_picture(f"{stem}.{name}.png", drawing)
 
 
-def run(
-    job: Job, kind: str, inputs: Sequence[Path], folder: Path, draw: bool, read: Reader
-) -> bool:
-    """Write `folder/NAME.kind.tif` for each image. False if any could not be done."""
+def complain_about(path: Path, error: BaseException) -> None:
+    complain(error if str(path) in str(error) else f"{path}: {error}")
+
+
+def list_inputs(inputs: Sequence[Path], folder: Path) -> Found:
+    """Find the images, say what is left out, and make the output folder."""
     found = find_images(inputs)
     for unlisted in found.errors:
         complain(unlisted)
@@ -59,16 +62,21 @@ def run(
     if folder.exists() and not folder.is_dir():
         raise ValueError(f"{folder} is a file; --output must be a folder")
     folder.mkdir(parents=True, exist_ok=True)
+    return found
 
-    started, failures = time.perf_counter(), 0
-    columns = *Progress.get_default_columns(), MofNCompleteColumn()
-    with Progress(*columns, console=errors) as progress:
+
+def run(
+    job: Job, kind: str, inputs: Sequence[Path], folder: Path, draw: bool, read: Reader
+) -> bool:
+    """Write `folder/NAME.kind.tif` for each image. False if any could not be done."""
+    found, started, failures = list_inputs(inputs, folder), time.perf_counter(), 0
+    with progress_bars() as progress:
         for name, path in progress.track(found.images.items(), description=kind.capitalize()):
             try:
                 _process(job, path, f"{folder / name}.{kind}", draw, read)
-            except (OSError, ValueError, TypeError, MemoryError) as error:
+            except FILE_ERRORS as error:
                 failures += 1
-                complain(error if str(path) in str(error) else f"{path}: {error}")
+                complain_about(path, error)
     done, seconds = counted(len(found.images) - failures, "image"), time.perf_counter() - started
     ending = f"; {failures:,} failed." if failures else "."
     say(f"Wrote the {kind} of {done} to {folder} in {seconds:.1f} s{ending}")

@@ -9,9 +9,11 @@ import skimage.data
 import smalti
 from smalti.cli.batch import four_pictures
 from smalti.cli.console import say
+from smalti.cli.cosegment import contact_sheet, overlay
+from smalti.cli.generated import fish_collection
 
 
-def run(folder: Path) -> None:
+def _segment(folder: Path) -> None:
     image = skimage.data.coffee()
     say("Segmenting scikit-image's coffee cup. The first run compiles the kernels.")
     smalti.segment(image)
@@ -28,3 +30,18 @@ def run(folder: Path) -> None:
     path = folder / "segmentation.png"
     smalti.write_picture(path, sheet)
     say(f"The mosaic, superpixels, region graph and segmentation are in {path.absolute()}")
+
+
+def _cosegment(folder: Path) -> None:
+    pictures, _ = fish_collection(9)
+    say(f"Finding the object that {len(pictures)} generated pictures share.")
+    masks = smalti.cosegment(pictures, features="classic").masks
+    tiles = [overlay(*pair, "generated picture") for pair in zip(pictures, masks, strict=True)]
+    path = folder / "cosegmentation-of-generated-pictures.png"
+    smalti.write_picture(path, contact_sheet(tiles))
+    say(f"The masks are in {path.absolute()}")
+
+
+def run(folder: Path) -> None:
+    _segment(folder)
+    _cosegment(folder)

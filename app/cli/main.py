@@ -15,7 +15,7 @@ from smalti.cli.console import complain
 from smalti.files.picture import MAX_PIXELS, Pages, Picture
 
 app = typer.Typer(
-    help="Fast superpixels, region graphs and segmentations.",
+    help="Fast superpixels, segmentations and co-segmentation.",
     add_completion=False,
     pretty_exceptions_enable=False,
 )
@@ -134,8 +134,41 @@ def segment(
 
 
 @app.command()
+def cosegment(
+    inputs: Inputs,
+    output: Output,
+    features: Annotated[
+        Literal["dinov2", "classic"],
+        Option(help="dinov2 is better; classic needs no torch and no download."),
+    ] = "dinov2",
+    model: Annotated[
+        str | None, Option(help="For dinov2: a Hugging Face name, or a folder.")
+    ] = None,
+    method: Annotated[
+        Literal["consensus", "recipe"], Option(help="recipe is the textbook baseline.")
+    ] = "consensus",
+    cutout: Annotated[
+        bool, Option("--cutout", help="Also write each object as a transparent PNG.")
+    ] = False,
+    max_pixels: MaxPixels = MAX_PIXELS,
+    workers: Workers = None,
+) -> None:
+    """Find the object that the images share. Writes NAME.mask.png for each, and a contact sheet."""
+    from smalti.cli.cosegment import run
+    from smalti.graphseg.arguments import worker_count
+
+    options = {
+        "features": features,
+        "model": model,
+        "method": method,
+        "workers": worker_count(workers),
+    }
+    raise typer.Exit(0 if run(inputs, output, cutout, max_pixels, options) else 1)
+
+
+@app.command()
 def demo(output: Output = Path("smalti-demo")) -> None:
-    """Segment a sample photograph, offline, and draw each stage."""
+    """Segment a sample photograph, and co-segment a generated collection, offline."""
     from smalti.cli import demo
 
     demo.run(output)
@@ -143,13 +176,12 @@ def demo(output: Output = Path("smalti-demo")) -> None:
 
 def main() -> None:
     Image.MAX_IMAGE_PIXELS = None  # --max-pixels is the limit here
-    for reader in ("tifffile", "imagecodecs"):  # a bad file gets one line, from us
-        logging.getLogger(reader).setLevel(logging.CRITICAL)
+    logging.disable()  # a bad file or a missing model gets one line, from us
     try:
         sys.exit(app(sys.argv[1:] or ["--help"], prog_name="smalti", standalone_mode=False))
     except typer.TyperException as error:
         complain(f"{error.format_message()} (see --help)")
         sys.exit(error.exit_code)
-    except (OSError, ValueError, TypeError) as error:
+    except (OSError, ValueError, TypeError, ModuleNotFoundError) as error:
         complain(error)
         sys.exit(1)

@@ -13,12 +13,11 @@ from smalti.graphseg.coseg.gist import gist
 from smalti.graphseg.coseg.layout import Layout, lay_out
 from smalti.graphseg.ghs.segmentation import hierarchy
 from smalti.graphseg.ghs.tree import Hierarchy
-from smalti.kernels.cpu.descriptors import CELL
+from smalti.kernels.cpu.descriptors import COLOUR_BINS
 
 _SCALES = (0.4, 0.5, 0.6, 0.7, 0.8, 0.9)
-_COLOUR_BINS = ((10, 90, 5), (-30, 45, 6), (-40, 60, 6))
+_LAB_BINS = ((10, 90, 5), (-30, 45, 6), (-40, 60, 6))
 _PLACE_BINS = ((-1, 1, 6), (-1, 1, 6))
-GAINS = [2, 0.5, 0.5]
 
 
 def _soft_bins(points: np.ndarray, axes: Sequence[tuple[int, int, int]]) -> np.ndarray:
@@ -32,7 +31,7 @@ def _soft_bins(points: np.ndarray, axes: Sequence[tuple[int, int, int]]) -> np.n
 
 
 def _prior(layout: Layout, tree: Hierarchy, heights: np.ndarray) -> np.ndarray:
-    """An object is enclosed, walled off from the frame, central, and of a colour found centrally."""
+    """An object is enclosed, walled off from the frame, central, and of a central colour."""
     enclosed = []
     for scale in _SCALES:
         groups = tree.groups(scale=scale)
@@ -52,8 +51,9 @@ def _prior(layout: Layout, tree: Hierarchy, heights: np.ndarray) -> np.ndarray:
 
 
 class Classic:
-    tuning = Tuning(prior_cut=0.45, carried_cut=0.45, prior_share=0.55, colour_pull=0.0, rounds=2)
-    patch_size = CELL
+    tuning = Tuning(
+        prior_cut=0.45, carried_cut=0.45, prior_share=0.5, colour_pull=0.0, rounds=2, n_neighbors=20
+    )
 
     def __init__(self, dictionary: Dictionary) -> None:
         self._dictionary = dictionary
@@ -73,10 +73,10 @@ class Classic:
         histograms = np.sqrt(superpixel_features(rgb, tree.superpixels, self._dictionary)[:, 3:])
         features = np.hstack(
             [
-                np.sqrt(_soft_bins(layout.lab, _COLOUR_BINS)),
-                GAINS[1] * histograms[:, :36],
-                GAINS[0] * histograms[:, 36:],
-                GAINS[2] * _soft_bins(layout.places, _PLACE_BINS),
+                0.7 * np.sqrt(_soft_bins(layout.lab, _LAB_BINS)),
+                0.5 * histograms[:, :COLOUR_BINS],
+                2 * histograms[:, COLOUR_BINS:],
+                0.5 * _soft_bins(layout.places, _PLACE_BINS),
             ]
         )
         return Evidence(layout, features, heights, _prior(layout, tree, heights), seen)

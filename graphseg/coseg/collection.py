@@ -21,7 +21,7 @@ _BATCH = 4
 _DICTIONARY_IMAGES = 32
 
 
-def _reader(
+def make_reader(
     sources: Sequence[Source],
     features: str,
     model: Any,
@@ -36,7 +36,7 @@ def _reader(
         raise ValueError('model is for features="dinov2"')
     if dictionary is None:
         sample = sources[:: -(-len(sources) // _DICTIONARY_IMAGES)]
-        images = map_items(lambda source: source.small(Classic.patch_size), sample, workers)
+        images = map_items(lambda source: source.small, sample, workers)
         dictionary = Dictionary.train(images, workers=workers)
     return Classic(dictionary)
 
@@ -48,7 +48,7 @@ def enrol_all(
     workers: int,
     progress: Callable[[int], object] | None = None,
 ) -> list[Any]:
-    """A batch at a time, so that only small summaries of the images are ever held together."""
+    """A batch at a time, so that only small copies and summaries are ever held together."""
 
     def enrol(pair: tuple[np.ndarray, Any]) -> Any:
         rgb, seen = pair
@@ -59,9 +59,7 @@ def enrol_all(
 
     members, size = [], max(_BATCH, 2 * workers)
     for start in range(0, len(sources), size):
-        images = map_items(
-            lambda source: source.small(reader.patch_size), sources[start : start + size], workers
-        )
+        images = map_items(lambda source: source.small, sources[start : start + size], workers)
         members += map_items(enrol, list(zip(images, reader.look(images), strict=True)), workers)
         if progress:
             progress(len(members))
@@ -94,8 +92,8 @@ def cosegment(
     method : {"consensus", "recipe"}
         "recipe" is the textbook one, a latent eigenvector of the maps. It seldom finds the object.
     n_neighbors : int, optional
-        How many like images each is mapped to: by default 10, or 5 in the recipe. With 0, each
-        image is segmented alone.
+        How many like images each is mapped to: by default 10 with "dinov2", 20 with "classic",
+        and 5 in the recipe. With 0, each image is segmented alone.
     progress : callable, optional
         Called with the number of images that have been described so far.
     workers : int, optional
@@ -109,16 +107,19 @@ def cosegment(
     (500, 741)
     """
     by_recipe = one_of(method, "method", ("consensus", "recipe")) == "recipe"
+    if n_neighbors is not None:
+        whole_number(n_neighbors, "n_neighbors", 0)
+    sources, workers = as_sources(images), worker_count(workers)
+    reader = make_reader(sources, features, model, dictionary, workers)
     if n_neighbors is None:
-        n_neighbors = recipe.N_NEIGHBORS if by_recipe else consensus.N_NEIGHBORS
-    n_neighbors, workers = whole_number(n_neighbors, "n_neighbors", 0), worker_count(workers)
-    sources = as_sources(images)
-    reader = _reader(sources, features, model, dictionary, workers)
+        n_neighbors = recipe.N_NEIGHBORS if by_recipe else reader.tuning.n_neighbors
     members = enrol_all(sources, reader, by_recipe, workers, progress)
     if by_recipe:
         beliefs, agreement = recipe.agree(members, n_neighbors, workers)
     else:
-        beliefs, agreement = consensus.agree(members, reader.tuning, n_neighbors, workers)
+        beliefs, agreement = consensus.agree(
+            members, reader.tuning._replace(n_neighbors=n_neighbors), workers
+        )
     return Cosegmentation(
         sources, [member.layout for member in members], beliefs, agreement, workers
     )

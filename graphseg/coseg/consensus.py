@@ -19,7 +19,8 @@ from smalti.graphseg.coseg.maps import MapNetwork, functional_maps
 from smalti.graphseg.spectral.laplacian import laplacian_basis
 from smalti.kernels.blas import map_items
 
-N_SEGMENTS, N_NEIGHBORS = 500, 10
+N_SEGMENTS = 500
+_OWN_VOTES = 3  # an image trusts itself as much as this many neighbours
 _BASIS_SIZE = 64
 _WEAKEST_LINK = 0.01  # keeps each image's graph connected
 _WHITENING_FLOOR, _RIDGE = 0.03, 0.003  # shares of the features' energy
@@ -35,6 +36,7 @@ class Tuning(NamedTuple):
     prior_share: float
     colour_pull: float  # toward nearby superpixels of a like colour
     rounds: int
+    n_neighbors: int
     edge_pull: float = 6.0  # toward neighbours that no colour edge parts
 
 
@@ -135,17 +137,16 @@ def _carry(
 
 
 def agree(
-    members: Sequence[Member], tuning: Tuning, n_neighbors: int, workers: int
+    members: Sequence[Member], tuning: Tuning, workers: int
 ) -> tuple[list[np.ndarray], np.ndarray]:
     """Each superpixel's probability of being the object, and each image's agreement."""
     snap, priors = partial(_snap, tuning), [member.prior - tuning.prior_cut for member in members]
     beliefs = map_items(snap, list(zip(members, priors, strict=True)), workers)
-    if n_neighbors == 0 or len(members) == 1:
+    if tuning.n_neighbors == 0 or len(members) == 1:
         return beliefs, np.ones(len(members))
-    network = _connect(members, n_neighbors, workers)
-    # The fewer an image's neighbours, the more it relies on itself.
+    network = _connect(members, tuning.n_neighbors, workers)
     degrees = np.bincount(network.edges[:, 1])
-    shares = (1 - tuning.prior_share) * degrees / (degrees + 1)
+    shares = (1 - tuning.prior_share) * degrees / (degrees + _OWN_VOTES)
     for _ in range(tuning.rounds):
         received, _ = _carry(members, network, beliefs)
         carried = [m.basis @ row for m, row in zip(members, received, strict=True)]

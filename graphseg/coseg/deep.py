@@ -11,6 +11,7 @@ import numpy as np
 
 from smalti.graphseg.coseg.consensus import N_SEGMENTS, Evidence, Tuning
 from smalti.graphseg.coseg.layout import lay_out
+from smalti.graphseg.coseg.sources import resized
 from smalti.graphseg.superpixels import slic
 from smalti.kernels.cpu.pooling import pooling_weights
 from smalti.kernels.jit import frozen
@@ -33,7 +34,8 @@ def load_model(name: str) -> Any:
         from transformers import AutoModel
     except ImportError as error:
         raise ModuleNotFoundError(
-            f"DINOv2 features need {error.name}: run pip install '.[deep]' in smalti's folder, {_OTHER_WAY}",
+            f"DINOv2 features need {error.name}: run pip install '.[deep]' in smalti's folder, "
+            + _OTHER_WAY,
             name=error.name,
         ) from error
     try:
@@ -56,7 +58,14 @@ def _unit(rows: np.ndarray) -> np.ndarray:
 
 
 class Deep:
-    tuning = Tuning(prior_cut=0.72, carried_cut=0.45, prior_share=0.15, colour_pull=3.0, rounds=6)
+    tuning = Tuning(
+        prior_cut=0.72,
+        carried_cut=0.45,
+        prior_share=0.08,
+        colour_pull=3.0,
+        rounds=6,
+        n_neighbors=10,
+    )
     _one_at_a_time = threading.Lock()  # calls share the model, and hook into it
 
     def __init__(self, name: str | os.PathLike[str]) -> None:
@@ -65,13 +74,13 @@ class Deep:
             _last_layer_named(self._model, names)
             for names in (("q_proj", "query"), ("k_proj", "key"))
         ]
-        self.patch_size = getattr(self._model.config, "patch_size", 0)
+        self._patch = getattr(self._model.config, "patch_size", 0)
         has_class_token = hasattr(getattr(self._model, "embeddings", None), "cls_token")
         if (
             None in self._projections
             or not has_class_token
-            or not isinstance(self.patch_size, int)
-            or not self.patch_size
+            or not isinstance(self._patch, int)
+            or not self._patch
         ):
             raise ValueError(f"model must be a vision transformer like DINOv2, and {name} is not")
 
@@ -81,7 +90,13 @@ class Deep:
         for shape in {rgb.shape for rgb in images}:
             numbers = [number for number, rgb in enumerate(images) if rgb.shape == shape]
             seen.update(
-                zip(numbers, self._forward(np.stack([images[n] for n in numbers])), strict=True)
+                zip(
+                    numbers,
+                    self._forward(
+                        np.stack([resized(images[n], shape[:2], self._patch) for n in numbers])
+                    ),
+                    strict=True,
+                )
             )
         return [seen[number] for number in range(len(images))]
 
@@ -108,7 +123,7 @@ class Deep:
                     hook.remove()
             queries, keys = (caught[layer] for layer in self._projections)
             attention = (keys @ queries[:, 0, :, None])[..., 0].numpy()
-        rows, columns = (side // self.patch_size for side in batch.shape[1:3])
+        rows, columns = (side // self._patch for side in batch.shape[1:3])
         patches = slice(-rows * columns, None)
         return [
             Seen(

@@ -100,7 +100,7 @@ class MapNetwork:
     def latent_functions(
         self, n: int = 1, *, smoothness: float = 0.0
     ) -> tuple[np.ndarray, np.ndarray]:
-        """The `n` lowest eigenvalues of the `matrix`, and their vectors as (N, k, n) coefficients."""
+        """The `n` lowest eigenvalues of the `matrix`, and its vectors, shaped (N, k, n)."""
         n = whole_number(n, "n", 1, self.eigenvalues.size)
         with single_threaded_blas():
             values, vectors = lowest_pairs(self.matrix(smoothness=smoothness), n)

@@ -10,7 +10,7 @@ from smalti.graphseg.coseg.layout import Layout
 from smalti.graphseg.coseg.sources import Source
 from smalti.kernels.cpu.voting import vote
 
-REACH = [40.0, 5.0]
+_REACH = (40.0, 5.0)  # of a superpixel's vote, in 8-bit levels and in pixels of the small image
 
 
 class _OnAccess(Sequence[Array]):
@@ -40,11 +40,13 @@ class Cosegmentation:
         True on the object, at each image's full size.
     scores : sequence of (height, width) float32 arrays
         From 0 to 1. A mask is its scores above 0.5.
+    cutouts : sequence of (height, width, 4) uint8 arrays
+        RGBA, with everything but the object blank and transparent.
     agreement : (N,) float64
         From 0 to 1, how well each image's object matches its neighbours'. The images that lack
         the object tend to have the lowest. It is 1 for an image with no neighbours.
 
-    Masks and scores are built on each access, from the images, so leave those as they are.
+    The sequences build each array on access, from its image, so leave the images as they are.
     """
 
     def __init__(
@@ -60,11 +62,19 @@ class Cosegmentation:
 
     @property
     def scores(self) -> Sequence[Array]:
-        return _OnAccess(self._scores, range(len(self)))
+        return self._each(lambda rgb, scores: scores)
 
     @property
     def masks(self) -> Sequence[Array]:
-        return _OnAccess(lambda number: self._scores(number) > 0.5, range(len(self)))
+        return self._each(lambda rgb, scores: scores > 0.5)
+
+    @property
+    def cutouts(self) -> Sequence[Array]:
+        return self._each(
+            lambda rgb, scores: (
+                np.dstack([rgb, np.full(scores.shape, 255, np.uint8)]) * (scores > 0.5)[..., None]
+            )
+        )
 
     def __len__(self) -> int:
         return len(self._parts)
@@ -72,12 +82,15 @@ class Cosegmentation:
     def __repr__(self) -> str:
         return f"<Cosegmentation of {len(self)} images>"
 
-    def _scores(self, number: int) -> Array:
-        source, layout, belief = self._parts[number]
-        (rgb, inside), graph = source.read(), layout.graph
-        scores = vote(
-            rgb, layout.labels, graph.mean, graph.centroid, belief, tuple(REACH), self._workers
-        )
-        if inside is not None:
-            scores *= inside
-        return like(scores.clip(0, 1, out=scores), source.given)
+    def _each(self, finish: Callable[[np.ndarray, np.ndarray], np.ndarray]) -> _OnAccess:
+        def build(number: int) -> Array:
+            source, layout, belief = self._parts[number]
+            (rgb, inside), graph = source.read(), layout.graph
+            scores = vote(
+                rgb, layout.labels, graph.mean, graph.centroid, belief, _REACH, self._workers
+            )
+            if inside is not None:
+                scores *= inside
+            return like(finish(rgb, scores.clip(0, 1, out=scores)), source.given)
+
+        return _OnAccess(build, range(len(self)))

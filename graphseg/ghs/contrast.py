@@ -15,21 +15,22 @@ from smalti.kernels.cpu.texture import TEXTURE_BINS, boundary_steps, texture_cou
 
 # Printed by `python -m benchmarks.fit_weight`, which fits them on BSDS500's training images.
 COEFFICIENTS = {
-    "colour histograms": 1.29,
-    "texture histograms": 1.36,
-    "mean colours": 0.11,
-    "joint area": 0.72,
-    "larger area": 0.18,
-    "boundary length": -0.36,
-    "shorter perimeter": -0.14,
-    "sharp step": 0.15,
-    "wide step": 0.23,
-    "superpixel step": 0.61,
-    "boundary roughness": 0.9,
-    "constant": -1.4,
-    "image contrast": -0.85,
-    "image noise": 0.1,
+    "colour histograms": 0.97,
+    "texture histograms": 2.22,
+    "mean colours": 0.3,
+    "joint area": 0.66,
+    "larger area": 0.16,
+    "boundary length": -0.32,
+    "shorter perimeter": -0.07,
+    "sharp step": 0.6,
+    "wide step": 0.28,
+    "superpixel step": 0.67,
+    "boundary roughness": 1.17,
+    "constant": -3.11,
+    "image contrast": -1.26,
+    "image noise": 0.29,
 }
+_FAINT_STEP, _FAINT_GAP = 3, 8  # added before the logarithm, so that faint contrasts count alike
 _GEOMETRY = slice(3, 7)
 _CHROMA_GAIN = (1, 2, 2)  # a step in a or b is likelier to be a boundary than the same step in L
 _PRIOR_PAIRS = 0.01  # stands in where the sketch has no pixels on an edge
@@ -71,9 +72,9 @@ def gather_cues(base: Base) -> Cues:
     prior, pairs = _PRIOR_PAIRS * gaps, pairs + _PRIOR_PAIRS
     roughness = texture @ np.arange(1.0, TEXTURE_BINS + 1)
     contrasts = [
-        (sharp + prior) / pairs + 1,
-        (wide + prior) / pairs + 0.5,
-        gaps + 2,
+        (sharp + prior) / pairs + _FAINT_STEP,
+        (wide + prior) / pairs + _FAINT_STEP,
+        gaps + _FAINT_GAP,
         np.maximum(roughness.take(one), roughness.take(other)),
     ]
     axes = 3 if min(base.superpixels.shape) > 1 else 2

@@ -15,7 +15,7 @@ from smalti.graphseg.images import ChannelAxis, check_image
 from smalti.graphseg.superpixels import Settings
 
 DEFAULT_SEGMENTS = 600
-DEFAULT_SCHEDULE = 0.12
+DEFAULT_SCHEDULE = 0.08
 
 
 def segments_for(n_regions: int | None) -> int:

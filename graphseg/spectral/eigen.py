@@ -1,6 +1,6 @@
 """The lowest eigenpairs of a sparse, symmetric matrix with no negative eigenvalue.
 
-Small matrices are solved densely. Large ones use Lanczos on the shifted inverse. One Lanczos run can
+Small matrices are solved densely. Large ones use Lanczos on the shifted inverse. One run can
 miss copies of a repeated eigenvalue, as a regular grid has, so the result is checked against the
 number of eigenvalues that a factorisation counts, and further runs find what is missing.
 """
@@ -33,7 +33,7 @@ def _factorise(matrix: Any, shift: float) -> Any:
 def _lanczos(
     solve: Callable[[np.ndarray], np.ndarray], known: np.ndarray, wanted: int, rng: Any
 ) -> Pairs:
-    """Up to `wanted` of the greatest eigenpairs of `solve`, as rows, orthogonal to those `known`."""
+    """Up to `wanted` of the greatest eigenpairs of `solve`, as rows orthogonal to `known`."""
     first, size = known.shape
     rows = np.empty((min(first + 3 * wanted + 40, size + 1), size))
     rows[:first] = known
@@ -94,7 +94,7 @@ def dense_limit(k: int) -> int:
 
 
 def lowest_pairs(matrix: Any, k: int) -> Pairs:
-    """For a dense or sparse matrix. Each vector's largest entry, the first on a tie, is positive."""
+    """For a dense or sparse matrix. A vector's largest entry, the first on a tie, is positive."""
     scale = float(matrix.diagonal().max()) or 1.0
     if matrix.shape[0] < dense_limit(k):
         values, vectors = np.linalg.eigh(

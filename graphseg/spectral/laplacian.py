@@ -48,7 +48,7 @@ def _apply(matrix: np.ndarray, given: Array, name: str) -> Array:
 
 
 def _adjacency(graph: Any, dense_below: int) -> Any:
-    """A float64 copy. It is dense for a small graph, where sparse arrays cost more than the solve."""
+    """A float64 copy; dense for a small graph, where sparse arrays cost more than the solve."""
     if isinstance(graph, RegionGraph):
         graph = graph.to_scipy()
     given = graph if scipy.sparse.issparse(graph) else as_numpy(graph, "graph")
