@@ -98,13 +98,13 @@ def write_arrays(path: str | PathLike[str], kind: str, version: int, **arrays: A
     if Path(path).suffix.lower() != ".npz":
         raise ValueError(f"path must end in .npz, not {path}")
     with _replacing(Path(path)) as stream:
-        np.savez(stream, **arrays, **{_FORMAT_KEY: kind}, version=version)
+        np.savez(stream, **(arrays | {_FORMAT_KEY: kind, "version": version}))
 
 
 def read_arrays(path: str | PathLike[str], kind: str, version: int) -> dict[str, np.ndarray]:
     """Load what `write_arrays` saved."""
     try:
-        with np.lib.npyio.NpzFile(path) as archive:
+        with Path(path).open("rb") as stream, np.lib.npyio.NpzFile(stream) as archive:
             arrays = dict(archive)
     except (zipfile.BadZipFile, ValueError):
         arrays = {}

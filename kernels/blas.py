@@ -8,7 +8,8 @@ from typing import Any, TypeVar
 
 from smalti.kernels.pool import map_ranges
 
-Item, Result = TypeVar("Item"), TypeVar("Result")
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 
 _lock = threading.Lock()
 _holders = 0

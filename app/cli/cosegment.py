@@ -26,7 +26,7 @@ def overlay(rgb: np.ndarray, mask: np.ndarray, caption: str) -> Image.Image:
     picture = Image.fromarray(rgb)
     picture.thumbnail(_TILE)
     inside = np.asarray(Image.fromarray(mask).resize(picture.size)).view(np.uint8) != 0
-    dimmed = np.where(inside[..., None], picture, np.asarray(picture) // 4)
+    dimmed = np.where(inside[..., None], np.asarray(picture), np.asarray(picture) // 4)
     tile = Image.new("RGB", (_TILE[0], _TILE[1] + _CAPTION), "white")
     tile.paste(
         Image.fromarray(smalti.draw_boundaries(dimmed, smalti.relabel(inside))), (0, _CAPTION)

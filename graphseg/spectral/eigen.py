@@ -5,7 +5,6 @@ miss copies of a repeated eigenvalue, as a regular grid has, so the result is ch
 number of eigenvalues that a factorisation counts, and further runs find what is missing.
 """
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -13,13 +12,17 @@ import scipy.linalg
 import scipy.sparse
 import scipy.sparse.linalg
 
+from smalti.kernels.cpu.lanczos import LANES, Factor, advance
+from smalti.kernels.jit import aligned_zeros
+from smalti.kernels.pool import split
+
 Pairs = tuple[np.ndarray, np.ndarray]  # rising values, and vectors as columns
 
 # Tolerances are relative to the largest diagonal entry.
 _SHIFT = 1e-4
 _RESIDUAL_SOUGHT, _RESIDUAL_ALLOWED = 1e-10, 1e-7
 _SAME_VALUE = 1e-8
-_STEPS_BETWEEN_CHECKS = 12
+_STEPS_BETWEEN_CHECKS = 16
 
 
 def _factorise(matrix: Any, shift: float) -> Any:
@@ -30,67 +33,64 @@ def _factorise(matrix: Any, shift: float) -> Any:
     )
 
 
-def _lanczos(
-    solve: Callable[[np.ndarray], np.ndarray], known: np.ndarray, wanted: int, rng: Any
-) -> Pairs:
-    """Up to `wanted` of the greatest eigenpairs of `solve`, as rows orthogonal to `known`."""
+def _lanczos(factor: Factor, known: np.ndarray, wanted: int, rng: Any) -> Pairs:
+    """Up to `wanted` of the inverse's greatest eigenpairs, as rows orthogonal to `known`."""
     first, size = known.shape
-    rows = np.empty((min(first + 3 * wanted + 40, size + 1), size))
-    rows[:first] = known
     vector = rng.standard_normal(size)
     for _ in range(2):
         vector -= (known @ vector) @ known
-    rows[first] = vector / np.linalg.norm(vector)
-    diagonal: list[float] = []
-    off_diagonal: list[float] = []
+    rows, terms = np.vstack([known, vector / np.linalg.norm(vector)]), np.empty((2, 0))
+    at, stop = first, first + 2 * wanted + _STEPS_BETWEEN_CHECKS
     while True:
-        at = first + len(diagonal)
-        vector = solve(rows[at])
-        reach = np.linalg.norm(vector)
-        diagonal.append(vector @ rows[at])
-        vector -= diagonal[-1] * rows[at]
-        if off_diagonal:
-            vector -= off_diagonal[-1] * rows[at - 1]
-        for _ in range(2):
-            before = np.linalg.norm(vector)
-            vector -= (rows[: at + 1] @ vector) @ rows[: at + 1]
-            length = float(np.linalg.norm(vector))
-            if length > 0.5 * before:
-                break
-        is_exhausted = at + 1 == size or length <= 1e-13 * reach
-        steps = len(diagonal)
-        if is_exhausted or (steps >= 2 * wanted and steps % _STEPS_BETWEEN_CHECKS == 0):
-            values, mixes = scipy.linalg.eigh_tridiagonal(diagonal, off_diagonal)
-            values, mixes = values[-wanted:], mixes[:, -wanted:]
-            if is_exhausted or np.all(length * abs(mixes[-1]) <= _RESIDUAL_SOUGHT * values):
-                return values, mixes.T @ rows[first : at + 1]
-        if at + 1 == len(rows):
-            rows = np.vstack([rows, np.empty((len(rows) // 2, size))])
-        off_diagonal.append(length)
-        rows[at + 1] = vector / length
+        if stop >= len(rows):
+            count, columns, old = (
+                stop + stop // 4 + 1,
+                -(-size // LANES) * LANES,
+                rows[: at + 1, :size],
+            )
+            rows = aligned_zeros(count * columns, float).reshape(count, columns)
+            rows[: at + 1, :size], terms = old, np.pad(terms, ((0, 0), (0, count - terms.shape[1])))
+        at = _advance_to(factor, rows, terms, at, stop)
+        values, mixes = scipy.linalg.eigh_tridiagonal(terms[0, first:at], terms[1, first : at - 1])
+        values, mixes = values[-wanted:], mixes[:, -wanted:]
+        if np.all(terms[1, at - 1] * abs(mixes[-1]) <= _RESIDUAL_SOUGHT * values):
+            return values, mixes.T @ rows[first:at, :size]
+        stop += _STEPS_BETWEEN_CHECKS
+
+
+def _advance_to(factor: Factor, rows: np.ndarray, terms: np.ndarray, start: int, stop: int) -> int:
+    for begin, end in split(stop - start, (stop - start) * (2 * len(factor.values) + rows.size)):
+        reached = advance(factor, rows, terms, start + begin, start + end)
+        if terms[1, reached - 1] == 0:
+            break
+    return reached
 
 
 def _sparse_pairs(matrix: Any, k: int, scale: float) -> Pairs:
-    solve, rng = _factorise(matrix, _SHIFT * scale).solve, np.random.default_rng(0)
+    factors, rng = _factorise(matrix, _SHIFT * scale), np.random.default_rng(0)
+    lower = factors.L
+    below = lower.indices != np.arange(matrix.shape[0]).repeat(np.diff(lower.indptr))
+    starts = lower.indptr - np.arange(len(lower.indptr))
+    factor = Factor(starts, lower.indices[below], lower.data[below], factors.U.diagonal())
     values, rows, missing = np.empty(0), np.empty((0, matrix.shape[0])), k
     for _ in range(2 * k):
-        inverses, found = _lanczos(solve, rows, missing, rng)
+        inverses, found = _lanczos(factor, rows, missing, rng)
         values = np.concatenate([values, 1 / inverses - _SHIFT * scale])
         lowest = values.argsort(stable=True)[:k]
         values, rows = values[lowest], np.vstack([rows, found])[lowest]
         missing = k - len(values)
         if missing == 0:
             bound = values[-1] - _SAME_VALUE * scale
-            below = np.count_nonzero(_factorise(matrix, -bound).U.diagonal() < 0)
-            missing = min(int(below - np.count_nonzero(values < bound)), k)
+            lower_values = np.count_nonzero(_factorise(matrix, -bound).U.diagonal() < 0)
+            missing = min(int(lower_values - np.count_nonzero(values < bound)), k)
             if missing <= 0:
-                return values, rows.T
+                return values, rows.T[factors.perm_c]
     raise np.linalg.LinAlgError(f"the {k} lowest eigenpairs could not all be found")
 
 
 def dense_limit(k: int) -> int:
     """Below this size, a dense solve is the faster."""
-    return 200 + 2 * k
+    return 150 + k
 
 
 def lowest_pairs(matrix: Any, k: int) -> Pairs:

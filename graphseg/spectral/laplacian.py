@@ -49,9 +49,13 @@ def _apply(matrix: np.ndarray, given: Array, name: str) -> Array:
 
 def _adjacency(graph: Any, dense_below: int) -> Any:
     """A float64 copy; dense for a small graph, where sparse arrays cost more than the solve."""
-    if isinstance(graph, RegionGraph):
+    if isinstance(graph, RegionGraph) and graph.n_regions < dense_below:
+        (one, other), lengths = np.asarray(graph.edges).T, np.asarray(graph.boundary_length)
+        graph = np.zeros((graph.n_regions,) * 2)
+        graph[one, other] = graph[other, one] = lengths
+    elif isinstance(graph, RegionGraph):
         graph = graph.to_scipy()
-    given = graph if scipy.sparse.issparse(graph) else as_numpy(graph, "graph")
+    given: Any = graph if scipy.sparse.issparse(graph) else as_numpy(graph, "graph")
     if given.ndim != 2 or given.shape[0] != given.shape[1] or given.dtype.kind == "c":
         raise ValueError(
             f"graph must be a RegionGraph or a square real matrix, not shape {given.shape}"
@@ -77,7 +81,10 @@ def _laplacian(adjacency: Any) -> Any:
     degrees = adjacency @ np.ones(adjacency.shape[0])
     scales, diagonal = np.where(degrees > 0, degrees, 1) ** -0.5, 1.0 * (degrees > 0)
     if not scipy.sparse.issparse(adjacency):
-        return np.diag(diagonal) - adjacency * scales * scales[:, None]
+        adjacency *= -scales
+        adjacency *= scales[:, None]
+        adjacency.flat[:: len(scales) + 1] += diagonal
+        return adjacency
     adjacency.data *= scales.repeat(np.diff(adjacency.indptr)) * scales[adjacency.indices]
     nodes = np.arange(len(degrees) + 1, dtype=adjacency.indices.dtype)
     return scipy.sparse.csr_array((diagonal, nodes[:-1], nodes), adjacency.shape) - adjacency

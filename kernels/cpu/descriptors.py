@@ -20,7 +20,7 @@ _FLAT = 160.0  # a descriptor much shorter than this is noise on a flat patch, a
 
 
 @helper
-def _shown(grey: np.ndarray, labels: np.ndarray, label: int, y: int, x: int) -> float:
+def _shown(grey: np.ndarray, labels: np.ndarray, label: int, y: int, x: int) -> np.float32:
     at = unsigned(y), unsigned(x)
     return grey[at] if label < 0 or labels[at] == label else np.float32(0)
 
