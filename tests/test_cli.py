@@ -1,9 +1,14 @@
+import json
+import logging
+import sys
+
 import numpy as np
 import pytest
 import tifffile
 from PIL import Image
 
 import smalti
+from smalti.cli.generated import fish_collection
 from smalti.cli.main import main
 from tests.checks import assert_valid
 
@@ -25,7 +30,8 @@ def run(capsys, monkeypatch, tmp_path):
             [line for line in errors.splitlines() if "━" not in line],
         )
 
-    return run
+    yield run
+    logging.disable(logging.NOTSET)
 
 
 def save(image, path):
@@ -142,3 +148,38 @@ def test_demo_says_where_its_picture_is(run, tmp_path):
     path = tmp_path / "smalti-demo/segmentation.png"
     assert status == 0 and str(path) in output
     assert smalti.read_image(path).pixels.shape == (800, 1200, 3)
+    (sheet,) = path.parent.glob("*generated*.png")
+    assert str(sheet) in output
+
+
+def test_cosegment_writes_masks_cutouts_and_a_sheet(run, tmp_path):
+    pictures, _ = fish_collection(3)
+    for name, picture in zip(["a.png", "b/a.png", "é.png"], pictures, strict=True):
+        save(picture, tmp_path / "in" / name)
+    (tmp_path / "in/bad.jpg").write_bytes(b"no picture")
+    expected = smalti.cosegment([pictures[0], pictures[2], pictures[1]], features="classic")
+    for _ in range(2):
+        status, output, errors = run(
+            "cosegment", "in", "-o", "in/out", "--features", "classic", "--cutout"
+        )
+        assert status == 1 and len(errors) == 1 and "bad.jpg" in errors[0]
+        assert "3 images" in output and len(files_in(tmp_path / "in/out")) == 8
+    mask, cutout = (
+        np.asarray(Image.open(f"in/out/a.png.{kind}.png")) for kind in ("mask", "cutout")
+    )
+    np.testing.assert_array_equal(mask, 255 * expected.masks[0])
+    np.testing.assert_array_equal(cutout, np.dstack([pictures[0] * (mask[..., None] > 0), mask]))
+    agreement = json.loads((tmp_path / "in/out/agreement.json").read_text())["images"]
+    assert agreement["é.png"] == pytest.approx(expected.agreement[1], abs=1e-3)
+
+
+@pytest.mark.parametrize("missing", ["extra", "model"])
+def test_cosegment_names_both_ways_out(run, tmp_path, photo, monkeypatch, missing):
+    save(photo, tmp_path / "a.png")
+    (tmp_path / "empty").mkdir()
+    if missing == "extra":
+        monkeypatch.setitem(sys.modules, "transformers", None)
+    status, _, errors = run("cosegment", "a.png", "-o", "out", "--model", "./empty")
+    assert status == 1 and len(errors) == 1 and "--features classic" in errors[0]
+    assert ("'.[deep]'" if missing == "extra" else "--model") in errors[0]
+    assert not (tmp_path / "out").exists()

@@ -34,6 +34,24 @@ def test_the_checkout_does_not_shadow_hugging_face_s_kernels():
     assert not (ROOT / "kernels/__init__.py").exists()
 
 
+def test_transformers_imports_in_the_checkout():
+    assert (
+        python(
+            "import smalti; from transformers import Dinov2Model as M; print(M.__name__)", cwd=ROOT
+        )
+        == "Dinov2Model"
+    )
+
+
+def test_classic_features_need_no_torch():
+    program = """if True:
+        import sys, numpy, smalti
+        smalti.cosegment([numpy.eye(9)] * 2, features="classic").masks[0]
+        print([name for name in ("torch", "transformers") if name in sys.modules])
+    """
+    assert python(program) == "[]"
+
+
 def test_import_is_light_and_kernels_need_no_file_readers():
     program = """if True:
         import sys, smalti

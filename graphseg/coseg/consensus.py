@@ -108,6 +108,8 @@ def _connect(members: Sequence[Member], n_neighbors: int, workers: int) -> MapNe
 def _snap(tuning: Tuning, pair: tuple[Member, np.ndarray]) -> np.ndarray:
     """Mean-field steps on the superpixels. Takes margins above the cut, and gives probabilities."""
     member, margins = pair
+    if not member.prior.any():  # a blank image
+        return np.zeros(len(margins))
     likeness = member.layout.likeness(_COLOUR_REACH, _SPACE_REACH) if tuning.colour_pull else None
     own = log_odds = _SHARPNESS * margins
     for _ in range(_SNAP_STEPS):

@@ -13,6 +13,7 @@ import scipy.sparse
 import scipy.sparse.linalg
 
 from smalti.kernels.cpu.lanczos import LANES, Factor, advance
+from smalti.kernels.cpu.tridiagonal import tridiagonal_vectors
 from smalti.kernels.jit import aligned_zeros
 from smalti.kernels.pool import split
 
@@ -21,8 +22,36 @@ Pairs = tuple[np.ndarray, np.ndarray]  # rising values, and vectors as columns
 # Tolerances are relative to the largest diagonal entry.
 _SHIFT = 1e-4
 _RESIDUAL_SOUGHT, _RESIDUAL_ALLOWED = 1e-10, 1e-7
-_SAME_VALUE = 1e-8
+_SAME_VALUE, _APART = 1e-8, 1e-6
 _STEPS_BETWEEN_CHECKS = 16
+
+
+def _tridiagonal_pairs(diagonal: np.ndarray, beside: np.ndarray, wanted: slice) -> Pairs:
+    """A few vectors by a quick method, or all of them if some eigenvalues are too close for it."""
+    if len(diagonal) > 1:
+        values, failed = scipy.linalg.lapack.dsterf(diagonal, beside)
+        gaps = np.diff(values, prepend=-np.inf, append=np.inf)
+        if (
+            not failed
+            and np.minimum(gaps[:-1], gaps[1:])[wanted].min() > _APART * abs(values).max()
+        ):
+            return values[wanted], tridiagonal_vectors(diagonal, beside, values[wanted])
+    values, vectors = scipy.linalg.eigh_tridiagonal(diagonal, beside)
+    return values[wanted], vectors[:, wanted]
+
+
+def _dense_pairs(matrix: np.ndarray, k: int) -> Pairs:
+    """LAPACK's steps, taken apart so that only k vectors are computed."""
+    if len(matrix) == 1:
+        return matrix[0], np.ones((1, 1))
+    reflectors, diagonal, beside, scales, _ = scipy.linalg.lapack.dsytrd(
+        matrix.T, lower=1, lwork=16 * len(matrix)
+    )
+    values, vectors = _tridiagonal_pairs(diagonal, beside, slice(k))
+    vectors[1:] = scipy.linalg.lapack.dormqr(
+        "L", "N", reflectors[1:, :-1], scales, vectors[1:], 64 * (k + 65)
+    )[0]
+    return values, vectors
 
 
 def _factorise(matrix: Any, shift: float) -> Any:
@@ -90,17 +119,16 @@ def _sparse_pairs(matrix: Any, k: int, scale: float) -> Pairs:
 
 def dense_limit(k: int) -> int:
     """Below this size, a dense solve is the faster."""
-    return 150 + k
+    return 220 + 2 * k
 
 
 def lowest_pairs(matrix: Any, k: int) -> Pairs:
     """For a dense or sparse matrix. A vector's largest entry, the first on a tie, is positive."""
     scale = float(matrix.diagonal().max()) or 1.0
     if matrix.shape[0] < dense_limit(k):
-        values, vectors = np.linalg.eigh(
-            matrix.toarray() if scipy.sparse.issparse(matrix) else matrix
+        values, vectors = _dense_pairs(
+            matrix.toarray() if scipy.sparse.issparse(matrix) else matrix, k
         )
-        values, vectors = values[:k], vectors[:, :k]
     else:
         values, vectors = _sparse_pairs(scipy.sparse.csr_array(matrix), k, scale)
     vectors = np.ascontiguousarray(vectors)
