@@ -18,6 +18,7 @@ from benchmarks.data import collection
 from benchmarks.quality import print_table
 from smalti import metrics
 from smalti.graphseg.coseg import consensus
+from smalti.graphseg.coseg.backdrop import with_moving_priors
 from smalti.graphseg.coseg.collection import enrol_all, make_reader
 from smalti.graphseg.coseg.result import Cosegmentation
 from smalti.graphseg.coseg.sources import as_sources
@@ -43,6 +44,7 @@ def methods(images, kinds):
         sources = as_sources(images)
         reader = make_reader(sources, kind, None, None, workers)
         members, tuning = enrol_all(sources, reader, False, workers), reader.tuning
+        together = with_moving_priors(members, [source.small for source in sources])
         trials = [(f"`{kind}`", tuning), (f"`{kind}`, no maps", tuning._replace(n_neighbors=0))]
         for shift, colour, edge in ALONE:
             alone = tuning._replace(
@@ -53,7 +55,7 @@ def methods(images, kinds):
             )
             trials.append((f"`{kind}`, no maps, best of {len(ALONE)} settings", alone))
         for name, trial in trials:
-            found = consensus.agree(members, trial, workers)
+            found = consensus.agree(together if trial.n_neighbors else members, trial, workers)
             yield (
                 name,
                 trial,

@@ -97,8 +97,9 @@ def write_arrays(path: str | PathLike[str], kind: str, version: int, **arrays: A
     """Save a NumPy archive that says what it holds."""
     if Path(path).suffix.lower() != ".npz":
         raise ValueError(f"path must end in .npz, not {path}")
+    arrays.update({_FORMAT_KEY: kind, "version": version})
     with _replacing(Path(path)) as stream:
-        np.savez(stream, **(arrays | {_FORMAT_KEY: kind, "version": version}))
+        np.savez(stream, **arrays)
 
 
 def read_arrays(path: str | PathLike[str], kind: str, version: int) -> dict[str, np.ndarray]:

@@ -35,6 +35,13 @@ def as_numpy(array: Array, name: str) -> np.ndarray:
     return result
 
 
+def image_array(image: Array, name: str) -> np.ndarray:
+    """`as_numpy`, except that a Pillow image of palette indices or inks gives its colours."""
+    if getattr(image, "mode", None) in ("P", "PA", "CMYK", "YCbCr", "HSV"):
+        image = image.convert("RGB")
+    return as_numpy(image, name)
+
+
 def like(result: np.ndarray, given: Array) -> Array:
     """`result` as the kind of array that the caller gave."""
     return sys.modules["torch"].from_dlpack(result) if is_tensor(given) else result

@@ -7,7 +7,7 @@ channels are shown, or the first as grey if there are fewer. Pixels labelled -1 
 import numpy as np
 from PIL import Image, ImageDraw
 
-from smalti.graphseg.arguments import Array, as_numpy, like
+from smalti.graphseg.arguments import Array, image_array, like
 from smalti.graphseg.display import as_rgb
 from smalti.graphseg.graph import region_graph
 from smalti.graphseg.regions import check_labels, paint, reduce_regions
@@ -21,7 +21,7 @@ _PIXELS_PER_LINE_WIDTH = 1200  # lines thicken on large images, to be seen when 
 
 def _canvas(image: Array, labels: Array) -> tuple[np.ndarray, np.ndarray]:
     """A fresh RGB copy of the image, and the labels."""
-    checked, array = check_labels(labels), as_numpy(image, "image")
+    checked, array = check_labels(labels), image_array(image, "image")
     if len(checked.shape) != 2:
         raise ValueError("labels must be 2-D to be drawn; pass one slice of a volume, relabelled")
     if array.shape[:2] != checked.shape:

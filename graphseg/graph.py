@@ -12,6 +12,7 @@ from smalti.graphseg.arguments import (
     Array,
     as_numpy,
     for_kernels,
+    image_array,
     like,
     raster_spacing,
     whole_number,
@@ -156,7 +157,7 @@ def region_graph(
 
 
 def _pixels_under(labels: CheckedLabels, image: Array, channel_axis: int | None) -> np.ndarray:
-    array = given = as_numpy(image, "image")
+    array = given = image_array(image, "image")
     if array.ndim == len(labels.shape):
         array = array[..., None]
     elif channel_axis is not None:

@@ -10,6 +10,7 @@ from smalti.graphseg.arguments import (
     Array,
     as_numpy,
     for_kernels,
+    image_array,
     raster_shape,
     raster_spacing,
     whole_number,
@@ -112,7 +113,7 @@ def check_image(
     value_range: Any = None,
     workers: int,
 ) -> CheckedImage:
-    array = channels_last(as_numpy(image, "image"), channel_axis)
+    array = channels_last(image_array(image, "image"), channel_axis)
     shape, channels = array.shape[:-1], array.shape[-1]
     raster = raster_shape(shape, "image")
     if channels > _MOST_CHANNELS:

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar
@@ -14,6 +15,15 @@ Result = TypeVar("Result")
 _lock = threading.Lock()
 _holders = 0
 _limit = contextlib.ExitStack()
+
+
+def _forget_other_threads() -> None:
+    global _lock, _holders
+    _lock, _holders = threading.Lock(), 0
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_forget_other_threads)
 
 
 @functools.cache

@@ -1,4 +1,5 @@
 import gc
+import multiprocessing
 import runpy
 import tracemalloc
 from pathlib import Path
@@ -15,6 +16,8 @@ from benchmarks.data import collection
 from smalti import coseg, metrics
 from smalti.cli.generated import fish_collection
 from smalti.graphseg.coseg.deep import DEFAULT_MODEL, load_model
+from smalti.kernels import blas
+from tests.checks import ball
 
 
 @pytest.fixture(params=["classic", "dinov2"])
@@ -85,6 +88,63 @@ def test_an_image_without_the_object_agrees_least(features):
     assert smalti.cosegment(images, features=features).agreement.argmin() == 6
 
 
+def test_a_fixed_scene_s_props_are_not_the_object(features):
+    rng, scene, cat = (
+        np.random.default_rng(0),
+        skimage.data.coffee()[::2, ::2],
+        skimage.data.chelsea()[::3, ::3],
+    )
+    images, truths = [], []
+    for _ in range(8):
+        shift = rng.integers(-55, 55), rng.integers(-100, 100)
+        truths.append(np.roll(ball(scene.shape[:2], 35), shift, (0, 1)))
+        images.append(scene + rng.normal(0, 2, scene.shape))
+        images[-1][truths[-1]] = cat[:, :150][ball((100, 150), 35)]
+    assert jaccards(smalti.cosegment(images, features=features), truths).mean() > 0.75
+
+
+def test_an_object_that_changes_on_the_spot_stays_whole():
+    (picture,), (truth,) = fish_collection(1)
+    images = [picture.copy() for _ in range(6)]
+    for number, image in enumerate(images):
+        image[truth & (np.arange(320) // 4 % 6 == number)] = 255, 0, 0
+    assert jaccards(smalti.cosegment(images, features="classic"), [truth] * 6).min() > 0.85
+
+
+def test_cutouts_keep_their_colours(tmp_path, monkeypatch):
+    dim = fish_collection(1)[0][0] // 4 + 60
+    monkeypatch.chdir(tmp_path)
+    smalti.write_picture("dim.png", dim)
+    kinds = [
+        "dim.png",
+        dim / 255,
+        dim.astype(int),
+        dim.astype(np.uint16) * 257,
+        Image.fromarray(dim).convert("CMYK"),
+    ]
+    cutouts = smalti.cosegment(kinds, features="classic").cutouts
+    monkeypatch.chdir(tmp_path.parent)
+    for cutout in cutouts:
+        shown = cutout[..., 3] > 0
+        assert shown.sum() > 3000
+        np.testing.assert_array_equal(cutout[shown, :3], dim[shown])
+
+
+def _mask_of(image):
+    return smalti.cosegment([image], workers=2).masks[0]
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+@pytest.mark.parametrize("features", ["dinov2"], indirect=True)
+def test_a_forked_worker_inherits_no_lock_or_lost_thread(features):
+    image = fish_collection(1)[0][0]
+    expected = _mask_of(image)
+    with blas._lock:
+        children = multiprocessing.get_context("fork").Pool(1)
+    with children:
+        assert metrics.jaccard(children.apply_async(_mask_of, [image]).get(300), expected) > 0.99
+
+
 def test_edges_follow_the_full_size_picture():
     rows, columns = np.ogrid[:1800, :2400]
     truth = np.hypot(rows - 900, columns - 1200) < 500
@@ -139,7 +199,7 @@ def test_threads_and_a_given_dictionary_change_nothing():
         (np.zeros((9, 9, 3)), {}, "list of arrays"),
         ("photos", {}, "list of arrays"),
         ([np.zeros((9, 9)), np.full((9, 9), np.nan)], {}, r"images\[1\].*NaN"),
-        ([np.zeros((3, 9, 9))], {}, "channels last"),
+        ([np.zeros((3, 9, 9))], {}, "last axis"),
         ([np.zeros((9, 9))], {"model": "some/model"}, "model is for"),
         ([np.zeros((9, 9))], {"method": "guess"}, "method"),
     ],

@@ -49,6 +49,8 @@ def run(
     """Write each image's mask, the contact sheet and the agreements. False if any image failed."""
     if options["features"] == "dinov2":  # before any long work, in case it is missing
         load_model(options["model"] or DEFAULT_MODEL)
+    elif options["model"]:
+        raise ValueError("--model is for --features dinov2")
     found, started = list_inputs(inputs, folder), time.perf_counter()
     sources = {name: Source(path, str(path), max_pixels) for name, path in found.images.items()}
     with progress_bars() as bars:

@@ -8,6 +8,7 @@ import numpy as np
 
 from smalti.graphseg.arguments import one_of, whole_number, worker_count
 from smalti.graphseg.coseg import consensus, recipe
+from smalti.graphseg.coseg.backdrop import with_moving_priors
 from smalti.graphseg.coseg.classic import Classic
 from smalti.graphseg.coseg.deep import DEFAULT_MODEL, Deep
 from smalti.graphseg.coseg.dictionary import Dictionary
@@ -117,6 +118,8 @@ def cosegment(
     if by_recipe:
         beliefs, agreement = recipe.agree(members, n_neighbors, workers)
     else:
+        if n_neighbors:
+            members = with_moving_priors(members, [source.small for source in sources])
         beliefs, agreement = consensus.agree(
             members, reader.tuning._replace(n_neighbors=n_neighbors), workers
         )

@@ -19,6 +19,7 @@ from smalti.kernels.jit import frozen
 DEFAULT_MODEL = "facebook/dinov2-with-registers-small"
 _OTHER_WAY = 'or use features="classic" (--features classic)'
 _MEAN, _DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)  # ImageNet's, as DINO expects
+_IMPORTED_IN = os.getpid()
 
 
 class Seen(NamedTuple):
@@ -66,7 +67,6 @@ class Deep:
         rounds=6,
         n_neighbors=10,
     )
-    _one_at_a_time = threading.Lock()  # calls share the model, and hook into it
 
     def __init__(self, name: str | os.PathLike[str]) -> None:
         self._model = load_model(os.fspath(name))
@@ -103,6 +103,8 @@ class Deep:
     def _forward(self, batch: np.ndarray) -> list[Seen]:
         import torch
 
+        if os.getpid() != _IMPORTED_IN:  # after a fork, torch would wait for its lost threads
+            torch.set_num_threads(1)
         pixels = torch.from_numpy(batch).permute(0, 3, 1, 2).contiguous().float()
         mean, deviation = 255 * torch.tensor([_MEAN, _DEVIATION])[..., None, None]
         takes_any_size = (
@@ -110,12 +112,15 @@ class Deep:
         )
         options = {} if takes_any_size else {"interpolate_pos_encoding": True}
         caught: dict[Any, Any] = {}
-        with self._one_at_a_time, torch.inference_mode():
+        caller = threading.get_ident()
+
+        def catch(layer: Any, _: Any, output: Any) -> None:
+            if threading.get_ident() == caller:  # other threads may be running the same model
+                caught[layer] = output
+
+        with torch.inference_mode():
             # Asking for the attention maps would turn off fused attention in every layer.
-            hooks = [
-                layer.register_forward_hook(lambda layer, _, output: caught.update({layer: output}))
-                for layer in self._projections
-            ]
+            hooks = [layer.register_forward_hook(catch) for layer in self._projections]
             try:
                 tokens = self._model(pixels.sub_(mean).div_(deviation), **options).last_hidden_state
             finally:

@@ -8,9 +8,16 @@ import numpy as np
 from smalti.graphseg.arguments import Array, like
 from smalti.graphseg.coseg.layout import Layout
 from smalti.graphseg.coseg.sources import Source
+from smalti.graphseg.display import as_rgb
 from smalti.kernels.cpu.voting import vote
+from smalti.kernels.jit import frozen
 
 _REACH = (40.0, 5.0)  # of a superpixel's vote, in 8-bit levels and in pixels of the small image
+
+
+def _cut_out(scores: np.ndarray, pixels: np.ndarray, inside: np.ndarray | None) -> np.ndarray:
+    opaque = np.full(scores.shape, 255, np.uint8)
+    return np.dstack([as_rgb(pixels, inside, faithful=True), opaque]) * (scores > 0.5)[..., None]
 
 
 class _OnAccess(Sequence[Array]):
@@ -62,19 +69,15 @@ class Cosegmentation:
 
     @property
     def scores(self) -> Sequence[Array]:
-        return self._each(lambda rgb, scores: scores)
+        return self._each(lambda scores, *_: scores)
 
     @property
     def masks(self) -> Sequence[Array]:
-        return self._each(lambda rgb, scores: scores > 0.5)
+        return self._each(lambda scores, *_: scores > 0.5)
 
     @property
     def cutouts(self) -> Sequence[Array]:
-        return self._each(
-            lambda rgb, scores: (
-                np.dstack([rgb, np.full(scores.shape, 255, np.uint8)]) * (scores > 0.5)[..., None]
-            )
-        )
+        return self._each(_cut_out)
 
     def __len__(self) -> int:
         return len(self._parts)
@@ -82,15 +85,16 @@ class Cosegmentation:
     def __repr__(self) -> str:
         return f"<Cosegmentation of {len(self)} images>"
 
-    def _each(self, finish: Callable[[np.ndarray, np.ndarray], np.ndarray]) -> _OnAccess:
+    def _each(self, finish: Callable[..., np.ndarray]) -> _OnAccess:
         def build(number: int) -> Array:
             source, layout, belief = self._parts[number]
-            (rgb, inside), graph = source.read(), layout.graph
+            (pixels, inside), graph = source.read(), layout.graph
+            rgb = frozen(as_rgb(pixels, inside))
             scores = vote(
                 rgb, layout.labels, graph.mean, graph.centroid, belief, _REACH, self._workers
             )
             if inside is not None:
                 scores *= inside
-            return like(finish(rgb, scores.clip(0, 1, out=scores)), source.given)
+            return like(finish(scores.clip(0, 1, out=scores), pixels, inside), source.given)
 
         return _OnAccess(build, range(len(self)))

@@ -10,9 +10,8 @@ from PIL import Image
 
 from smalti.files.picture import MAX_PIXELS
 from smalti.files.reading import read_image
-from smalti.graphseg.arguments import as_numpy, is_tensor
+from smalti.graphseg.arguments import image_array, is_tensor
 from smalti.graphseg.display import as_rgb
-from smalti.kernels.jit import frozen
 
 _LONG_SIDE, _PATCH = 448, 14  # DINOv2 takes this size as it is
 _LEAST_SIDE = 56  # a thin strip is stretched to this, so that it has room for its superpixels
@@ -29,30 +28,31 @@ class Source:
     _small: np.ndarray | None = None
 
     def read(self) -> tuple[np.ndarray, np.ndarray | None]:
-        """8-bit RGB, and which pixels are not transparent; None if all are."""
+        """The pixels, and which are not transparent; None if all are."""
         if isinstance(self.given, str | os.PathLike):
             picture = read_image(self.given, max_pixels=self.max_pixels)
             pixels, inside = picture.pixels, picture.mask
             if pixels.ndim == 4:
                 raise ValueError(f"{self.name} is a stack; co-segmentation takes single pictures")
         else:
-            pixels, inside = as_numpy(self.given, self.name), None
+            pixels, inside = image_array(self.given, self.name), None
             if pixels.ndim == 3 and pixels.shape[2] > 4:
                 raise ValueError(
-                    f"{self.name} has shape {pixels.shape}; put its 1 to 4 channels last"
+                    f"{self.name} has shape {pixels.shape}; pass 1 to 4 channels, on the last axis"
                 )
             if pixels.ndim == 3 and pixels.shape[2] in (2, 4):
                 inside = pixels[..., -1] != 0
-        try:
-            return frozen(as_rgb(pixels, inside)), inside
-        except ValueError as error:
-            raise ValueError(f"{self.name}: {error}") from None
+        return pixels, inside
 
     @property
     def small(self) -> np.ndarray:
         """The copy that is worked on, whatever the image's own size."""
         if self._small is None:
-            rgb, inside = self.read()
+            pixels, inside = self.read()
+            try:
+                rgb = as_rgb(pixels, inside)
+            except ValueError as error:
+                raise ValueError(f"{self.name}: {error}") from None
             if inside is not None:
                 rgb = np.where(inside[..., None], rgb, np.uint8(_BACKDROP))
             scale = _LONG_SIDE / max(rgb.shape[:2])
@@ -73,9 +73,9 @@ def resized(rgb: np.ndarray, shape: Sequence[float], multiple: int) -> np.ndarra
 def _as_source(given: Any, number: int) -> Source:
     if isinstance(given, Source):
         return given
-    return Source(
-        given, str(given) if isinstance(given, str | os.PathLike) else f"images[{number}]"
-    )
+    if isinstance(given, str | os.PathLike):  # it is read again later, perhaps from another folder
+        return Source(os.path.abspath(given), str(given))
+    return Source(given, f"images[{number}]")
 
 
 def as_sources(images: Any) -> list[Source]:
