@@ -104,6 +104,17 @@ def test_an_object_is_found_in_any_kind_of_image(shape, channels, spacing, weigh
     np.testing.assert_array_equal(labels, truth)
 
 
+def test_many_objects_do_not_merge_ahead_of_their_ground():
+    dots = np.tile(ball((40, 40), 12), (8, 10))
+    labels = smalti.segment(
+        dots,
+        n_segments=2000,
+        schedule=0.5,
+        weight=lambda graph: 9 * brightness_gap(graph) + 1e-5 * graph.area[graph.edges].min(axis=1),
+    )
+    assert (labels.max(), purity(labels, dots)) == (80, 1)
+
+
 def test_islands_never_merge(photo):
     inside = np.ones(photo.shape[:2], bool)
     inside[:, [100, 200]] = False

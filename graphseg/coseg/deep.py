@@ -89,15 +89,8 @@ class Deep:
         seen: dict[int, Seen] = {}
         for shape in {rgb.shape for rgb in images}:
             numbers = [number for number, rgb in enumerate(images) if rgb.shape == shape]
-            seen.update(
-                zip(
-                    numbers,
-                    self._forward(
-                        np.stack([resized(images[n], shape[:2], self._patch) for n in numbers])
-                    ),
-                    strict=True,
-                )
-            )
+            batch = np.stack([resized(images[n], shape[:2], self._patch) for n in numbers])
+            seen.update(zip(numbers, self._forward(batch), strict=True))
         return [seen[number] for number in range(len(images))]
 
     def _forward(self, batch: np.ndarray) -> list[Seen]:

@@ -76,7 +76,9 @@ def _round(
         forest[region] = -1
     done = len(level.firsts) - level.sizes[0]
     owed = done + max(math.ceil(share * size), 1)
-    while size and (done < owed or weights[heap[0]] <= threshold):
+    # Many small objects can fill the share with heavy edges, ahead of their ground's light ones.
+    limit = 1.0 if weights[heap[0]] < 1 else np.inf
+    while size and ((done < owed and weights[heap[0]] < limit) or weights[heap[0]] <= threshold):
         edge, size = heap[0], size - 1
         heap[0] = heap[size]
         _sink(heap, size, signed(0), weights)
@@ -96,7 +98,8 @@ def merge_all(
     """Merge until no edge is left. Returns each merge's two superpixels, and its weight.
 
     `weigh` gives float64 weights, none NaN, for at least the edges that are left. The threshold
-    rises to the first of `steps` that a nominee passes, and on until `share` of the nominees do.
+    rises to the first of `steps` that a nominee passes, and on until `share` of the nominees do;
+    but the share does not take it to 1, the default cut, while any edge is lighter than that.
     """
     regions, threshold = len(level.firsts), 0.0
     merges, weights = np.empty((regions, 2), np.int32), np.empty(regions)

@@ -16,7 +16,8 @@ def rounds(superpixels, weigh, schedule):
         lightest = {region: edge for edge in reversed(weighed) for region in edge[1:]}
         nominees = sorted(set(lightest.values()))
         if np.isscalar(schedule):
-            wanted = nominees[max(math.ceil(schedule * len(nominees)), 1) - 1][0]
+            owed = [edge[0] for edge in nominees[: max(math.ceil(schedule * len(nominees)), 1)]]
+            wanted = max([weight for weight in owed if weight < 1] or owed)
         else:
             wanted = min(step for step in [*schedule, np.inf] if step >= nominees[0][0])
         threshold, start = max(threshold, wanted), labels
