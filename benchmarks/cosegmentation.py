@@ -26,7 +26,7 @@ from smalti.kernels.pool import default_workers
 
 DATA_SETS = ("msrc", "pascal")
 # For each image alone: shifts of the prior's cut, and the pulls of colour and of edges.
-ALONE = list(itertools.product((-0.2, -0.1, 0, 0.1), (0.0, 3.0), (6.0, 12.0)))
+ALONE = list(itertools.product((-0.2, -0.1, 0, 0.1), (0.0, 1.0, 3.0), (6.0, 12.0)))
 
 
 def off_the_border(image):

@@ -52,7 +52,7 @@ def _prior(layout: Layout, tree: Hierarchy, heights: np.ndarray) -> np.ndarray:
 
 class Classic:
     tuning = Tuning(
-        prior_cut=0.45, carried_cut=0.45, prior_share=0.5, colour_pull=0.0, rounds=2, n_neighbors=20
+        prior_cut=0.45, carried_cut=0.5, prior_share=0.55, colour_pull=1.0, rounds=2, n_neighbors=20
     )
 
     def __init__(self, dictionary: Dictionary) -> None:
