@@ -42,9 +42,7 @@ class Picture:
 
 
 def masked(picture: Picture, inside: np.ndarray) -> Picture:
-    if inside.all():
-        return picture
-    return replace(picture, mask=inside if picture.mask is None else picture.mask & inside)
+    return picture if inside.all() else replace(picture, mask=inside)
 
 
 def upright(picture: Picture, orientation: Any) -> Picture:

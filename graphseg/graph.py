@@ -171,6 +171,12 @@ def _pixels_under(labels: CheckedLabels, image: Array, channel_axis: int | None)
     return for_kernels(array)
 
 
+def squared_gaps(rows: np.ndarray, edges: np.ndarray) -> np.ndarray:
+    """The squared distance between the rows at each edge's ends."""
+    steps = rows.take(edges[:, 0], axis=0) - rows.take(edges[:, 1], axis=0)
+    return np.einsum("ij,ij->i", steps, steps)
+
+
 def build_graph(
     labels: CheckedLabels,
     pixels: np.ndarray | None,

@@ -65,6 +65,12 @@ def list_inputs(inputs: Sequence[Path], folder: Path) -> Found:
     return found
 
 
+def summarise(kind: str, images: int, failures: int, folder: Path, started: float) -> None:
+    done, seconds = counted(images - failures, "image"), time.perf_counter() - started
+    ending = f"; {failures:,} failed." if failures else "."
+    say(f"Wrote the {kind} of {done} to {folder} in {seconds:.1f} s{ending}")
+
+
 def run(
     job: Job, kind: str, inputs: Sequence[Path], folder: Path, draw: bool, read: Reader
 ) -> bool:
@@ -77,7 +83,5 @@ def run(
             except FILE_ERRORS as error:
                 failures += 1
                 complain_about(path, error)
-    done, seconds = counted(len(found.images) - failures, "image"), time.perf_counter() - started
-    ending = f"; {failures:,} failed." if failures else "."
-    say(f"Wrote the {kind} of {done} to {folder} in {seconds:.1f} s{ending}")
+    summarise(kind, len(found.images), failures, folder, started)
     return not failures and not found.errors

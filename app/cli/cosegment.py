@@ -10,8 +10,8 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 import smalti
-from smalti.cli.batch import FILE_ERRORS, complain_about, list_inputs
-from smalti.cli.console import counted, printable, progress_bars, say
+from smalti.cli.batch import FILE_ERRORS, complain_about, list_inputs, summarise
+from smalti.cli.console import printable, progress_bars, say
 from smalti.files.writing import write_json
 from smalti.graphseg.coseg.deep import DEFAULT_MODEL, load_model
 from smalti.graphseg.coseg.sources import Source
@@ -105,9 +105,8 @@ def run(
         1,
         images={name.as_posix(): score for score, name in scores},
     )
-    failures, seconds = len(sources) - len(tiles), time.perf_counter() - started
-    ending = f"; {failures:,} failed." if failures else "."
-    say(f"Wrote the masks of {counted(len(tiles), 'image')} to {folder} in {seconds:.1f} s{ending}")
+    failures = len(sources) - len(tiles)
+    summarise("masks", len(sources), failures, folder, started)
     if tiles:
         say(f"See them all in {folder / 'contact-sheet.png'}")
     return not failures and not found.errors

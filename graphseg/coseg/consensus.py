@@ -16,6 +16,7 @@ from scipy.special import expit
 from smalti.graphseg.coseg.gist import neighbor_graph
 from smalti.graphseg.coseg.layout import Layout
 from smalti.graphseg.coseg.maps import MapNetwork, functional_maps
+from smalti.graphseg.graph import squared_gaps
 from smalti.graphseg.spectral.laplacian import laplacian_basis
 from smalti.kernels.blas import map_items
 
@@ -68,7 +69,7 @@ def _relative(values: np.ndarray, typical: float) -> np.ndarray:
 def enrol(evidence: Evidence) -> Member:
     """Give the image a basis whose functions are smooth within its objects."""
     layout, graph = evidence.layout, evidence.layout.graph
-    gaps = layout.gaps(layout.colours)
+    gaps = squared_gaps(layout.colours, graph.edges)
     unlike = _relative(evidence.unlikeness, evidence.unlikeness.mean()) + 1.5 * _relative(
         gaps, gaps.mean()
     )

@@ -12,6 +12,7 @@ import numpy as np
 from smalti.graphseg.coseg.consensus import N_SEGMENTS, Evidence, Tuning
 from smalti.graphseg.coseg.layout import lay_out
 from smalti.graphseg.coseg.sources import resized
+from smalti.graphseg.graph import squared_gaps
 from smalti.graphseg.superpixels import slic
 from smalti.kernels.cpu.pooling import pooling_weights
 from smalti.kernels.jit import frozen
@@ -151,4 +152,6 @@ class Deep:
             layout.border.astype(np.float32) @ features / layout.border.sum().item()
         )
         prior = layout.standardised(attention) - layout.standardised(like_the_frame)
-        return Evidence(layout, features, layout.gaps(features), prior, seen.scene)
+        return Evidence(
+            layout, features, squared_gaps(features, layout.graph.edges), prior, seen.scene
+        )

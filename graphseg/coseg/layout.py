@@ -25,13 +25,6 @@ class Layout:
         """Lab, scaled for comparing."""
         return self.lab * _LAB_GAIN
 
-    def gaps(self, rows: np.ndarray) -> np.ndarray:
-        """The squared distance between the rows at each edge's ends."""
-        steps = rows.take(self.graph.edges[:, 0], axis=0) - rows.take(
-            self.graph.edges[:, 1], axis=0
-        )
-        return np.einsum("ij,ij->i", steps, steps)
-
     def likeness(self, colour_reach: float, space_reach: float = np.inf) -> np.ndarray:
         """For each superpixel, a row of Gaussian weights on the area of all, that sums to 1."""
         points = np.hstack([self.colours / colour_reach, self.places / space_reach]).astype(

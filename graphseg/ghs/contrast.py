@@ -9,6 +9,7 @@ import numpy as np
 
 from smalti.graphseg.ghs.base import Base
 from smalti.graphseg.ghs.weights import Weighing
+from smalti.graphseg.graph import squared_gaps
 from smalti.kernels.cpu.cues import AREA, CueWeigher, spread_colours
 from smalti.kernels.cpu.sketch import labels_of
 from smalti.kernels.cpu.texture import TEXTURE_BINS, boundary_steps, texture_counts
@@ -66,8 +67,7 @@ def gather_cues(base: Base) -> Cues:
     region_sums[:, AREA], region_sums[:, AREA + 1 :] = areas, colours * areas[:, None]
 
     one, other = graph.edges.T
-    gaps = colours.take(one, axis=0) - colours.take(other, axis=0)
-    gaps = np.sqrt(np.einsum("ij,ij->i", gaps, gaps))
+    gaps = np.sqrt(squared_gaps(colours, graph.edges))
     pairs, sharp, wide = boundary_steps(sketch, labels, graph.n_regions, graph.edges).T
     prior, pairs = _PRIOR_PAIRS * gaps, pairs + _PRIOR_PAIRS
     roughness = texture @ np.arange(1.0, TEXTURE_BINS + 1)

@@ -7,7 +7,7 @@ import numpy as np
 
 from smalti.graphseg.arguments import Array, as_numpy
 from smalti.graphseg.ghs.base import Base
-from smalti.graphseg.graph import RegionGraph
+from smalti.graphseg.graph import RegionGraph, squared_gaps
 from smalti.kernels.cpu.level import Level
 
 WeightFunction = Callable[[RegionGraph], Array]
@@ -33,9 +33,7 @@ def by_colour(base: Base) -> Weighing:
 
     def weigh(level: Level) -> np.ndarray:
         sums, edges, _ = level.current()
-        colours = sums[:, 1:] / sums[:, :1]
-        gaps = colours.take(edges[:, 0], axis=0) - colours.take(edges[:, 1], axis=0)
-        return np.sqrt(np.einsum("ij,ij->i", gaps, gaps))
+        return np.sqrt(squared_gaps(sums[:, 1:] / sums[:, :1], edges))
 
     sums = _area_weighted(base.graph, base.colours / unit)
     return Weighing(sums, np.empty((len(base.graph.edges), 0)), weigh)
