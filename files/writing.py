@@ -4,7 +4,7 @@ import contextlib
 import json
 import uuid
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from os import PathLike
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -35,8 +35,11 @@ def written_by_smalti(path: Path) -> bool:
 
 
 @contextlib.contextmanager
-def _replacing(path: Path) -> Iterator[BinaryIO]:
-    if path.exists() and not written_by_smalti(path):
+def replacing(
+    path: Path, is_ours: Callable[[Path], bool] = written_by_smalti
+) -> Iterator[BinaryIO]:
+    """A stream that becomes `path` once it is whole."""
+    if path.exists() and not is_ours(path):
         raise FileExistsError(
             f"{path} exists, and smalti did not write it; move it, or write elsewhere"
         )
@@ -59,7 +62,7 @@ def write_labels(path: str | PathLike[str], labels: Any, *, geotags: tuple[Any, 
         )
     if given.min() < -1 or given.max() > np.iinfo(np.int32).max:
         raise ValueError("labels must be from -1 to 2³¹ - 1; renumber them with smalti.relabel")
-    with _replacing(Path(path)) as stream:
+    with replacing(Path(path)) as stream:
         tifffile.imwrite(
             stream,
             given.astype(np.int32, copy=False),
@@ -89,7 +92,7 @@ def write_picture(path: str | PathLike[str], pixels: Any) -> None:
         raise ValueError(f"path must end in .png, not {path}")
     notes = PngImagePlugin.PngInfo()
     notes.add_text("Software", _SOFTWARE)
-    with _replacing(Path(path)) as stream:
+    with replacing(Path(path)) as stream:
         Image.fromarray(np.asarray(pixels)).save(stream, "PNG", pnginfo=notes, compress_level=3)
 
 
@@ -98,7 +101,7 @@ def write_arrays(path: str | PathLike[str], kind: str, version: int, **arrays: A
     if Path(path).suffix.lower() != ".npz":
         raise ValueError(f"path must end in .npz, not {path}")
     arrays.update({_FORMAT_KEY: kind, "version": version})
-    with _replacing(Path(path)) as stream:
+    with replacing(Path(path)) as stream:
         np.savez(stream, **arrays)
 
 
@@ -117,7 +120,7 @@ def read_arrays(path: str | PathLike[str], kind: str, version: int) -> dict[str,
 
 
 def write_json(path: Path, kind: str, version: int, **content: Any) -> None:
-    with _replacing(path) as stream:
+    with replacing(path) as stream:
         stream.write(
             json.dumps({_FORMAT_KEY: kind, "version": version, **content}, indent=2).encode()
         )

@@ -1,14 +1,12 @@
 """Checks that public functions share. No kernel sees an argument that has not passed one."""
 
 import math
-import numbers
 import sys
 from typing import Any
 
 import numpy as np
 
 from smalti.kernels.jit import frozen
-from smalti.kernels.pool import default_workers
 
 MOST_PIXELS = 2**31 - 2**10  # kernels keep pixel numbers, and a little beyond, in int32
 
@@ -55,35 +53,6 @@ def for_kernels(array: np.ndarray) -> np.ndarray:
     elif dtype.kind == "f":
         dtype = np.dtype(np.float32 if dtype.itemsize <= 4 else np.float64)
     return frozen(array, dtype)
-
-
-def whole_number(value: Any, name: str, least: int, most: float = math.inf) -> int:
-    if isinstance(value, bool) or not isinstance(value, numbers.Integral):
-        raise TypeError(f"{name} must be a whole number, not {value!r}")
-    return int(_within(int(value), name, least, most))
-
-
-def real_number(value: Any, name: str, least: float, most: float) -> float:
-    if isinstance(value, bool) or not isinstance(value, numbers.Real):
-        raise TypeError(f"{name} must be a number, not {value!r}")
-    return _within(float(value), name, least, most)
-
-
-def _within(value: float, name: str, least: float, most: float) -> float:
-    if not least <= value <= most:
-        allowed = f"at least {least}" if most == math.inf else f"from {least} to {most}"
-        raise ValueError(f"{name} must be {allowed}, not {value}")
-    return value
-
-
-def one_of(value: Any, name: str, choices: tuple[str, ...]) -> str:
-    if not isinstance(value, str) or value not in choices:
-        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}")
-    return value
-
-
-def worker_count(workers: int | None) -> int:
-    return default_workers() if workers is None else whole_number(workers, "workers", 1)
 
 
 def raster_shape(shape: tuple[int, ...], name: str) -> tuple[int, ...]:

@@ -16,9 +16,10 @@ from numba.extending import (
     unbox,
 )
 
-from smalti.graphseg.arguments import Array, as_numpy, like, whole_number
+from smalti.graphseg.arguments import Array, as_numpy, like
 from smalti.kernels.cpu import forest
 from smalti.kernels.jit import frozen
+from smalti.kernels.options import whole_number
 from smalti.kernels.pool import split
 
 _MOST_ITEMS = 2**31 - 1

@@ -15,13 +15,12 @@ from smalti.graphseg.arguments import (
     image_array,
     like,
     raster_spacing,
-    whole_number,
-    worker_count,
 )
 from smalti.graphseg.images import move_channels_last
 from smalti.graphseg.regions import CheckedLabels, check_labels
 from smalti.kernels.cpu.adjacency import find_edges
 from smalti.kernels.cpu.regions import measure_regions, sum_regions
+from smalti.kernels.options import whole_number, worker_count
 
 
 def _import_extra(module: str) -> Any:

@@ -13,11 +13,11 @@ from smalti.graphseg.arguments import (
     image_array,
     raster_shape,
     raster_spacing,
-    whole_number,
 )
 from smalti.kernels.cpu.planes import Planes, empty_planes, fill_planes
 from smalti.kernels.cpu.value_range import find_range
 from smalti.kernels.jit import frozen
+from smalti.kernels.options import whole_number
 
 ChannelAxis = int | Literal["auto"] | None
 

@@ -9,11 +9,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from smalti.graphseg.arguments import Array, as_numpy, raster_shape, whole_number
+from smalti.graphseg.arguments import Array, as_numpy, raster_shape
 from smalti.graphseg.ghs.tree import Hierarchy
 from smalti.graphseg.regions import integer_labels, relabel
 from smalti.kernels.cpu.overlaps import Overlaps, find_overlaps, score_groups
 from smalti.kernels.jit import frozen
+from smalti.kernels.options import whole_number
 
 _HIERARCHY_SCALES = tuple(step / 100 for step in range(1, 100))
 

@@ -5,15 +5,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from smalti.graphseg.arguments import (
-    Array,
-    as_numpy,
-    for_kernels,
-    like,
-    one_of,
-    raster_shape,
-    worker_count,
-)
+from smalti.graphseg.arguments import Array, as_numpy, for_kernels, like, raster_shape
 from smalti.kernels.cpu.regions import (
     Members,
     extreme_of_regions,
@@ -23,6 +15,7 @@ from smalti.kernels.cpu.regions import (
     sum_regions,
 )
 from smalti.kernels.jit import frozen
+from smalti.kernels.options import one_of, worker_count
 
 _REMEDY = "renumber them with smalti.relabel(labels)"
 

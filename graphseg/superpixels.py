@@ -5,13 +5,14 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from smalti.graphseg.arguments import Array, like, one_of, real_number, whole_number, worker_count
+from smalti.graphseg.arguments import Array, like
 from smalti.graphseg.images import ChannelAxis, CheckedImage, check_image
 from smalti.kernels.cpu.clustering import cluster
 from smalti.kernels.cpu.fragments import connect
 from smalti.kernels.cpu.grid import Grid, make_grid
 from smalti.kernels.cpu.planes import UNIT, Planes
 from smalti.kernels.cpu.smoothing import smooth
+from smalti.kernels.options import one_of, real_number, whole_number, worker_count
 
 
 class Settings(NamedTuple):

@@ -19,6 +19,7 @@ SOURCES = {
     "files": "smalti/files",
     "graphseg": "smalti/graphseg",
     "kernels": "smalti/kernels",
+    "nerf": "smalti/nerf",
 }
 
 

@@ -48,8 +48,9 @@ def _shared_options(
     workers: int | None,
 ) -> dict[str, Any]:
     """The options of both commands, checked once here and not again for every file."""
-    from smalti.graphseg.arguments import raster_spacing, worker_count
+    from smalti.graphseg.arguments import raster_spacing
     from smalti.graphseg.images import check_range
+    from smalti.kernels.options import worker_count
 
     try:
         steps = None if spacing is None else [float(step) for step in spacing.split(",")]
@@ -155,7 +156,7 @@ def cosegment(
 ) -> None:
     """Find the object that the images share. Writes NAME.mask.png for each, and a contact sheet."""
     from smalti.cli.cosegment import run
-    from smalti.graphseg.arguments import worker_count
+    from smalti.kernels.options import worker_count
 
     options = {
         "features": features,

@@ -6,7 +6,6 @@ from typing import Any, Literal
 
 import numpy as np
 
-from smalti.graphseg.arguments import one_of, whole_number, worker_count
 from smalti.graphseg.coseg import consensus, recipe
 from smalti.graphseg.coseg.backdrop import with_moving_priors
 from smalti.graphseg.coseg.classic import Classic
@@ -17,6 +16,7 @@ from smalti.graphseg.coseg.result import Cosegmentation
 from smalti.graphseg.coseg.sources import Source, as_sources
 from smalti.graphseg.superpixels import slic
 from smalti.kernels.blas import map_items
+from smalti.kernels.options import one_of, whole_number, worker_count
 
 _BATCH = 4
 _DICTIONARY_IMAGES = 32

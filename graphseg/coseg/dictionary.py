@@ -7,11 +7,12 @@ from os import PathLike
 import numpy as np
 import scipy.sparse
 
-from smalti.graphseg.arguments import Array, as_numpy, like, whole_number, worker_count
+from smalti.graphseg.arguments import Array, as_numpy, like
 from smalti.graphseg.display import as_rgb
 from smalti.kernels.blas import map_items
 from smalti.kernels.cpu.descriptors import LENGTH, describe_boxes
 from smalti.kernels.jit import frozen
+from smalti.kernels.options import whole_number, worker_count
 
 _FORMAT, _VERSION = "dictionary", 1
 _SAMPLES_PER_WORD, _ITERATIONS = 50, 8

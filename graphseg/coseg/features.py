@@ -5,12 +5,13 @@ from typing import Literal
 import numpy as np
 import scipy.ndimage
 
-from smalti.graphseg.arguments import Array, like, one_of
+from smalti.graphseg.arguments import Array, like
 from smalti.graphseg.coseg.dictionary import Dictionary, dense_descriptors, grey_of
 from smalti.graphseg.display import as_rgb
 from smalti.graphseg.regions import check_labels, reduce_regions
 from smalti.kernels.cpu.descriptors import CELL, colour_counts, describe_boxes
 from smalti.kernels.jit import frozen
+from smalti.kernels.options import one_of
 
 
 def _box_words(

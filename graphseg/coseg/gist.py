@@ -6,9 +6,10 @@ import numpy as np
 import scipy.fft
 from PIL import Image
 
-from smalti.graphseg.arguments import Array, as_numpy, like, whole_number
+from smalti.graphseg.arguments import Array, as_numpy, like
 from smalti.graphseg.coseg.dictionary import grey_of
 from smalti.graphseg.display import as_rgb
+from smalti.kernels.options import whole_number
 
 _SIDE, _MARGIN = 64, 8
 _SCALES, _ORIENTATIONS, _GRID = 4, 8, 4

@@ -10,9 +10,10 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
-from smalti.graphseg.arguments import Array, as_numpy, real_number, whole_number, worker_count
+from smalti.graphseg.arguments import Array, as_numpy
 from smalti.graphseg.spectral.eigen import lowest_pairs
 from smalti.kernels.blas import map_items, single_threaded_blas
+from smalti.kernels.options import real_number, whole_number, worker_count
 
 _LEAST_RIDGE = 1e-11  # of the features' mean energy; picks the least solution where there are many
 

@@ -6,10 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from smalti.graphseg.arguments import as_numpy, real_number
+from smalti.graphseg.arguments import as_numpy
 from smalti.graphseg.ghs.weights import Weighing
 from smalti.kernels.cpu.level import first_level
 from smalti.kernels.cpu.merging import merge_all
+from smalti.kernels.options import real_number
 
 
 class Schedule(NamedTuple):

@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from smalti.graphseg.arguments import Array, like, one_of, worker_count
+from smalti.graphseg.arguments import Array, like
 from smalti.graphseg.ghs import weights
 from smalti.graphseg.ghs.base import make_base
 from smalti.graphseg.ghs.contrast import by_contrast, gather_cues
@@ -13,6 +13,7 @@ from smalti.graphseg.ghs.rounds import check_schedule, merge_in_rounds
 from smalti.graphseg.ghs.tree import Hierarchy, check_cut
 from smalti.graphseg.images import ChannelAxis, check_image
 from smalti.graphseg.superpixels import Settings
+from smalti.kernels.options import one_of, worker_count
 
 DEFAULT_SEGMENTS = 600
 DEFAULT_SCHEDULE = 0.08

@@ -4,11 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from smalti.graphseg.arguments import Array, as_numpy, like, real_number, whole_number, worker_count
+from smalti.graphseg.arguments import Array, as_numpy, like
 from smalti.graphseg.disjoint_set import DisjointSet
 from smalti.graphseg.regions import check_labels, paint
 from smalti.kernels.cpu.merge_order import MergeForest, draw_heights, meeting_times, merge_forest
 from smalti.kernels.jit import frozen
+from smalti.kernels.options import real_number, whole_number, worker_count
 
 DEFAULT_SCALE = 0.5
 

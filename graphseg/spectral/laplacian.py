@@ -7,10 +7,11 @@ import numpy as np
 import scipy.sparse
 from scipy.sparse.csgraph import connected_components
 
-from smalti.graphseg.arguments import Array, as_numpy, like, whole_number, worker_count
+from smalti.graphseg.arguments import Array, as_numpy, like
 from smalti.graphseg.graph import RegionGraph
 from smalti.graphseg.spectral.eigen import Pairs, dense_limit, lowest_pairs
 from smalti.kernels.blas import map_items
+from smalti.kernels.options import whole_number, worker_count
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -1,0 +1,1 @@
+"""Runs a job over a collection of images."""

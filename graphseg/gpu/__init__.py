@@ -1,0 +1,1 @@
+"""The pipeline on a CUDA device."""
