@@ -1,5 +1,6 @@
 """Set-up that the tests and the benchmarks share."""
 
+import functools
 import hashlib
 import os
 from pathlib import Path
@@ -33,3 +34,24 @@ def pytest_addoption(parser):
 def data_folder(request):
     """The data sets' folder, which need not exist."""
     return request.config.getoption("--data")
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "gpu: needs a CUDA GPU, and is skipped without one")
+
+
+@functools.cache
+def _why_no_gpu():
+    from smalti.graphseg.gpu.devices import check_device
+
+    try:
+        check_device("cuda")
+    except (ImportError, ValueError) as error:
+        return f"needs a GPU ({error})"
+    return None
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if item.get_closest_marker("gpu") and (reason := _why_no_gpu()):
+            item.add_marker(pytest.mark.skip(reason=reason))

@@ -10,7 +10,7 @@ from smalti.kernels.jit import frozen
 
 MOST_PIXELS = 2**31 - 2**10  # kernels keep pixel numbers, and a little beyond, in int32
 
-Array = Any  # a NumPy array or a torch tensor
+Array = Any  # a NumPy array, a CuPy array or a torch tensor
 
 
 def is_tensor(array: Any) -> bool:
@@ -18,11 +18,20 @@ def is_tensor(array: Any) -> bool:
     return tensor_type is not None and isinstance(array, tensor_type)
 
 
+def on_gpu(array: Any) -> bool:
+    if isinstance(array, np.ndarray):
+        return False
+    # A tensor that needs a gradient raises an error when it is asked for the interface.
+    return array.is_cuda if is_tensor(array) else hasattr(array, "__cuda_array_interface__")
+
+
 def as_numpy(array: Array, name: str) -> np.ndarray:
     """`array` as a NumPy array of real numbers, with no copy where none is needed."""
     if not isinstance(array, np.ndarray):
-        if hasattr(array, "__cuda_array_interface__") or (is_tensor(array) and not array.is_cpu):
-            raise TypeError(f"{name} is on a GPU, but smalti runs on the CPU; copy it to the host")
+        if on_gpu(array) or (is_tensor(array) and not array.is_cpu):
+            raise TypeError(
+                f"{name} is on a GPU, but this call runs on the CPU; copy it to the host"
+            )
         if is_tensor(array):
             narrow_float = array.is_floating_point() and array.element_size() < 4
             array = np.from_dlpack(array.detach().float() if narrow_float else array.detach())
