@@ -1,0 +1,121 @@
+"""Casts rays from cameras into the box that holds a radiance field.
+
+A camera is a row of: width, height, fx, fy, cx, cy, 8 distortion terms and a 3×4 pose.
+A ray is a row of: origin (3) and direction (3) in the box, its first and last s, the unit direction
+of view (3), and where in the first step its first sample falls.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from smalti.kernels.jit import helper, kernel
+
+RAY_WIDTH = 12
+UNDISTORTION_ROUNDS = 8
+# Around a shell, s is the distance from the ray's closest approach to the centre up to here,
+# and reaches infinity one unit further on.
+STRAIGHT = 1.5
+
+
+@helper
+def _undistorted(seen_x: float, seen_y: float, camera: Any) -> tuple[float, float]:
+    """Newton's method on the radius, with the small tangential part held at each round."""
+    k1, k2, p1, p2 = camera[6], camera[7], camera[8], camera[9]
+    k3, k4, k5, k6 = camera[10], camera[11], camera[12], camera[13]
+    x, y = seen_x, seen_y
+    for _ in range(UNDISTORTION_ROUNDS):
+        square = x * x + y * y
+        shrink = 1 / (1 + square * (k4 + square * (k5 + square * k6)))
+        radial = (1 + square * (k1 + square * (k2 + square * k3))) * shrink
+        miss_x = x * radial + 2 * p1 * x * y + p2 * (square + 2 * x * x) - seen_x
+        miss_y = y * radial + 2 * p2 * x * y + p1 * (square + 2 * y * y) - seen_y
+        if abs(miss_x) + abs(miss_y) < 1e-6:
+            break
+        rise = k1 + square * (2 * k2 + square * 3 * k3)
+        rise = (rise - radial * (k4 + square * (2 * k5 + square * 3 * k6))) * shrink
+        outward = 2 * rise * (x * miss_x + y * miss_y) / max(radial + 2 * rise * square, 0.1)
+        radial = max(radial, 0.1)
+        x, y = x - (miss_x - outward * x) / radial, y - (miss_y - outward * y) / radial
+    return x, y
+
+
+@helper
+def _clip(origin: float, slope: float, low: float, high: float, span: Any) -> tuple[float, float]:
+    inverse = 1 / (slope if abs(slope) > 1e-12 else 1e-12)
+    one, other = (low - origin) * inverse, (high - origin) * inverse
+    return max(span[0], min(one, other)), min(span[1], max(one, other))
+
+
+@helper
+def _cast(camera: Any, column: float, row: float, warp: Any, box: Any, ray: Any) -> None:
+    near, shell, deep = warp[0], warp[1], warp[2]
+    x, y = _undistorted((column - camera[4]) / camera[2], (row - camera[5]) / camera[3], camera)
+    shrink = 1 / math.sqrt(x * x + y * y + 1)
+    dx = (camera[14] * x - camera[15] * y - camera[16]) * shrink
+    dy = (camera[18] * x - camera[19] * y - camera[20]) * shrink
+    dz = (camera[22] * x - camera[23] * y - camera[24]) * shrink
+    ox, oy, oz = np.float64(camera[17]), np.float64(camera[21]), np.float64(camera[25])
+    ray[8], ray[9], ray[10] = dx, dy, dz
+    span = near, np.inf
+    if shell > 0:
+        closest = -(ox * dx + oy * dy + oz * dz)
+        ox, oy, oz = ox + closest * dx, oy + closest * dy, oz + closest * dz
+        pace = max(1.0, math.sqrt(ox * ox + oy * oy + oz * oz) / STRAIGHT)
+        dx, dy, dz, first = dx * pace, dy * pace, dz * pace, (near - closest) / pace
+        if abs(first) > STRAIGHT:
+            first = math.copysign(STRAIGHT + 1 - STRAIGHT / abs(first), first)
+        span = first, STRAIGHT + 1
+    else:
+        if deep > 0:
+            ahead = max(-dz, 1e-6)
+            start = max(near, (1 + oz) / ahead)
+            inverse = 1 / (start * ahead - oz)
+            ox, oy = (ox + start * dx) * inverse, (oy + start * dy) * inverse
+            oz, faces_it = deep * (1 - inverse), dz < -1e-6
+            dx, dy, dz = dx / ahead - ox, dy / ahead - oy, deep - oz
+            length = math.sqrt(dx * dx + dy * dy + dz * dz)
+            dx, dy, dz, span = dx / length, dy / length, dz / length, (0.0, length * faces_it)
+        span = _clip(ox, dx, box[0, 0], box[1, 0], span)
+        span = _clip(oy, dy, box[0, 1], box[1, 1], span)
+        span = _clip(oz, dz, box[0, 2], box[1, 2], span)
+    ray[0], ray[1], ray[2], ray[3], ray[4], ray[5] = ox, oy, oz, dx, dy, dz
+    ray[6], ray[7] = span if span[0] < span[1] else (0.0, 0.0)
+
+
+@kernel
+def cast_rays(
+    cameras: Any, views: Any, pixels: Any, offsets: Any, warp: Any, box: Any, rays: Any
+) -> None:
+    """One ray for each pixel number in the camera of that view. `warp` is near, shell and deep."""
+    for at in range(len(rays)):
+        camera = cameras[views[at]]
+        row, column = divmod(np.uint32(pixels[at]), np.uint32(camera[0]))
+        _cast(camera, column + 0.5, row + 0.5, warp, box, rays[at])
+        rays[at, 11] = offsets[at]
+
+
+@kernel
+def draw_pixels(
+    rgba: Any, firsts: Any, walk: Any, noise: Any, background: Any, drawn: Any, targets: Any
+) -> None:
+    """Take pixels `walk[0] + i * walk[1]`, modulo their count, from the views that begin at `firsts`.
+
+    `drawn` gets their views and pixel numbers, and `targets` their colour (4) on a background (4):
+    `background`, moved toward the ray's `noise` by its last element.
+    """
+    pixel = walk[0]
+    for at in range(len(targets)):
+        view, count = 0, len(firsts) - 1
+        while count > 1:
+            half = count >> 1
+            view += half * (firsts[view + half] <= pixel)
+            count -= half
+        drawn[0][at], drawn[1][at] = view, pixel - firsts[view]
+        alpha = np.float32(rgba[pixel, 3] / 255)
+        for channel in range(3):
+            behind = background[channel] + (noise[at, channel] - background[channel]) * background[3]
+            targets[at, channel] = behind + (rgba[pixel, channel] * (1 / 255) - behind) * alpha
+            targets[at, 4 + channel] = behind
+        pixel += walk[1] - len(rgba) * (pixel + walk[1] >= len(rgba))

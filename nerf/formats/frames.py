@@ -1,0 +1,110 @@
+"""What every format shares: finding a frame's picture, and fitting its camera to it."""
+
+import functools
+import warnings
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+
+from smalti.files.reading import IMAGE_SUFFIXES
+from smalti.files.views import read_shot
+from smalti.kernels.blas import map_items
+from smalti.nerf.cameras import Camera
+from smalti.nerf.scene import Scene, View, hold_out
+
+
+@dataclass(frozen=True, eq=False)
+class Frame:
+    name: str  # the picture's path, as the scene's file gives it
+    size: tuple[float, float] | None  # the width and height that the camera is for
+    camera: Callable[[int, int], Camera]  # from the picture's width and height
+    depths: tuple[float, float] | None = None
+
+
+def stated_frame(name: str, camera: Camera, depths: tuple[float, float] | None) -> Frame:
+    return Frame(name, (camera.width, camera.height), camera.resized, depths)
+
+
+def pictures_in(folder: Path) -> list[Path]:
+    return sorted(
+        path
+        for path in (folder.iterdir() if folder.is_dir() else ())
+        if path.suffix.lower() in IMAGE_SUFFIXES and not path.name.startswith(".")
+    )
+
+
+def picture_folders(root: Path) -> list[Path]:
+    """`images`, then its shrunk copies `images_2`, `images_4`, ... from the largest down."""
+    copies = [path for path in root.glob("images_*") if path.name[7:].isdecimal()]
+    return [root / "images", *sorted(copies, key=lambda path: int(path.name[7:]))]
+
+
+class _Finder:
+    """Finds a picture by a name that may have lost its suffix, or come from another machine."""
+
+    def __init__(self, root: Path, images: Path | None) -> None:
+        self.root, self.images = root, images
+        self.folders = [images] if images else picture_folders(root)
+        self.by_stem = functools.cache(self._by_stem)
+
+    @staticmethod
+    def _by_stem(folder: Path) -> dict[str, Path]:
+        return {path.stem: path for path in reversed(pictures_in(folder))}
+
+    def _at(self, path: Path) -> Path | None:
+        if path.is_file():
+            return path
+        has_suffix = path.suffix.lower() in IMAGE_SUFFIXES
+        return self.by_stem(path.parent).get(path.stem if has_suffix else path.name)
+
+    def __call__(self, name: str) -> Path | None:
+        given = PurePosixPath(name.replace("\\", "/"))
+        parts = given.parts
+        after = [at + 1 for at, part in enumerate(parts[:-1]) if part == "images"]
+        is_absolute = given.is_absolute() or name[1:2] == ":"
+        tail = parts[after[-1] :] if after else parts[-1:] if is_absolute else parts
+        places = [folder.joinpath(*tail) for folder in self.folders]
+        places = places if self.images else [self.root / given, *places]
+        found = next(filter(None, map(self._at, places)), None)
+        return found and found.resolve()
+
+
+@dataclass(frozen=True)
+class Reader:
+    images: Path | None
+    max_size: int
+    workers: int
+
+    def _view(self, found: tuple[Path, Frame]) -> View:
+        path, frame = found
+        shot = read_shot(path, frame.size, self.max_size)
+        height, width, _ = shot.pixels.shape
+        camera = frame.camera(*shot.full_size).resized(width, height)
+        return View(camera, shot.pixels, frame.name, frame.depths, shot.turns)
+
+    def scene(self, root: Path, train: Sequence[Frame], test: Sequence[Frame] = ()) -> Scene:
+        find = _Finder(root, self.images)
+        paths = {frame: find(frame.name) for frame in (*train, *test)}
+        missing = tuple(frame.name for frame, path in paths.items() if path is None)
+        to_fit = {path: frame for frame in train if (path := paths[frame])}
+        to_test = {path: frame for frame in test if (path := paths[frame])}
+        if not to_fit:
+            example = f", such as {missing[0]}" if missing else ""
+            raise ValueError(
+                f"found none of the scene's pictures{example} in {self.images or root}; "
+                "give their folder as images= (--images)"
+            )
+        if missing:
+            warnings.warn(
+                f"{len(missing)} of {len(paths)} frames have no picture, and are left out: "
+                f"{', '.join(missing[:20])}{', ...' if missing[20:] else ''}",
+                stacklevel=4,
+            )
+        only_to_fit = [found for found in to_fit.items() if found[0] not in to_test]
+        if to_test and only_to_fit:
+            return Scene(self._views(only_to_fit), self._views(list(to_test.items())), missing)
+        split = hold_out(self._views(list(to_fit.items())))
+        return Scene(split.train, split.test, missing)
+
+    def _views(self, found: list[tuple[Path, Frame]]) -> list[View]:
+        return map_items(self._view, found, self.workers)

@@ -1,0 +1,59 @@
+"""Tells the scene formats apart."""
+
+from os import PathLike
+from pathlib import Path
+
+from smalti.kernels.options import whole_number, worker_count
+from smalti.nerf.cameras import MOST_SIDE
+from smalti.nerf.formats.arrays import read_llff, read_tiny
+from smalti.nerf.formats.colmap import find_models, read_colmap
+from smalti.nerf.formats.frames import Reader
+from smalti.nerf.formats.transforms import read_transforms
+from smalti.nerf.scene import Scene
+
+_READERS = {".json": read_transforms, ".npy": read_llff, ".npz": read_tiny}
+_USUAL_FILES = "transforms_train.json", "transforms.json", "poses_bounds.npy", "tiny_nerf_data.npz"
+
+
+def load_scene(
+    path: str | PathLike[str],
+    *,
+    images: str | PathLike[str] | None = None,
+    max_size: int = 800,
+    workers: int | None = None,
+) -> Scene:
+    """Read posed pictures. Without a test split, every eighth view is held out.
+
+    Parameters
+    ----------
+    path : path
+        A `transforms*.json`, a `poses_bounds.npy`, a Tiny NeRF `.npz` or a COLMAP model, or the
+        folder that holds one.
+    images : path, optional
+        The pictures' folder, if it is not where the format puts it.
+    max_size : int
+        Pictures with a longer side are shrunk to this while they are decoded.
+    """
+    path = Path(path)
+    reader = Reader(
+        None if images is None else Path(images),
+        whole_number(max_size, "max_size", 1, MOST_SIDE),
+        worker_count(workers),
+    )
+    if not path.exists():
+        raise FileNotFoundError(f"{path} does not exist")
+    if path.is_dir():
+        files = [path / name for name in _USUAL_FILES if (path / name).is_file()]
+        if not files and (models := find_models(path)):
+            return read_colmap(models, reader)
+        if not files and len(others := sorted(path.glob("*transforms*.json"))) == 1:
+            files = others
+        if not files:
+            raise ValueError(
+                f"{path} holds no {', '.join(_USUAL_FILES)} or COLMAP model; name the scene's "
+                "file, or find the cameras with COLMAP first"
+            )
+        path = files[0]
+    if path.suffix.lower() not in _READERS:
+        raise ValueError(f"{path} is not a scene: give a .json, .npy or .npz file, or a folder")
+    return _READERS[path.suffix.lower()](path, reader)

@@ -1,0 +1,57 @@
+"""Imports torch for the modules that need it, and compiles their functions."""
+
+import functools
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+try:
+    import torch as torch
+except ImportError:
+    raise ModuleNotFoundError(
+        "this needs torch, from the nerf extra: run pip install '.[nerf]' in smalti's folder"
+    ) from None
+
+Tensor = torch.Tensor
+
+_MOST_VARIANTS = 256  # dtypes, devices, and which inputs need gradients, each make one
+_eager_devices: set[str] = set()
+
+
+def fused(function: Callable[..., Any]) -> Any:
+    """Compile `function` as one graph, for any length of its first argument's first axis.
+
+    The plain function stays at hand as `.eager`.
+    """
+    compiled = functools.cache(lambda: torch.compile(function, fullgraph=True))
+
+    @functools.wraps(function)
+    def run(*arguments: Any) -> Any:
+        first = arguments[0]
+        if torch.compiler.is_compiling() or first.device.type in _eager_devices or len(first) < 2:
+            return function(*arguments)
+        graph = compiled()
+        for tensor in arguments:
+            if isinstance(tensor, Tensor) and tensor.shape[:1] == first.shape[:1]:
+                torch._dynamo.maybe_mark_dynamic(tensor, 0)
+        try:
+            with torch._dynamo.config.patch(recompile_limit=_MOST_VARIANTS):
+                return graph(*arguments)
+        except torch._dynamo.exc.BackendCompilerFailed as error:
+            _eager_devices.add(first.device.type)
+            warnings.warn(
+                "torch.compile cannot build here, so smalti's NeRF primitives run eagerly, "
+                f"which is slower. Is a C++ compiler installed? ({str(error).splitlines()[0]})",
+                stacklevel=3,
+            )
+            return function(*arguments)
+
+    run.eager = function  # type: ignore[attr-defined]
+    return run
+
+
+def torch_device(name: str) -> Any:
+    device = torch.device(name)
+    if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
+        raise ValueError(f"device is {name!r}, but torch finds no such CUDA device")
+    return device

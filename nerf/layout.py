@@ -1,0 +1,102 @@
+"""How a scene's cameras are arranged: which way is up, and what they look at."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from smalti.nerf.cameras import Camera
+from smalti.nerf.scene import View
+
+_FORWARD_COSINE = np.cos(np.radians(25))
+_STRAY_FACTOR = 5
+
+
+@dataclass(frozen=True, eq=False)
+class Layout:
+    facing: Literal["inward", "forward", "outward"]
+    cameras: Sequence[Camera]  # those that are not far from all the others
+    up: np.ndarray
+    centre: np.ndarray  # what they look at; if they look outward, where they stand
+    nearest: float  # no visible thing is closer to a camera than this
+
+
+def unit(vector: np.ndarray) -> np.ndarray:
+    return vector / np.maximum(np.linalg.norm(vector, axis=-1, keepdims=True), 1e-300)
+
+
+def basis(back: np.ndarray, up: np.ndarray) -> np.ndarray:
+    """The columns right, up and back of an upright camera."""
+    right = np.cross(up, back)
+    if np.linalg.norm(right) < 1e-6:  # it looks straight up or down
+        right = np.cross(np.eye(3)[abs(back).argmin()], back)
+    return np.column_stack([unit(right), np.cross(back, unit(right)), back])
+
+
+def _up(views: Sequence[View]) -> np.ndarray:
+    """People hold cameras level: up is square to their rights, and on the side of their tops."""
+    axes = np.array([view.camera.pose[:3, :2].T for view in views])
+    angles = np.array([view.turns for view in views])[:, None] * np.pi / 2
+    rights = axes[:, 0] * np.cos(angles) - axes[:, 1] * np.sin(angles)
+    tops = axes[:, 0] * np.sin(angles) + axes[:, 1] * np.cos(angles)
+    lean = tops.mean(axis=0) + 1e-3 * tops[0]
+    up = unit(lean)
+    for _ in range(5):  # so that a few pictures taken sideways count for little
+        trust = 1 / (1 + (rights @ up / 0.3) ** 2)
+        spread = (rights.T * trust) @ rights / trust.sum()
+        up = unit(np.linalg.solve(spread + 0.003 * np.eye(3), lean))
+    return up
+
+
+def _focus(positions: np.ndarray, forwards: np.ndarray) -> np.ndarray | None:
+    """The point nearest to most cameras' axes, if they meet ahead."""
+    across = np.eye(3) - forwards[:, :, None] * forwards[:, None]
+    trust = np.ones(len(positions))
+    for _ in range(10):
+        system = np.average(across, axis=0, weights=trust)
+        if np.linalg.eigvalsh(system)[0] < 1e-3:
+            return None
+        target = np.average(np.einsum("nij,nj->ni", across, positions), axis=0, weights=trust)
+        focus = np.linalg.solve(system, target)
+        misses = np.linalg.norm(np.einsum("nij,nj->ni", across, focus - positions), axis=1)
+        trust = 1 / (1 + (misses / (2 * np.median(misses) + 1e-12)) ** 2)
+    return focus if np.median((unit(focus - positions) * forwards).sum(axis=1)) > 0.7 else None
+
+
+def _without_strays(views: Sequence[View]) -> list[View]:
+    positions = np.array([view.camera.position for view in views])
+    offsets = np.linalg.norm(positions - np.median(positions, axis=0), axis=1)
+    limit = _STRAY_FACTOR * np.percentile(offsets, 75)
+    return [view for view, offset in zip(views, offsets, strict=True) if offset <= limit]
+
+
+def layout_of(views: Sequence[View]) -> Layout:
+    views = _without_strays(views)
+    cameras, up = [view.camera for view in views], _up(views)
+    positions = np.array([camera.position for camera in cameras])
+    forwards = np.array([camera.forward for camera in cameras])
+    middle, heading = positions.mean(axis=0), unit(forwards.mean(axis=0))
+    spread = np.linalg.norm(positions - middle, axis=1).max()
+    if spread <= 1e-9 * max(1, abs(middle).max()):  # one viewpoint: any scale will do
+        spread, focus = 1.0, None
+    else:
+        focus = _focus(positions, forwards)
+
+    known = np.array([view.depths for view in views if view.depths])
+    closest = None if focus is None else np.percentile(np.linalg.norm(positions - focus, axis=1), 5)
+    if np.percentile(forwards @ heading, 5) > _FORWARD_COSINE:
+        if len(known):
+            near, far = np.percentile(known[:, 0], 10), np.median(known[:, 1])
+            nearest, depth = 0.8 * near, 2 / (1 / near + 1 / far)
+        else:
+            nearest = min(1.5 * spread, 0.5 * (closest or np.inf))
+            depth = closest or 6 * spread
+        if np.ptp(positions @ heading) < nearest:
+            return Layout("forward", cameras, up, middle + depth * heading, nearest)
+    nearest = 0.25 * (closest or 0.2 * spread)
+    if len(known):
+        nearest = 0.5 * np.percentile(known[:, 0], 10)
+    if focus is None:
+        return Layout("outward", cameras, up, middle, nearest)
+    return Layout("inward", cameras, up, focus, nearest)

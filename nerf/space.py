@@ -1,0 +1,114 @@
+"""Maps a scene, however far it reaches, into a box.
+
+The world is first moved, turned and scaled into the *frame*. Then one of three things is done:
+
+- A lone object is left as it is, in the cube from -1 to 1.
+- A capture with a background keeps that cube, and all beyond is squeezed into a `shell` around it.
+- A forward-facing capture is seen in perspective from the frame's origin: x and y become
+  tangents, and z runs from 0 at the near plane, z = -1, to `deep` at infinity.
+
+A ray is then `origin + stretch(s) * direction`, before the squeeze. Equal steps in `s` are about
+equal steps in the box.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from smalti.kernels.cpu.rays import STRAIGHT
+from smalti.nerf.cameras import Camera, to_table
+from smalti.nerf.layout import Layout, basis, unit
+
+_SHELL = 0.5
+_OBJECT_MARGIN = 1.25
+_DEPTH_STEPS_PER_PARALLAX = 1.5
+
+
+@dataclass(frozen=True, eq=False)
+class Space:
+    frame: np.ndarray  # (3, 4): from the world to the frame
+    box: np.ndarray  # (2, 3): the lowest and highest corner
+    near: float  # where rays start, in the frame's units
+    pixel: float  # a training pixel's width at the subject, in the box's units
+    shell: float = 0.0
+    deep: float = 0.0
+
+    @property
+    def scale(self) -> float:
+        """Frame units to a world unit."""
+        return float(np.linalg.norm(self.frame[0, :3]))
+
+    def table(self, cameras: Sequence[Camera]) -> np.ndarray:
+        """The cameras in the frame, where float32 is precise enough for them."""
+        table = to_table(cameras)
+        poses = self.frame[:, :3] @ table[:, 14:].reshape(-1, 3, 4)
+        poses[..., :3] /= self.scale
+        poses[..., 3] += self.frame[:, 3]
+        table[:, 14:] = poses.reshape(-1, 12)
+        return table.astype(np.float32)
+
+    def unsqueezed(self) -> "Space":
+        """For a model with straight rays: a box three times the cube, in place of the shell."""
+        if not self.shell:
+            return self
+        cube = np.array([[-1.0] * 3, [1.0] * 3])
+        return replace(self, frame=self.frame / 3, box=cube, near=self.near / 3, shell=0.0)
+
+    def depths(self, camera: Camera, rays: np.ndarray, along: np.ndarray) -> np.ndarray:
+        """World distances along the camera's axis, of the point at s = `along` on each ray."""
+        if self.shell:
+            beyond = np.maximum(1 + STRAIGHT - abs(along), 1e-4)
+            along = np.where(abs(along) > STRAIGHT, np.sign(along) * STRAIGHT / beyond, along)
+        points = rays[:, :3] + along[:, None] * rays[:, 3:6]
+        if self.deep:
+            distance = 1 / np.maximum(1 - points[:, 2:] / self.deep, 1e-4)
+            points = np.column_stack([points[:, :2] * distance, -distance])
+        pose = self.table([camera])[0, 14:].reshape(3, 4)
+        return ((pose[:, 3] - points) * pose[:, 2]).sum(axis=1) / np.float32(self.scale)
+
+
+def _frame(axes: np.ndarray, origin: np.ndarray, length: float) -> np.ndarray:
+    return np.column_stack([axes.T, -axes.T @ origin]) / length
+
+
+def _corner_directions(camera: Camera) -> np.ndarray:
+    signs = np.array([(1, 1), (1, -1), (-1, 1), (-1, -1)])
+    return np.column_stack([signs * camera.reach, -np.ones(4)]) @ camera.pose[:3, :3].T
+
+
+def _perspective(layout: Layout, positions: np.ndarray, focal: float) -> Space:
+    cameras, middle = layout.cameras, positions.mean(axis=0)
+    axes = basis(unit(middle - layout.centre), cameras[0].pose[:3, 1])
+    spread = abs((positions - middle) @ axes[:, :2]).max()
+    # From this far back, one viewpoint takes in what all the cameras see.
+    setback = min(spread / np.median([c.reach.max() for c in cameras]), 20 * layout.nearest)
+    length = setback + layout.nearest
+    frame = _frame(axes, middle + setback * axes[:, 2], length)
+    origins = positions @ frame[:, :3].T + frame[:, 3]
+    corners = np.array([_corner_directions(camera) for camera in cameras]) @ axes
+    slopes = corners[..., :2] / np.maximum(-corners[..., 2:], 0.3)
+    on_near_plane = origins[:, None, :2] + slopes * (1 + origins[:, None, 2:])
+    seen = np.concatenate([slopes, on_near_plane]).reshape(-1, 2)
+    deep = max(_DEPTH_STEPS_PER_PARALLAX * 2 * spread / length, 8 / focal)
+    box = np.array([[*seen.min(axis=0), 0], [*seen.max(axis=0), deep]])
+    depth = np.linalg.norm(layout.centre - middle)
+    return Space(frame, box, 0.1 * layout.nearest / length, depth / (depth + setback) / focal, deep=deep)
+
+
+def space_for(layout: Layout, is_lone_object: bool) -> Space:
+    positions = np.array([camera.position for camera in layout.cameras])
+    focal = float(np.median([camera.intrinsics[:2] for camera in layout.cameras]))
+    if layout.facing == "forward":
+        return _perspective(layout, positions, focal)
+    distances = np.linalg.norm(positions - layout.centre, axis=1)
+    if layout.facing == "inward":
+        radius = np.median(distances * [camera.reach.max() for camera in layout.cameras])
+        distance = np.median(distances)
+    else:
+        radius = distance = max(1.5 * distances.max(), 4 * layout.nearest)
+    shell = 0.0 if is_lone_object and layout.facing == "inward" else _SHELL
+    radius *= 1 if shell else _OBJECT_MARGIN
+    box = np.array([[-1.0] * 3, [1.0] * 3]) * (1 + shell)
+    frame = _frame(np.eye(3), layout.centre, radius)
+    return Space(frame, box, layout.nearest / radius, distance / focal / radius, shell)

@@ -1,0 +1,161 @@
+"""The trainer that both models share: budgets, checkpoints and resuming."""
+
+import hashlib
+import importlib
+import re
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from smalti.files.writing import read_arrays
+from smalti.kernels.options import one_of, real_number, whole_number, worker_count
+from smalti.nerf.cameras import to_table
+from smalti.nerf.field import FORMAT, Field, Learner, Stage, write_field
+from smalti.nerf.scene import Scene, View
+
+_MODELS = {"voxel": "smalti.nerf.voxel.model", "tiny": "smalti.nerf.tiny"}
+_DEFAULT_SECONDS, _DEFAULT_TINY_STEPS = 30.0, 1000
+_LEAST_SECONDS_BETWEEN_SAVES, _WORK_PER_SAVE = 3.0, 20
+
+
+@dataclass(frozen=True)
+class Progress:
+    """What `fit` passes to its callback. The counts include the run that it resumed."""
+
+    field: Field
+    steps: int
+    seconds: float
+    share: float  #: of the budget, from 0 to 1
+
+
+def _check_device(device: str, backend: str | None) -> str:
+    if not isinstance(device, str) or not re.fullmatch(r"cpu|cuda(:\d+)?", device):
+        raise ValueError(f"device must be 'cpu', 'cuda' or like 'cuda:1', not {device!r}")
+    if backend is None:
+        return "numba" if device == "cpu" else "torch"
+    return one_of(backend, "backend", ("numba", "torch") if device == "cpu" else ("torch",))
+
+
+def _fingerprint(views: Sequence[View]) -> str:
+    digest = hashlib.sha256(to_table([view.camera for view in views]).astype(np.float32).data)
+    for view in views:
+        digest.update(np.ascontiguousarray(view.pixels).data)
+    return digest.hexdigest()
+
+
+def load_field(
+    path: str | PathLike[str], *, device: str = "cpu", backend: str | None = None
+) -> Field:
+    """Open a checkpoint, or what `Field.save` wrote, whichever device made it."""
+    backend, arrays = _check_device(device, backend), read_arrays(path, *FORMAT)
+    try:
+        model = importlib.import_module(_MODELS[str(arrays["model"])])
+        return model.load(Stage.from_arrays(arrays), arrays, device, backend)
+    except KeyError as error:
+        raise ValueError(f"{path} is damaged: it has no {error}") from None
+
+
+def _resumed(path: Path, identity: dict[str, Any]) -> dict[str, Any]:
+    if path.suffix != ".npz":
+        raise ValueError(f"checkpoint must end in .npz, not {path}")
+    saved = read_arrays(path, *FORMAT) if path.exists() else {}
+    for key, value in identity.items():
+        if saved and saved.get(key) != value:
+            what = "scene, or another size of it" if key == "scene" else key
+            raise ValueError(f"{path} holds a fit of another {what}; remove it, or write elsewhere")
+    return saved
+
+
+def _budget(model: str, seconds: float | None, steps: int | None) -> Callable[[int, float], float]:
+    """From the steps and seconds spent, to the share of the budget."""
+    if seconds is not None and steps is not None:
+        raise ValueError("give seconds or steps, not both")
+    if seconds is None and (steps is not None or model == "tiny"):
+        most = whole_number(_DEFAULT_TINY_STEPS if steps is None else steps, "steps", 1)
+        return lambda done, _: min(1, done / most)
+    allowed = real_number(_DEFAULT_SECONDS if seconds is None else seconds, "seconds", 1e-3, 1e7)
+    return lambda _, spent: min(1, spent / allowed)
+
+
+def fit(
+    scene: Scene,
+    *,
+    seconds: float | None = None,
+    steps: int | None = None,
+    model: str = "voxel",
+    seed: int = 0,
+    checkpoint: str | PathLike[str] | None = None,
+    callback: Callable[[Progress], Any] | None = None,
+    device: str = "cpu",
+    backend: str | None = None,
+    workers: int | None = None,
+) -> Field:
+    """Fit a radiance field to `scene.train`.
+
+    Parameters
+    ----------
+    seconds, steps : optional
+        The budget: one or the other. By default 30 seconds, or 1,000 steps for "tiny". Compiling,
+        saving and the callback are not counted. With `steps`, a seed always gives the same field
+        on one CPU.
+    model : "voxel" or "tiny"
+        A view-dependent sparse grid, or the Tiny NeRF network.
+    checkpoint : path, optional
+        A `.npz` file, saved every few seconds, at Ctrl-C and at the end. If it exists, the fit goes
+        on from it, and what it has spent counts toward the budget.
+    callback : function of a `Progress`, optional
+        Called after each step.
+    device : "cpu" or "cuda"
+    backend : "numba" or "torch", optional
+        What runs "voxel": by default Numba on the CPU, and torch on CUDA.
+    workers : int, optional
+        Threads for the Numba backend. Torch keeps its own setting.
+    """
+    if not isinstance(scene, Scene):
+        raise TypeError(f"scene must be a Scene, as from load_scene, not {type(scene).__name__}")
+    share_of = _budget(one_of(model, "model", tuple(_MODELS)), seconds, steps)
+    backend, workers = _check_device(device, backend), worker_count(workers)
+    identity = {"seed": whole_number(seed, "seed", 0, 2**63 - 1)}
+    saved: dict[str, Any] = {}
+    if checkpoint is not None:
+        identity |= {"scene": _fingerprint(scene.train)}  # type: ignore[dict-item]
+        saved = _resumed(Path(checkpoint), {"model": model} | identity)
+    stage = Stage.from_arrays(saved) if saved else Stage.of(scene.train)
+    learner: Learner = importlib.import_module(_MODELS[model]).learner(
+        stage, scene.train, saved, seed, device, backend, workers
+    )
+    done, spent = int(saved.get("steps", 0)), float(saved.get("seconds", 0))
+    first = saved_at = done
+    save_after = spent + _LEAST_SECONDS_BETWEEN_SAVES
+    del saved
+
+    def save() -> None:
+        nonlocal saved_at, save_after
+        if checkpoint is not None and done > saved_at:
+            started, counts = time.perf_counter(), {"steps": done, "seconds": spent}
+            write_field(checkpoint, learner.field, **learner.arrays(), **identity, **counts)
+            pause = _WORK_PER_SAVE * (time.perf_counter() - started)
+            saved_at, save_after = done, spent + max(pause, _LEAST_SECONDS_BETWEEN_SAVES)
+
+    try:
+        while (share := share_of(done, spent)) < 1:
+            started = time.perf_counter()
+            own_seed = np.random.SeedSequence([seed, done]).generate_state(1)[0]
+            learner.step(done, share, int(own_seed))
+            learner.wait()
+            spent += (time.perf_counter() - started) * (done > first)  # the first step compiles
+            done += 1
+            if spent > save_after:
+                save()
+            if callback:
+                callback(Progress(learner.field, done, spent, share_of(done, spent)))
+    except KeyboardInterrupt:
+        save()
+        raise
+    save()
+    return learner.field

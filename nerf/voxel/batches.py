@@ -1,0 +1,56 @@
+"""Which training pixels a step takes, and with what settings."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from smalti.nerf.field import Stage
+from smalti.nerf.scene import View
+from smalti.nerf.voxel.tune import P
+
+_MOST_PIXELS = 2**31 - 1
+
+
+class Pixels:
+    """Every training pixel as four bytes. Rays are made only for those that a step takes."""
+
+    def __init__(self, stage: Stage, views: Sequence[View]) -> None:
+        self.cameras = stage.space.table([view.camera for view in views])
+        self.firsts = np.cumsum([0, *(view.camera.width * view.camera.height for view in views)])
+        if self.firsts[-1] > _MOST_PIXELS:
+            raise ValueError(
+                f"the scene has {self.firsts[-1]:,} pixels, and the limit is {_MOST_PIXELS:,}; "
+                "load it with a smaller max_size"
+            )
+        self.rgba = np.empty((self.firsts[-1], 4), np.uint8)
+        for view, first, stop in zip(views, self.firsts, self.firsts[1:], strict=False):
+            self.rgba[first:stop] = view.rgba()
+        # A background that changes from ray to ray can only be matched by the right opacity.
+        noise = 0 if stage.backdrop.is_painted else P.noise
+        self.background = np.array([*stage.backdrop.colour, noise], np.float32)
+
+    def walk(self, taken: int, seed: int) -> tuple[int, int]:
+        """The next pixel, and the stride to the one after. A pass takes each pixel once."""
+        count = len(self.rgba)
+        rng = np.random.default_rng([seed, taken // count])
+        stride = max(1, int(count * rng.uniform(0.2, 0.8)))
+        while math.gcd(stride, count) > 1:
+            stride += 1
+        return (int(rng.integers(count)) + taken * stride) % count, stride % count
+
+
+@dataclass(frozen=True, eq=False)
+class Batch:
+    count: int
+    first: int
+    stride: int
+    seed: int
+    settings: np.ndarray  # (2, 16): each lane's learning rate, and the weight of its smoothness
+    spread_cost: float
+
+
+def per_lane(colour: float, sheen: float, density: float) -> list[float]:
+    """A setting for each of a node's values; `sheen` is for those that depend on the view."""
+    return [colour] * 3 + [density] + ([sheen] * 3 + [0]) * 3

@@ -1,0 +1,115 @@
+"""A sparse grid of nodes, on the host. `kernels.cpu.march` describes its arrays."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from smalti.kernels.cpu.rays import STRAIGHT
+from smalti.kernels.cpu.voxel_update import resample
+from smalti.kernels.jit import aligned_zeros
+from smalti.kernels.pool import map_ranges
+from smalti.nerf.field import Arrays
+from smalti.nerf.space import Space
+from smalti.nerf.voxel.tune import P
+
+MOST_NODES = 2**26  # stored or not
+
+
+def node_rows(count: int) -> np.ndarray:
+    return aligned_zeros(16 * count, np.float32).reshape(count, 16)
+
+
+def _widened(flags: np.ndarray, toward: int) -> np.ndarray:
+    """From cells to their corners (`toward` 1), or from nodes to the cells that they touch (-1)."""
+    flags, (target, source) = flags.copy(), (slice(1, None), slice(-1))[::toward]
+    for axis in range(3):
+        view = flags.swapaxes(0, axis)
+        view[target] |= view[source]
+    return flags
+
+
+class Grid:
+    def __init__(self, cells: np.ndarray, low: np.ndarray, spacing: float) -> None:
+        """`cells` marks the lowest node of each occupied cell, and `low` is node 0's x, y and z."""
+        self.low, self.spacing, self.shape = low, spacing, cells.shape
+        stored = np.flatnonzero(_widened(cells, 1))
+        self.nodes = np.concatenate([[0], stored]).astype(np.int32)
+        self.rows = np.zeros(cells.shape, np.int32)
+        self.rows.reshape(-1)[stored] = np.arange(1, len(self.nodes), dtype=np.int32)
+        packed = np.packbits(cells, bitorder="little")
+        self.occupied = np.pad(packed, (0, -len(packed) % 4)).view("<i4")
+        self.values = node_rows(len(self.nodes))
+
+    @property
+    def step(self) -> float:
+        return P.step * self.spacing
+
+    @cached_property
+    def box(self) -> np.ndarray:
+        """The corners of the space that occupied cells may take."""
+        return self.low + self.spacing * np.array([(1, 1, 1), np.subtract(self.shape[::-1], 2)])
+
+    def most_samples(self, space: Space) -> int:
+        length = 2 * (STRAIGHT + 1) if space.shell else math.dist(*self.box)
+        return math.ceil(length / self.step) + 2
+
+    def arrays(self) -> dict[str, Any]:
+        place = {"low": self.low, "spacing": self.spacing, "shape": self.shape}
+        return place | {"occupied": self.occupied, "values": self.values}
+
+    @classmethod
+    def from_arrays(cls, arrays: Arrays) -> "Grid":
+        """Kernels check no bounds, so a file is held to all that they assume."""
+        shape, packed = arrays["shape"].tolist(), arrays["occupied"].view(np.uint8)
+        low, spacing = arrays["low"].astype(float).reshape(3), float(arrays["spacing"])
+        if len(shape) != 3 or min(shape) < 4 or math.prod(shape) > min(8 * packed.size, 2**31 - 1):
+            raise ValueError("the field is damaged: its grid has an impossible shape")
+        cells = np.unpackbits(packed, count=math.prod(shape), bitorder="little").reshape(shape)
+        inner = cells.view(bool)[1:-2, 1:-2, 1:-2]
+        grid = cls(np.pad(inner, (1, 2)), low, spacing)
+        if arrays["values"].shape != grid.values.shape or not 1e-5 < spacing < 1e5:
+            raise ValueError("the field is damaged: its values do not fit its grid")
+        grid.values[:] = arrays["values"]
+        return grid
+
+
+def full_grid(space: Space) -> Grid:
+    """A thin, grey fog over the whole box."""
+    sides = space.box[1] - space.box[0]
+    spacing = float(max(sides.prod() ** (1 / 3) / P.first, sides.max() / 256))
+    counts = np.ceil(sides / spacing - 1e-6).astype(int)
+    grid = Grid(np.pad(np.ones(counts[::-1], bool), (1, 2)), space.box[0] - spacing, spacing)
+    grid.values[:, 3] = P.fog
+    return grid
+
+
+def kept_cells(grid: Grid, kept: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The cells that touch the kept rows' nodes, cropped, and the first one's x, y and z index."""
+    nodes = np.zeros(grid.shape, bool)
+    nodes.reshape(-1)[grid.nodes[1:][kept[1:]]] = True
+    cells = _widened(nodes, -1)
+    used = [np.flatnonzero(cells.any(axis=others)) for others in ((1, 2), (0, 2), (0, 1))]
+    spans = [slice(at[0], at[-1] + 1) if len(at) else slice(0, 1) for at in used]
+    return cells[tuple(spans)], np.array([span.start for span in spans[::-1]])
+
+
+def regridded(grid: Grid, cells: np.ndarray, first: np.ndarray, factor: float, workers: int) -> Grid:
+    """The same field on `kept_cells`, with `factor` times as many nodes along each axis."""
+    counts = [math.ceil(count * factor - 1e-6) for count in cells.shape]
+    for axis, count in enumerate(counts):
+        holders = ((np.arange(count) + 0.5) / factor).astype(int)
+        cells = cells.take(holders, axis, mode="clip")
+    spacing = grid.spacing / factor
+    new = Grid(np.pad(cells, (1, 2)), grid.low + first * grid.spacing - spacing, spacing)
+    ticks = first[::-1, None] + (np.arange(max(new.shape)) - 1) / factor
+    ticks = ticks.clip(0, np.array(grid.shape)[:, None] - 1.001)
+
+    def task(start: int, stop: int) -> None:
+        nodes, made = new.nodes[start:stop], new.values[start:stop]
+        resample(grid.rows, grid.values, ticks, nodes, new.shape, P.clear, made)
+
+    map_ranges(task, len(new.nodes), 60 * len(new.nodes), workers)
+    return new
