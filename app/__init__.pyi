@@ -5,6 +5,9 @@ from .files.reading import read_image as read_image
 from .files.writing import read_labels as read_labels
 from .files.writing import write_labels as write_labels
 from .files.writing import write_picture as write_picture
+from .graphseg.collection.graph_files import read_graph as read_graph
+from .graphseg.collection.process import process_collection as process_collection
+from .graphseg.collection.session import Report as Report
 from .graphseg.coseg.collection import cosegment as cosegment
 from .graphseg.coseg.result import Cosegmentation as Cosegmentation
 from .graphseg.disjoint_set import DisjointSet as DisjointSet

@@ -2,8 +2,9 @@
 
 from smalti.graphseg.coseg.dictionary import Dictionary, dense_descriptors
 from smalti.graphseg.coseg.features import superpixel_features
-from smalti.graphseg.coseg.gist import gist, neighbor_graph
+from smalti.graphseg.coseg.gist import gist
 from smalti.graphseg.coseg.maps import MapNetwork, functional_maps
+from smalti.graphseg.coseg.neighbors import neighbor_graph
 
 __all__ = [
     "Dictionary",

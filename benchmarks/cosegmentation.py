@@ -17,9 +17,10 @@ import smalti
 from benchmarks.data import collection
 from benchmarks.quality import print_table
 from smalti import metrics
+from smalti.graphseg.collection.crew import hire
 from smalti.graphseg.coseg import consensus
-from smalti.graphseg.coseg.backdrop import with_moving_priors
-from smalti.graphseg.coseg.collection import enrol_all, make_reader
+from smalti.graphseg.coseg.collection import describe_all
+from smalti.graphseg.coseg.describing import checked_features
 from smalti.graphseg.coseg.result import Cosegmentation
 from smalti.graphseg.coseg.sources import as_sources
 from smalti.kernels.pool import default_workers
@@ -42,9 +43,10 @@ def methods(images, kinds):
     workers = default_workers()
     for kind in kinds:
         sources = as_sources(images)
-        reader = make_reader(sources, kind, None, None, workers)
-        members, tuning = enrol_all(sources, reader, False, workers), reader.tuning
-        together = with_moving_priors(members, [source.small for source in sources])
+        features = checked_features(kind, None, None, "consensus", None, "cpu")
+        with hire(None, workers, None) as crew:
+            members, tuning = describe_all(sources, features, crew), features.tuning
+        together = members.with_moving_priors(workers)
         trials = [(f"`{kind}`", tuning), (f"`{kind}`, no maps", tuning._replace(n_neighbors=0))]
         for shift, colour, edge in ALONE:
             alone = tuning._replace(

@@ -1,8 +1,9 @@
 """An image as it was read from a file."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -41,6 +42,18 @@ class Picture:
     geotags: tuple[Any, ...] = ()
 
 
+class Extent(NamedTuple):
+    """What a file's header says of its size once decoded."""
+
+    pixels: int
+    channels: int
+    itemsize: int
+
+
+# Sees the header, and says whether to decode.
+Admit = Callable[[Extent], bool]
+
+
 def masked(picture: Picture, inside: np.ndarray) -> Picture:
     return picture if inside.all() else replace(picture, mask=inside)
 
@@ -48,6 +61,8 @@ def masked(picture: Picture, inside: np.ndarray) -> Picture:
 def upright(picture: Picture, orientation: Any) -> Picture:
     """Turn the picture as a viewer would for this orientation tag."""
     swap, flip_rows, flip_columns = _TURNS.get(orientation, (False, False, False))
+    if not (swap or flip_rows or flip_columns) and picture.pixels.flags.c_contiguous:
+        return picture
     rows = picture.pixels.ndim - 3
     flipped = (rows,) * flip_rows + (rows + 1,) * flip_columns
 

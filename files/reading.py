@@ -1,15 +1,25 @@
 """Reads an image file as a viewer shows it."""
 
+import contextlib
 import struct
 from os import PathLike
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any, BinaryIO, cast, get_args
 
 import imagecodecs
 import numpy as np
 from PIL import ExifTags, Image, UnidentifiedImageError
 
-from smalti.files.picture import MAX_PIXELS, Pages, Picture, check_size, masked, upright
+from smalti.files.picture import (
+    MAX_PIXELS,
+    Admit,
+    Extent,
+    Pages,
+    Picture,
+    check_size,
+    masked,
+    upright,
+)
 from smalti.files.tiff import read_tiff
 
 TIFF_SUFFIXES = frozenset({".tif", ".tiff", ".btf"})
@@ -28,6 +38,8 @@ _DEEP_DECODERS: dict[str | None, Any] = {
     "JPEG2000": imagecodecs.jpeg2k_decode,
 }
 _PLAIN_MODES = ("L", "LA", "RGB", "RGBA", "I", "I;16", "I;16B", "F")
+_JPEG_SPACES = {"L": "GRAY", "RGB": "RGB"}
+_JPEG_END = b"\xff\xd9"
 
 
 def _formats_for(path: Path) -> tuple[str, ...]:
@@ -43,17 +55,48 @@ def _formats_for(path: Path) -> tuple[str, ...]:
     return ("HEIF", *_PILLOW_FORMATS)
 
 
-def _read_photograph(path: Path, max_pixels: int, pages: Pages | None) -> Picture:
-    with Image.open(path, formats=_formats_for(path)) as image:
-        check_size(image.size, max_pixels)
+def _open_header(stream: BinaryIO, formats: tuple[str, ...]) -> Image.Image:
+    """`Image.open`, less its pixel limit: that is the whole process's, and `max_pixels` is ours."""
+    prefix = stream.read(16)
+    Image.preinit()
+    for name in formats:
+        if name not in Image.OPEN:
+            Image.init()
+        factory, accepts = Image.OPEN.get(name, (None, None))
+        if factory and (accepts is None or accepts(prefix) is True):
+            stream.seek(0)
+            with contextlib.suppress(SyntaxError, IndexError, TypeError, struct.error):
+                return factory(stream, "")
+    raise UnidentifiedImageError
+
+
+def _decode(image: Image.Image, stream: BinaryIO) -> np.ndarray:
+    if image.format in _DEEP_DECODERS:
+        stream.seek(0)
+        return _DEEP_DECODERS[image.format](stream.read())
+    if image.format == "JPEG" and image.mode in _JPEG_SPACES:
+        stream.seek(0)
+        # This decoder makes no copies under the GIL, but would pad a file that is cut short.
+        if (content := stream.read()).endswith(_JPEG_END):
+            with contextlib.suppress(imagecodecs.Jpeg8Error):
+                return imagecodecs.jpeg8_decode(content, outcolorspace=_JPEG_SPACES[image.mode])
+    if image.mode in _PLAIN_MODES and "transparency" not in image.info:
+        return np.asarray(image)
+    return np.asarray(image.convert("RGBA" if image.has_transparency_data else "RGB"))
+
+
+def _read_photograph(
+    path: Path, stream: BinaryIO, max_pixels: int, pages: Pages | None, admit: Admit
+) -> Picture | None:
+    with _open_header(stream, _formats_for(path)) as image:
         if image.format == "TIFF":
-            return read_tiff(path, max_pixels, pages)
-        if image.format in _DEEP_DECODERS:
-            pixels = _DEEP_DECODERS[image.format](path.read_bytes())
-        elif image.mode in _PLAIN_MODES and "transparency" not in image.info:
-            pixels = np.asarray(image)
-        else:
-            pixels = np.asarray(image.convert("RGBA" if image.has_transparency_data else "RGB"))
+            return read_tiff(path, max_pixels, pages, admit)
+        check_size(image.size, max_pixels)
+        channels = len(image.getbands()) if image.mode in _PLAIN_MODES else 4
+        itemsize = 2 if image.format in _DEEP_DECODERS else 1
+        if not admit(Extent(image.width * image.height, channels, itemsize)):
+            return None
+        pixels = _decode(image, stream)
         try:
             orientation = image.getexif().get(ExifTags.Base.Orientation)
         except (SyntaxError, ValueError, struct.error):  # viewers ignore damaged EXIF too
@@ -73,16 +116,26 @@ def read_image(
     "bands" of a picture, or the "rows" of a picture with its bands last.
 
     Raises `OSError` if the file cannot be opened, and `ValueError` if it cannot be decoded or its
-    header gives more than `max_pixels` pixels. `PIL.Image.MAX_IMAGE_PIXELS` limits other formats
-    than TIFF as well.
+    header gives more than `max_pixels` pixels. Pillow's own limit applies to WebP and GIF too.
     """
+    check_pages(pages)
+    with Path(path).open("rb") as stream:
+        return cast(Picture, read_admitted(Path(path), stream, max_pixels, pages, lambda _: True))
+
+
+def check_pages(pages: Pages | None) -> None:
     if pages not in (None, *get_args(Pages)):
         raise ValueError(f"pages must be one of {get_args(Pages)}, not {pages!r}")
-    path = Path(path)
-    path.open("rb").close()
+
+
+def read_admitted(
+    path: Path, stream: BinaryIO, max_pixels: int, pages: Pages | None, admit: Admit
+) -> Picture | None:
+    """`read_image` of an open file; None if `admit` turns its header down."""
     try:
-        reader = read_tiff if path.suffix.lower() in TIFF_SUFFIXES else _read_photograph
-        return reader(path, max_pixels, pages)
+        if path.suffix.lower() in TIFF_SUFFIXES:
+            return read_tiff(path, max_pixels, pages, admit)
+        return _read_photograph(path, stream, max_pixels, pages, admit)
     except UnidentifiedImageError as error:
         raise ValueError(f"cannot read {path}: it is not an image in a known format") from error
     except Exception as error:  # each codec has errors of its own for a damaged file

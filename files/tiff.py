@@ -1,5 +1,6 @@
 """Reads TIFF files, whose tags say what their axes and values mean."""
 
+import math
 from pathlib import Path
 from typing import Any
 
@@ -7,7 +8,7 @@ import numpy as np
 import tifffile
 from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC
 
-from smalti.files.picture import Pages, Picture, check_size, masked, upright
+from smalti.files.picture import Admit, Extent, Pages, Picture, check_size, masked, upright
 
 # Pixel scale, tie points, transformation, the three GeoKey tables, and RPC coefficients.
 _GEOTAGS = (33550, 33922, 34264, 34735, 34736, 34737, 50844)
@@ -48,7 +49,9 @@ def _axes_of(series: Any, count: int, pages: Pages | None) -> str:
     return "".join(axis if axis in "YXS" else meaning for axis in axes)
 
 
-def _read_stack(file: Any, max_pixels: int, pages: Pages | None) -> tuple[np.ndarray, Any]:
+def _read_stack(
+    file: Any, max_pixels: int, pages: Pages | None, admit: Admit
+) -> tuple[np.ndarray, Any] | None:
     """The main image as ([depth,] height, width, channels), and the page that has its tags."""
     parts = [s for s in file.series if not (s.keyframe.is_reduced or s.keyframe.is_mask)]
     first = (parts := parts or file.series[:1])[0]
@@ -67,6 +70,9 @@ def _read_stack(file: Any, max_pixels: int, pages: Pages | None) -> tuple[np.nda
         )
     sizes = tuple(shape[at] for at in spatial)
     check_size(sizes, max_pixels)
+    count = math.prod(sizes)
+    if not admit(Extent(count, math.prod(shape) // max(count, 1), first.dtype.itemsize)):
+        return None
     array = np.stack([s.asarray() for s in parts]) if len(parts) > 1 else first.asarray()
     array = np.moveaxis(array.reshape(shape), spatial, range(len(spatial)))
     return array.reshape(*sizes, -1), first.keyframe
@@ -106,10 +112,12 @@ def _has_data(pixels: np.ndarray, nodata_tag: str | None) -> np.ndarray:
     return has_data
 
 
-def read_tiff(path: Path, max_pixels: int, pages: Pages | None) -> Picture:
+def read_tiff(path: Path, max_pixels: int, pages: Pages | None, admit: Admit) -> Picture | None:
     with tifffile.TiffFile(path) as file:
         _check_whole(file)
-        pixels, page = _read_stack(file, max_pixels, pages)
+        if (stack := _read_stack(file, max_pixels, pages, admit)) is None:
+            return None
+        pixels, page = stack
         inside = np.ones(pixels.shape[:-1], bool)
         for series in file.series[1:]:
             if series.keyframe.is_mask and series.shape == inside.shape:

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import os
 import uuid
 import zipfile
 from collections.abc import Callable, Iterator
@@ -11,27 +12,49 @@ from typing import Any, BinaryIO
 
 import numpy as np
 import tifffile
-from PIL import Image, PngImagePlugin
+from PIL import PngImagePlugin
 
-_SOFTWARE = "smalti"
-_LABELS_VERSION = 1
-_FORMAT_KEY = "smalti_format"
+from smalti.files.encoding import (
+    FORMAT_KEY,
+    HEAD,
+    LABELS_VERSION,
+    SOFTWARE,
+    dump_arrays,
+    dump_labels,
+    dump_picture,
+    encode_json,
+)
 
 
 def written_by_smalti(path: Path) -> bool:
     """Whether the file is a TIFF or PNG with smalti's Software tag, or has its format key."""
     try:
+        if not path.is_file():
+            return False
         with path.open("rb") as stream:
-            if path.suffix.lower() == ".json":
-                return _FORMAT_KEY in json.load(stream)
-            if path.suffix.lower() == ".npz":
-                return _FORMAT_KEY in np.load(stream).files
-            if path.suffix.lower() == ".png":
-                return PngImagePlugin.PngImageFile(stream).info.get("Software") == _SOFTWARE
+            suffix, head = path.suffix.lower(), stream.read(HEAD)
+            stream.seek(0)
+            if suffix == ".npz":
+                return FORMAT_KEY.encode() in head[:64] or FORMAT_KEY in np.load(stream).files
+            if SOFTWARE.encode() not in head:
+                return False
+            if suffix == ".json":
+                return FORMAT_KEY in json.load(stream)
+            if suffix == ".png":
+                return PngImagePlugin.PngImageFile(stream).info.get("Software") == SOFTWARE
             with tifffile.TiffFile(stream) as file:
-                return file.pages.first.software == _SOFTWARE
+                return file.pages.first.software == SOFTWARE
     except Exception:  # whatever cannot be parsed is somebody else's
         return False
+
+
+def refuse_foreign(
+    path: str | PathLike[str], is_ours: Callable[[Path], bool] = written_by_smalti
+) -> None:
+    if os.path.lexists(path) and not is_ours(Path(path)):
+        raise FileExistsError(
+            f"{path} exists, and smalti did not write it; move it, or write elsewhere"
+        )
 
 
 @contextlib.contextmanager
@@ -39,10 +62,7 @@ def replacing(
     path: Path, is_ours: Callable[[Path], bool] = written_by_smalti
 ) -> Iterator[BinaryIO]:
     """A stream that becomes `path` once it is whole."""
-    if path.exists() and not is_ours(path):
-        raise FileExistsError(
-            f"{path} exists, and smalti did not write it; move it, or write elsewhere"
-        )
+    refuse_foreign(path, is_ours)
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".smalti-{uuid.uuid4().hex}.part")
     try:
@@ -63,16 +83,7 @@ def write_labels(path: str | PathLike[str], labels: Any, *, geotags: tuple[Any, 
     if given.min() < -1 or given.max() > np.iinfo(np.int32).max:
         raise ValueError("labels must be from -1 to 2³¹ - 1; renumber them with smalti.relabel")
     with replacing(Path(path)) as stream:
-        tifffile.imwrite(
-            stream,
-            given.astype(np.int32, copy=False),
-            photometric="minisblack",
-            compression="zlib",
-            compressionargs={"level": 1},
-            software=_SOFTWARE,
-            metadata={"axes": "ZYX"[-given.ndim :], "smalti_labels": _LABELS_VERSION},
-            extratags=geotags,
-        )
+        dump_labels(stream, given.astype(np.int32, copy=False), geotags)
 
 
 def read_labels(path: str | PathLike[str]) -> np.ndarray:
@@ -81,7 +92,7 @@ def read_labels(path: str | PathLike[str]) -> np.ndarray:
         version = (file.shaped_metadata or [{}])[0].get("smalti_labels")
         if version is None:
             raise ValueError(f"{path} is not a smalti label file")
-        if version != _LABELS_VERSION:
+        if version != LABELS_VERSION:
             raise ValueError(f"{path} has label format {version}; upgrade smalti to read it")
         return file.asarray()
 
@@ -90,19 +101,16 @@ def write_picture(path: str | PathLike[str], pixels: Any) -> None:
     """Save an 8-bit picture, such as a drawing, as a PNG."""
     if Path(path).suffix.lower() != ".png":
         raise ValueError(f"path must end in .png, not {path}")
-    notes = PngImagePlugin.PngInfo()
-    notes.add_text("Software", _SOFTWARE)
     with replacing(Path(path)) as stream:
-        Image.fromarray(np.asarray(pixels)).save(stream, "PNG", pnginfo=notes, compress_level=3)
+        dump_picture(stream, np.asarray(pixels))
 
 
 def write_arrays(path: str | PathLike[str], kind: str, version: int, **arrays: Any) -> None:
     """Save a NumPy archive that says what it holds."""
     if Path(path).suffix.lower() != ".npz":
         raise ValueError(f"path must end in .npz, not {path}")
-    arrays.update({_FORMAT_KEY: kind, "version": version})
     with replacing(Path(path)) as stream:
-        np.savez(stream, **arrays)
+        dump_arrays(stream, kind, version, arrays)
 
 
 def read_arrays(path: str | PathLike[str], kind: str, version: int) -> dict[str, np.ndarray]:
@@ -112,7 +120,7 @@ def read_arrays(path: str | PathLike[str], kind: str, version: int) -> dict[str,
             arrays = dict(archive)
     except (zipfile.BadZipFile, ValueError):
         arrays = {}
-    if str(arrays.get(_FORMAT_KEY)) != kind:
+    if str(arrays.get(FORMAT_KEY)) != kind:
         raise ValueError(f"{path} is not a smalti {kind} file, or is damaged")
     if arrays["version"] != version:
         raise ValueError(f"{path} has {kind} format {arrays['version']}; upgrade smalti to read it")
@@ -121,6 +129,4 @@ def read_arrays(path: str | PathLike[str], kind: str, version: int) -> dict[str,
 
 def write_json(path: Path, kind: str, version: int, **content: Any) -> None:
     with replacing(path) as stream:
-        stream.write(
-            json.dumps({_FORMAT_KEY: kind, "version": version, **content}, indent=2).encode()
-        )
+        stream.write(encode_json(kind, version, content))

@@ -1,9 +1,11 @@
 """Drives serial kernels over index ranges, on one shared thread pool."""
 
+import contextlib
 import os
 import sys
+import threading
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
 from typing import TypeVar
 
@@ -25,10 +27,44 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_new_pool)
 
 
+class _Task(threading.local):
+    """The collection task that this thread is running, if any."""
+
+    is_running = False
+    stop: threading.Event | None = None
+
+
+_task = _Task()
+
+
+@contextlib.contextmanager
+def inside_task(stop: threading.Event | None) -> Iterator[None]:
+    """Kernels run inline by default. Only the main thread sees Ctrl-C; `stop` passes it on."""
+    before, _task.is_running, _task.stop = (_task.is_running, _task.stop), True, stop
+    try:
+        yield
+    finally:
+        _task.is_running, _task.stop = before
+
+
+def check_stop() -> None:
+    if _task.stop is not None and _task.stop.is_set():
+        raise KeyboardInterrupt
+
+
+def _has_siblings() -> bool:
+    """Whether this is one of several workers that already fill the cores."""
+    loading, dask = sys.modules.get("torch.utils.data"), sys.modules.get("distributed.worker")
+    return (
+        _task.is_running
+        or getattr(loading, "get_worker_info", lambda: None)() is not None
+        or hasattr(getattr(dask, "thread_state", None), "execution_state")
+    )
+
+
 def default_workers() -> int:
-    """`SMALTI_WORKERS`, or the cores that this process may use; 1 in a DataLoader worker."""
-    loading = sys.modules.get("torch.utils.data")
-    if hasattr(loading, "get_worker_info") and loading and loading.get_worker_info() is not None:
+    """`SMALTI_WORKERS`, or this process's cores; 1 in a collection, DataLoader or Dask worker."""
+    if _has_siblings():
         return 1
     if setting := os.environ.get("SMALTI_WORKERS", "").strip():
         if not setting.isdecimal() or int(setting) < 1:
@@ -54,12 +90,10 @@ def map_ranges(
     The caller works too, and never waits for a helper that has not started, so a busy pool or
     a nested call cannot deadlock.
     """
+    check_stop()
     if count and work < (_MOST_WORK_PER_CALL if workers == 1 else 2 * _LEAST_SHARED_WORK):
         return [task(0, count)]
     pieces = split(count, work, workers)
-    if workers == 1 or len(pieces) < 2:
-        return [task(*piece) for piece in pieces]
-
     waiting = deque(enumerate(pieces))
     results: dict[int, Result] = {}
 
@@ -70,6 +104,7 @@ def map_ranges(
                     index, piece = waiting.popleft()
                 except IndexError:
                     return
+                check_stop()
                 results[index] = task(*piece)
         finally:
             waiting.clear()

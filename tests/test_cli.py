@@ -43,7 +43,7 @@ def files_in(folder):
     return {
         path.relative_to(folder).as_posix(): path.read_bytes()
         for path in folder.rglob("*")
-        if path.is_file()
+        if path.is_file() and ".smalti" not in path.parts and path.name != "manifest.jsonl"
     }
 
 

@@ -189,7 +189,7 @@ def test_threads_and_a_given_dictionary_change_nothing():
         smalti.cosegment(pictures, workers=n, progress=seen.append, **options) for n in (1, 3)
     )
     np.testing.assert_allclose(list(one.scores), list(many.scores), atol=1e-3)
-    assert seen == [4, 5, 5]
+    assert seen.count(5) == 2 and seen[0] == 1
 
 
 @pytest.mark.parametrize(

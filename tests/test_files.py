@@ -207,6 +207,14 @@ def test_damaged_and_oversized_files_are_named(tmp_path, photo, suffix):
             smalti.read_image(path)
 
 
+@pytest.mark.parametrize("suffix", ["jpg", "png", "tif", "bmp"])
+def test_pillow_s_own_limit_is_neither_applied_nor_changed(tmp_path, photo, suffix, monkeypatch):
+    Image.fromarray(photo).save(tmp_path / f"a.{suffix}")
+    monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 100)
+    assert smalti.read_image(tmp_path / f"a.{suffix}").pixels.shape == photo.shape
+    assert Image.MAX_IMAGE_PIXELS == 100
+
+
 @pytest.mark.parametrize("shape", [(300, 400), (1, 1), (5, 1), (3, 5, 3), (1, 4, 4), (4, 5, 1)])
 def test_labels_survive_a_file(tmp_path, shape):
     labels = (np.arange(np.prod(shape), dtype=np.int32) - 1).reshape(shape)

@@ -1,87 +1,97 @@
-"""Runs one labelling job over files and folders."""
+"""Runs one job over files and folders, and reports on the terminal."""
 
+import contextlib
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
-import numpy as np
+from rich.progress import TaskID
 
-import smalti
 from smalti.cli.console import complain, counted, progress_bars, say
 from smalti.files.discovery import Found, find_images
-from smalti.files.picture import Picture
+from smalti.graphseg.collection.labelling import four_pictures as four_pictures
+from smalti.graphseg.collection.process import process_collection
+from smalti.graphseg.collection.session import Progress, Report
 
-FILE_ERRORS = OSError, ValueError, TypeError, MemoryError
-
-# From a picture to its superpixels and its final labels.
-Job = Callable[[Picture], tuple[np.ndarray, np.ndarray]]
-Reader = Callable[[Path], Picture]
-
-
-def four_pictures(
-    pixels: np.ndarray, superpixels: np.ndarray, labels: np.ndarray
-) -> dict[str, np.ndarray]:
-    """The stages of a segmentation. A volume is shown by its middle slice."""
-    if labels.ndim == 3:
-        middle = len(labels) // 2
-        pixels = pixels[middle]
-        superpixels, labels = smalti.relabel(superpixels[middle]), smalti.relabel(labels[middle])
-    return {
-        "mosaic": smalti.draw_mosaic(pixels, superpixels),
-        "boundaries": smalti.draw_boundaries(pixels, superpixels),
-        "graph": smalti.draw_graph(pixels, superpixels),
-        "segmentation": smalti.draw_segmentation(pixels, labels),
-    }
+_RESULTS = {"superpixels": "superpixels", "segment": "segments", "cosegment": "masks"}
+_SECONDS_TO_CONNECT = 10
 
 
-def _process(job: Job, path: Path, stem: str, draw: bool, read: Reader) -> None:
-    picture = read(path)
-    superpixels, labels = job(picture)
-    smalti.write_labels(f"{stem}.tif", labels, geotags=picture.geotags)
-    if draw:
-        for name, drawing in four_pictures(picture.pixels, superpixels, labels).items():
-            smalti.write_picture(f"{stem}.{name}.png", drawing)
-
-
-def complain_about(path: Path, error: BaseException) -> None:
-    complain(error if str(path) in str(error) else f"{path}: {error}")
-
-
-def list_inputs(inputs: Sequence[Path], folder: Path) -> Found:
-    """Find the images, say what is left out, and make the output folder."""
+def _list_inputs(inputs: Sequence[Path]) -> Found:
+    """Find the images, and say what is left out."""
+    for path in inputs:
+        if not path.exists():
+            raise FileNotFoundError(f"{path} does not exist")
     found = find_images(inputs)
     for unlisted in found.errors:
         complain(unlisted)
     if found.others:
-        suffixes = sorted({path.suffix.lower() or "no suffix" for path in found.others})
+        suffixes = sorted({suffix or "no suffix" for suffix in found.others})
         say(f"Skipped {counted(len(found.others), 'file')} of other types ({', '.join(suffixes)}).")
     if found.results:
-        say(f"Skipped {counted(len(found.results), 'file')} that smalti wrote.")
+        say(f"Skipped {counted(found.results, 'file')} that smalti wrote.")
     if not found.images:
         raise ValueError(f"found no images in {', '.join(map(str, inputs))}")
-    if folder.exists() and not folder.is_dir():
-        raise ValueError(f"{folder} is a file; --output must be a folder")
-    folder.mkdir(parents=True, exist_ok=True)
     return found
 
 
-def summarise(kind: str, images: int, failures: int, folder: Path, started: float) -> None:
-    done, seconds = counted(images - failures, "image"), time.perf_counter() - started
-    ending = f"; {failures:,} failed." if failures else "."
-    say(f"Wrote the {kind} of {done} to {folder} in {seconds:.1f} s{ending}")
+@contextlib.contextmanager
+def _executor(scheduler: str | None) -> Iterator[Any]:
+    if scheduler is None:
+        yield None
+        return
+    try:
+        from distributed import Client
+    except ImportError as error:
+        raise ModuleNotFoundError(
+            "--scheduler needs Dask: run pip install '.[dask]' in smalti's folder", name=error.name
+        ) from error
+    try:
+        client = Client(scheduler, timeout=_SECONDS_TO_CONNECT, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise ConnectionError(f"cannot reach a Dask scheduler at {scheduler}: {error}") from error
+    with contextlib.closing(client):
+        if not client.nthreads():
+            say("The cluster has no workers yet. Waiting for one.")
+        yield client
+
+
+def _summarise(job: str, report: Report, folder: Path, seconds: float) -> None:
+    done = counted(report.written + report.reused, "image")
+    text = f"Wrote the {_RESULTS[job]} of {done} to {folder} in {seconds:.1f} s"
+    if report.reused:
+        text += f"; {report.reused:,} were there already"
+    if report.errors:
+        text += f"; {len(report.errors):,} failed, as listed in {folder / report.manifest.name}"
+    say(f"{text}.")
+    if job == "cosegment" and report.written + report.reused:
+        say(f"See them all in {folder / 'contact-sheet.png'}")
 
 
 def run(
-    job: Job, kind: str, inputs: Sequence[Path], folder: Path, draw: bool, read: Reader
+    job: Any, inputs: Sequence[Path], folder: Path, scheduler: str | None, **options: Any
 ) -> bool:
-    """Write `folder/NAME.kind.tif` for each image. False if any could not be done."""
-    found, started, failures = list_inputs(inputs, folder), time.perf_counter(), 0
-    with progress_bars() as progress:
-        for name, path in progress.track(found.images.items(), description=kind.capitalize()):
-            try:
-                _process(job, path, f"{folder / name}.{kind}", draw, read)
-            except FILE_ERRORS as error:
-                failures += 1
-                complain_about(path, error)
-    summarise(kind, len(found.images), failures, folder, started)
-    return not failures and not found.errors
+    """`process_collection` with progress bars. False if any image could not be done."""
+    found, started = _list_inputs(inputs), time.perf_counter()
+    bars, stack = progress_bars(), contextlib.ExitStack()
+    bars_of: dict[str, TaskID] = {}
+
+    def show(progress: Progress) -> None:
+        if progress.error:
+            complain(progress.error)
+        elif progress.total is None:
+            say(f"{progress.stage}.")
+        else:
+            if not bars_of:  # not before, so that a wrong option gets its one line alone
+                stack.enter_context(bars)
+            if progress.stage not in bars_of:
+                bars_of[progress.stage] = bars.add_task(progress.stage, total=progress.total)
+            bars.update(bars_of[progress.stage], completed=progress.done)
+
+    with _executor(scheduler) as executor, stack:
+        report = process_collection(
+            found, folder, job=job, executor=executor, progress=show, **options
+        )
+    _summarise(job, report, folder, time.perf_counter() - started)
+    return not report.errors

@@ -2,7 +2,6 @@
 
 import logging
 import sys
-from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -10,9 +9,9 @@ import typer
 from PIL import Image
 from typer import Argument, Option
 
-import smalti
+from smalti.cli import info
 from smalti.cli.console import complain
-from smalti.files.picture import MAX_PIXELS, Pages, Picture
+from smalti.files.picture import MAX_PIXELS, Pages
 
 app = typer.Typer(
     help="Fast superpixels, segmentations and co-segmentation.",
@@ -38,35 +37,43 @@ TiffPages = Annotated[
 ]
 MaxPixels = Annotated[int, Option(min=1, help="Refuse files with more pixels than this.")]
 Workers = Annotated[int | None, Option(min=1, help="Threads. By default one for each core.")]
+Graphs = Annotated[bool, Option("--graphs", help="Also write each region graph, as a .npz file.")]
+Replace = Annotated[
+    bool, Option("--replace", help="Replace results that came from other files of the same names.")
+]
+Scheduler = Annotated[
+    str | None,
+    Option(metavar="ADDRESS", help="Run on this Dask cluster, which must see the same files."),
+]
+Memory = Annotated[
+    float | None,
+    Option(
+        metavar="GIB",
+        min=0.001,
+        max=1e9,
+        help="The memory for images in flight. By default 1 GiB for each worker.",
+    ),
+]
+Device = Annotated[str, Option(help="cpu, cuda or cuda:N.")]
 Distance = Literal["euclidean", "additive"]
 
 
-def _shared_options(
-    compactness: float,
-    spacing: str | None,
-    value_range: tuple[float, float] | None,
-    workers: int | None,
-) -> dict[str, Any]:
-    """The options of both commands, checked once here and not again for every file."""
-    from smalti.graphseg.arguments import raster_spacing
-    from smalti.graphseg.images import check_range
-    from smalti.kernels.options import worker_count
+def _run(job: str, given: dict[str, Any]) -> None:
+    """`given` is a command's arguments, most of which are `process_collection`'s too."""
+    from smalti.cli import batch
 
-    try:
-        steps = None if spacing is None else [float(step) for step in spacing.split(",")]
-    except ValueError:
-        raise ValueError(
-            f"--spacing must be numbers and commas, like 2,1,1, not {spacing}"
-        ) from None
-    if steps:
-        raster_spacing(steps, min(max(len(steps), 2), 3))
-    return {
-        "compactness": compactness,
-        "spacing": steps,
-        "value_range": value_range and check_range(value_range),
-        "workers": worker_count(workers),
-        "channel_axis": -1,
-    }
+    options = {name: value for name, value in given.items() if value is not None}
+    if spacing := options.get("spacing"):
+        try:
+            options["spacing"] = [float(step) for step in spacing.split(",")]
+        except ValueError:
+            raise ValueError(
+                f"--spacing must be numbers and commas, like 2,1,1, not {spacing}"
+            ) from None
+    if memory := options.pop("memory", None):
+        options["max_bytes"] = int(memory * 2**30)
+    places = options.pop("inputs"), options.pop("output"), options.pop("scheduler", None)
+    raise typer.Exit(0 if batch.run(job, *places, **options) else 1)
 
 
 @app.command()
@@ -76,25 +83,20 @@ def superpixels(
     n_segments: Annotated[int, Option("--n-segments", "-n", min=1, help="About how many.")] = 400,
     compactness: Compactness = 10.0,
     distance: Annotated[Distance, Option(help="How colour and space combine.")] = "euclidean",
+    graphs: Graphs = False,
     draw: Draw = False,
     spacing: Spacing = None,
     value_range: ValueRange = None,
     pages: TiffPages = None,
     max_pixels: MaxPixels = MAX_PIXELS,
+    replace: Replace = False,
     workers: Workers = None,
+    memory: Memory = None,
+    scheduler: Scheduler = None,
+    device: Device = "cpu",
 ) -> None:
     """Cut images into SLIC superpixels. Writes NAME.superpixels.tif for each."""
-    from smalti.cli import batch
-
-    options = _shared_options(compactness, spacing, value_range, workers)
-    options["distance"] = distance
-
-    def job(picture: Picture) -> tuple[Any, Any]:
-        labels = smalti.slic(picture.pixels, n_segments, mask=picture.mask, **options)
-        return labels, labels
-
-    read = partial(smalti.read_image, max_pixels=max_pixels, pages=pages)
-    raise typer.Exit(0 if batch.run(job, "superpixels", inputs, output, draw, read) else 1)
+    _run("superpixels", locals())
 
 
 @app.command()
@@ -110,28 +112,20 @@ def segment(
         int | None, Option(min=1, help="About how many superpixels to start from.")
     ] = None,
     compactness: Compactness = 10.0,
+    graphs: Graphs = False,
     draw: Draw = False,
     spacing: Spacing = None,
     value_range: ValueRange = None,
     pages: TiffPages = None,
     max_pixels: MaxPixels = MAX_PIXELS,
+    replace: Replace = False,
     workers: Workers = None,
+    memory: Memory = None,
+    scheduler: Scheduler = None,
+    device: Device = "cpu",
 ) -> None:
     """Segment images with GHS. Writes NAME.segments.tif for each."""
-    from smalti.cli import batch
-    from smalti.graphseg.ghs.segmentation import segments_for
-    from smalti.graphseg.ghs.tree import check_cut
-
-    check_cut(n_regions, scale)
-    options = _shared_options(compactness, spacing, value_range, workers)
-    options["n_segments"] = n_segments or segments_for(n_regions)
-
-    def job(picture: Picture) -> tuple[Any, Any]:
-        tree = smalti.hierarchy(picture.pixels, mask=picture.mask, **options)
-        return tree.superpixels, tree.cut(n_regions=n_regions, scale=scale, workers=workers)
-
-    read = partial(smalti.read_image, max_pixels=max_pixels, pages=pages)
-    raise typer.Exit(0 if batch.run(job, "segments", inputs, output, draw, read) else 1)
+    _run("segment", locals())
 
 
 @app.command()
@@ -152,19 +146,17 @@ def cosegment(
         bool, Option("--cutout", help="Also write each object as a transparent PNG.")
     ] = False,
     max_pixels: MaxPixels = MAX_PIXELS,
+    replace: Replace = False,
     workers: Workers = None,
+    memory: Memory = None,
+    scheduler: Scheduler = None,
+    device: Device = "cpu",
 ) -> None:
     """Find the object that the images share. Writes NAME.mask.png for each, and a contact sheet."""
-    from smalti.cli.cosegment import run
-    from smalti.kernels.options import worker_count
+    _run("cosegment", locals())
 
-    options = {
-        "features": features,
-        "model": model,
-        "method": method,
-        "workers": worker_count(workers),
-    }
-    raise typer.Exit(0 if run(inputs, output, cutout, max_pixels, options) else 1)
+
+app.command("info")(info.run)
 
 
 @app.command()

@@ -11,8 +11,13 @@ from smalti.graphseg.coseg.dictionary import Dictionary
 from smalti.graphseg.coseg.features import superpixel_features
 from smalti.graphseg.coseg.gist import gist
 from smalti.graphseg.coseg.layout import Layout, lay_out
-from smalti.graphseg.ghs.segmentation import hierarchy
+from smalti.graphseg.ghs.base import make_base
+from smalti.graphseg.ghs.contrast import by_contrast, gather_cues
+from smalti.graphseg.ghs.rounds import check_schedule, merge_in_rounds
+from smalti.graphseg.ghs.segmentation import DEFAULT_SCHEDULE
 from smalti.graphseg.ghs.tree import Hierarchy
+from smalti.graphseg.images import check_image
+from smalti.graphseg.superpixels import Settings
 from smalti.kernels.cpu.descriptors import COLOUR_BINS
 
 _SCALES = (0.4, 0.5, 0.6, 0.7, 0.8, 0.9)
@@ -28,6 +33,15 @@ def _soft_bins(points: np.ndarray, axes: Sequence[tuple[int, int, int]]) -> np.n
         tents = (1 - abs(places[:, None] - np.arange(bins))).clip(0)
         shares = (shares[:, :, None] * tents[:, None]).reshape(len(points), -1)
     return shares
+
+
+def _hierarchy_and_layout(rgb: np.ndarray) -> tuple[Hierarchy, Layout]:
+    """`hierarchy` in its steps, so that the layout can share its region graph."""
+    base = make_base(check_image(rgb, workers=1), Settings(N_SEGMENTS, 10.0), False, 1)
+    graph, labels = base.graph, base.superpixels[0]
+    weighing, schedule = by_contrast(gather_cues(base)), check_schedule(DEFAULT_SCHEDULE)
+    tree = Hierarchy(labels, graph.n_regions, *merge_in_rounds(graph.edges, weighing, schedule))
+    return tree, lay_out(rgb, labels, graph)
 
 
 def _prior(layout: Layout, tree: Hierarchy, heights: np.ndarray) -> np.ndarray:
@@ -67,8 +81,7 @@ class Classic:
         return superpixel_features(rgb, labels, self._dictionary, encoding="box"), seen
 
     def evidence(self, rgb: np.ndarray, seen: np.ndarray) -> Evidence:
-        tree = hierarchy(rgb, n_segments=N_SEGMENTS, workers=1)
-        layout = lay_out(rgb, tree.superpixels)
+        tree, layout = _hierarchy_and_layout(rgb)
         heights = tree.heights[tree.merge_order(layout.graph.edges)]
         histograms = np.sqrt(superpixel_features(rgb, tree.superpixels, self._dictionary)[:, 3:])
         features = np.hstack(

@@ -4,67 +4,43 @@ import os
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Literal
 
-import numpy as np
-
-from smalti.graphseg.coseg import consensus, recipe
-from smalti.graphseg.coseg.backdrop import with_moving_priors
-from smalti.graphseg.coseg.classic import Classic
-from smalti.graphseg.coseg.deep import DEFAULT_MODEL, Deep
+from smalti.files import bundles
+from smalti.graphseg.collection.crew import Crew, hire
+from smalti.graphseg.collection.items import Item, Reader, array_item
+from smalti.graphseg.collection.runner import Failure, run
+from smalti.graphseg.coseg.describing import Describer, Features, checked_features, train_words
 from smalti.graphseg.coseg.dictionary import Dictionary
-from smalti.graphseg.coseg.layout import lay_out
+from smalti.graphseg.coseg.members import Members, find_beliefs, layout_of
 from smalti.graphseg.coseg.result import Cosegmentation
 from smalti.graphseg.coseg.sources import Source, as_sources
-from smalti.graphseg.superpixels import slic
-from smalti.kernels.blas import map_items
-from smalti.kernels.options import one_of, whole_number, worker_count
-
-_BATCH = 4
-_DICTIONARY_IMAGES = 32
+from smalti.graphseg.gpu.devices import check_device, device_of
 
 
-def make_reader(
+def describe_all(
     sources: Sequence[Source],
-    features: str,
-    model: Any,
-    dictionary: Dictionary | None,
-    workers: int,
-) -> Classic | Deep:
-    if one_of(features, "features", ("dinov2", "classic")) == "dinov2":
-        if dictionary is not None:
-            raise ValueError('dictionary is for features="classic"')
-        return Deep(DEFAULT_MODEL if model is None else model)
-    if model is not None:
-        raise ValueError('model is for features="dinov2"')
-    if dictionary is None:
-        sample = sources[:: -(-len(sources) // _DICTIONARY_IMAGES)]
-        images = map_items(lambda source: source.small, sample, workers)
-        dictionary = Dictionary.train(images, workers=workers)
-    return Classic(dictionary)
-
-
-def enrol_all(
-    sources: Sequence[Source],
-    reader: Classic | Deep,
-    by_recipe: bool,
-    workers: int,
+    features: Features,
+    crew: Crew,
     progress: Callable[[int], object] | None = None,
-) -> list[Any]:
-    """A batch at a time, so that only small copies and summaries are ever held together."""
+) -> Members:
+    """Describe the images into memory. The first that fails raises its error."""
+    reader = Reader()
 
-    def enrol(pair: tuple[np.ndarray, Any]) -> Any:
-        rgb, seen = pair
-        if not by_recipe:
-            return consensus.enrol(reader.evidence(rgb, seen))
-        labels = slic(rgb, recipe.N_SEGMENTS, workers=1)
-        return recipe.enrol(lay_out(rgb, labels), *reader.plain_features(rgb, labels, seen))
+    def item_of(number: int) -> Item:
+        given, name = sources[number].given, sources[number].name
+        item = Item(name, given) if isinstance(given, str) else array_item(name, given, reader)
+        return item._replace(extra=number)
 
-    members, size = [], max(_BATCH, 2 * workers)
-    for start in range(0, len(sources), size):
-        images = map_items(lambda source: source.small, sources[start : start + size], workers)
-        members += map_items(enrol, list(zip(images, reader.look(images), strict=True)), workers)
-        if progress:
-            progress(len(members))
-    return members
+    if features.lacks_words:
+        features = features._replace(dictionary=train_words(item_of, len(sources), reader, crew))
+    records: dict[int, bytes] = {}
+    for finished in run(Describer(features, reader), map(item_of, range(len(sources))), crew):
+        for item, outcome in finished:
+            if isinstance(outcome, Failure):
+                raise outcome.kind(outcome.message)
+            records[item.extra] = outcome.record
+        if progress and finished:
+            progress(len(records))
+    return Members(lambda number: bundles.unpack(records[number]), len(sources))
 
 
 def cosegment(
@@ -77,8 +53,11 @@ def cosegment(
     n_neighbors: int | None = None,
     progress: Callable[[int], object] | None = None,
     workers: int | None = None,
+    device: str | None = None,
 ) -> Cosegmentation:
     """Find the object that the images share.
+
+    This holds about 400 kB for each image while it works. `process_collection` keeps that on disk.
 
     Parameters
     ----------
@@ -99,6 +78,8 @@ def cosegment(
         Called with the number of images that have been described so far.
     workers : int, optional
         Threads, for all but the network, which uses torch's.
+    device : str, optional
+        Where the network runs: "cpu", "cuda" or "cuda:N". By default where the first image is.
 
     Examples
     --------
@@ -107,22 +88,12 @@ def cosegment(
     >>> result.masks[0].shape
     (500, 741)
     """
-    by_recipe = one_of(method, "method", ("consensus", "recipe")) == "recipe"
-    if n_neighbors is not None:
-        whole_number(n_neighbors, "n_neighbors", 0)
-    sources, workers = as_sources(images), worker_count(workers)
-    reader = make_reader(sources, features, model, dictionary, workers)
-    if n_neighbors is None:
-        n_neighbors = recipe.N_NEIGHBORS if by_recipe else reader.tuning.n_neighbors
-    members = enrol_all(sources, reader, by_recipe, workers, progress)
-    if by_recipe:
-        beliefs, agreement = recipe.agree(members, n_neighbors, workers)
-    else:
-        if n_neighbors:
-            members = with_moving_priors(members, [source.small for source in sources])
-        beliefs, agreement = consensus.agree(
-            members, reader.tuning._replace(n_neighbors=n_neighbors), workers
-        )
-    return Cosegmentation(
-        sources, [member.layout for member in members], beliefs, agreement, workers
-    )
+    sources = as_sources(images)
+    device = device_of(sources[0].given) if device is None else check_device(device)
+    chosen = checked_features(features, model, dictionary, method, n_neighbors, device)
+    chosen.reader()  # a missing model is named before any work
+    with hire(None, workers, None) as crew:
+        members = describe_all(sources, chosen, crew, progress)
+    beliefs, agreement = find_beliefs(members, chosen, crew.workers)
+    layouts = [layout_of(members.record(number), copy=True) for number in range(len(members))]
+    return Cosegmentation(sources, layouts, beliefs, agreement, crew.workers)

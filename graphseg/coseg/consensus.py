@@ -3,19 +3,18 @@
 Each image starts from a prior of its own. In each round, every image's belief is carried along the
 functional maps to its neighbours, which mix what they receive with their prior, and snap the result
 to their colour edges.
+
+Each step is one pass over the images, which may be on disk. A few kilobytes of each stay in memory.
 """
 
-from collections.abc import Sequence
-from functools import partial
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-import scipy.sparse
 from scipy.special import expit
 
-from smalti.graphseg.coseg.gist import neighbor_graph
 from smalti.graphseg.coseg.layout import Layout
-from smalti.graphseg.coseg.maps import MapNetwork, functional_maps
+from smalti.graphseg.coseg.network import FactoredMaps
 from smalti.graphseg.graph import squared_gaps
 from smalti.graphseg.spectral.laplacian import laplacian_basis
 from smalti.kernels.blas import map_items
@@ -24,7 +23,6 @@ N_SEGMENTS = 500
 _OWN_VOTES = 3  # an image trusts itself as much as this many neighbours
 _BASIS_SIZE = 64
 _WEAKEST_LINK = 0.01  # keeps each image's graph connected
-_WHITENING_FLOOR, _RIDGE = 0.03, 0.003  # shares of the features' energy
 _SHARPNESS, _SNAP_STEPS = 8.0, 5
 _COLOUR_REACH, _SPACE_REACH = 6.0, 0.35
 
@@ -92,23 +90,8 @@ def enrol(evidence: Evidence) -> Member:
     return Member(layout, prior, evidence.scene, links, mass, basis, spectrum.values, coefficients)
 
 
-def _connect(members: Sequence[Member], n_neighbors: int, workers: int) -> MapNetwork:
-    """Maps on whitened features, in which what every image's backdrop has counts for little."""
-    features = np.stack([member.coefficients for member in members])
-    features[:, 0] -= features[:, 0].mean(axis=0)
-    rows = features.reshape(-1, features.shape[2])
-    energies, axes = np.linalg.eigh((rows.T @ rows).astype(float))
-    floored = energies + _WHITENING_FLOOR * energies.sum() + 1e-12
-    scales = np.sqrt(len(members) / floored / max((energies / floored).sum(), 1e-12))
-    edges = neighbor_graph([member.scene for member in members], n_neighbors)
-    eigenvalues = [member.eigenvalues for member in members]
-    whitened = features @ (axes * scales).astype(np.float32)
-    return functional_maps(whitened, eigenvalues, edges, mu=0, ridge=_RIDGE, workers=workers)
-
-
-def _snap(tuning: Tuning, pair: tuple[Member, np.ndarray]) -> np.ndarray:
+def _snap(tuning: Tuning, member: Member, margins: np.ndarray) -> np.ndarray:
     """Mean-field steps on the superpixels. Takes margins above the cut, and gives probabilities."""
-    member, margins = pair
     if not member.prior.any():  # a blank image
         return np.zeros(len(margins))
     likeness = member.layout.likeness(_COLOUR_REACH, _SPACE_REACH) if tuning.colour_pull else None
@@ -121,46 +104,52 @@ def _snap(tuning: Tuning, pair: tuple[Member, np.ndarray]) -> np.ndarray:
     return expit(log_odds)
 
 
-def _carry(
-    members: Sequence[Member], network: MapNetwork, beliefs: list[np.ndarray]
-) -> tuple[np.ndarray, np.ndarray]:
-    """What each image receives from its neighbours, and how well theirs match what it sends."""
-    (source, target), count = network.edges.T, len(members)
-    held = np.array(
-        [(m.mass * belief) @ m.basis for m, belief in zip(members, beliefs, strict=True)]
-    )
-    held[:, 0] -= held[:, 0].mean()
-    agreement = network.agreement(held)
-    # An image that the others contradict has little say.
-    say = agreement[source].clip(0.05) ** 2
-    mixing = scipy.sparse.coo_array(
-        (say / np.bincount(target, say)[target], (target, np.arange(len(say)))), (count, len(say))
-    )
-    return mixing @ network.carry(held), agreement
-
-
 def agree(
-    members: Sequence[Member], tuning: Tuning, workers: int
+    members: Sequence[Member],
+    tuning: Tuning,
+    workers: int,
+    on_round: Callable[[int], object] = lambda _: None,
 ) -> tuple[list[np.ndarray], np.ndarray]:
     """Each superpixel's probability of being the object, and each image's agreement."""
-    snap, priors = partial(_snap, tuning), [member.prior - tuning.prior_cut for member in members]
-    beliefs = map_items(snap, list(zip(members, priors, strict=True)), workers)
-    if tuning.n_neighbors == 0 or len(members) == 1:
-        return beliefs, np.ones(len(members))
-    network = _connect(members, tuning.n_neighbors, workers)
-    degrees = np.bincount(network.edges[:, 1])
-    shares = (1 - tuning.prior_share) * degrees / (degrees + _OWN_VOTES)
-    for _ in range(tuning.rounds):
-        received, _ = _carry(members, network, beliefs)
-        carried = [m.basis @ row for m, row in zip(members, received, strict=True)]
-        lows, highs = np.transpose(
-            [m.layout.two_levels(y) for m, y in zip(members, carried, strict=True)]
-        )
+    count = len(members)
+    beliefs: list[np.ndarray] = [np.empty(0)] * count  # between two steps, what was carried here
+    held = np.empty((count, _BASIS_SIZE))
+
+    def each(step: Callable[[int, Member], Any]) -> list[Any]:
+        return map_items(lambda number: step(number, members[number]), range(count), workers)
+
+    def settle(number: int, member: Member, margins: np.ndarray) -> None:
+        beliefs[number] = _snap(tuning, member, margins).astype(np.float32)
+        held[number] = (member.mass * beliefs[number]) @ member.basis
+
+    def begin(number: int, member: Member) -> np.ndarray:
+        settle(number, member, member.prior - tuning.prior_cut)
+        return member.scene.copy()
+
+    def receive(number: int, member: Member) -> tuple[float, float]:
+        beliefs[number] = member.basis @ network.deliver(member.coefficients, mixed[number])
+        return member.layout.two_levels(beliefs[number])
+
+    def update(number: int, member: Member) -> None:
+        carried = (beliefs[number] - lows[number]) / spans[number] - tuning.carried_cut
+        share, prior = shares[number], member.prior - tuning.prior_cut
+        settle(number, member, share * carried + (1 - share) * prior)
+
+    scenes = np.array(each(begin))
+    if tuning.n_neighbors == 0 or count == 1:
+        return beliefs, np.ones(count)
+    network = FactoredMaps(
+        lambda number: members[number].coefficients, scenes, tuning.n_neighbors, workers
+    )
+    del scenes
+    shares = (1 - tuning.prior_share) * network.degrees / (network.degrees + _OWN_VOTES)
+    for done in range(tuning.rounds):
+        on_round(done)
+        sent, agreement = network.send(held)
+        # An image that the others contradict has little say.
+        mixed = network.mix(sent, agreement.clip(0.05) ** 2)
+        lows, highs = np.transpose(each(receive))
         # The object's level is the collection's, so an image without it can come out empty.
         spans = np.maximum(np.median(highs) - lows, np.median(highs - lows) / 2).clip(1e-9)
-        margins = [
-            share * ((y - low) / span - tuning.carried_cut) + (1 - share) * prior
-            for y, low, span, share, prior in zip(carried, lows, spans, shares, priors, strict=True)
-        ]
-        beliefs = map_items(snap, list(zip(members, margins, strict=True)), workers)
-    return beliefs, _carry(members, network, beliefs)[1]
+        each(update)
+    return beliefs, network.send(held)[1]

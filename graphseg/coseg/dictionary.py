@@ -14,7 +14,7 @@ from smalti.kernels.cpu.descriptors import LENGTH, describe_boxes
 from smalti.kernels.jit import frozen
 from smalti.kernels.options import whole_number, worker_count
 
-_FORMAT, _VERSION = "dictionary", 1
+DICTIONARY_FORMAT = "dictionary", 1
 _SAMPLES_PER_WORD, _ITERATIONS = 50, 8
 _BATCH = 2048  # descriptors whose distances to the words fit in the cache
 _NO_LABELS = frozen(np.empty((0, 0), np.int32))
@@ -106,10 +106,10 @@ class Dictionary:
         """Write a `.npz` file, which `load` reads."""
         from smalti.files.writing import write_arrays
 
-        write_arrays(path, _FORMAT, _VERSION, words=self.words)
+        write_arrays(path, *DICTIONARY_FORMAT, words=self.words)
 
     @classmethod
     def load(cls, path: str | PathLike[str]) -> "Dictionary":
         from smalti.files.writing import read_arrays
 
-        return cls(read_arrays(path, _FORMAT, _VERSION)["words"])
+        return cls(read_arrays(path, *DICTIONARY_FORMAT)["words"])

@@ -1,4 +1,4 @@
-"""GIST descriptors of whole scenes, and the graph that links each image to its likest."""
+"""GIST descriptors of whole scenes."""
 
 import functools
 
@@ -6,14 +6,13 @@ import numpy as np
 import scipy.fft
 from PIL import Image
 
-from smalti.graphseg.arguments import Array, as_numpy, like
+from smalti.graphseg.arguments import Array, like
 from smalti.graphseg.coseg.dictionary import grey_of
+from smalti.graphseg.coseg.neighbors import neighbor_graph as neighbor_graph
 from smalti.graphseg.display import as_rgb
-from smalti.kernels.options import whole_number
 
 _SIDE, _MARGIN = 64, 8
 _SCALES, _ORIENTATIONS, _GRID = 4, 8, 4
-_ROWS_AT_ONCE = 512
 
 
 @functools.cache
@@ -51,23 +50,3 @@ def gist(image: Array) -> Array:
     )
     pool = np.eye(_GRID, dtype=np.float32).repeat(_SIDE // _GRID, axis=1) * (_GRID / _SIDE)
     return like((pool @ energy @ pool.T).ravel(), image)
-
-
-def neighbor_graph(descriptors: Array, n_neighbors: int = 5) -> np.ndarray:
-    """Link each of (N, d) descriptors to its nearest others, by Euclidean distance.
-
-    Returns the (E, 2) sorted pairs (i, j), each of them both ways. With few images, all are linked.
-    """
-    rows = as_numpy(descriptors, "descriptors").astype(float)
-    if rows.ndim != 2 or not np.isfinite(rows).all():
-        raise ValueError(f"descriptors must be (N, d) finite numbers, not shape {rows.shape}")
-    count = min(whole_number(n_neighbors, "n_neighbors", 0), len(rows) - 1)
-    if count <= 0:
-        return np.empty((0, 2), np.intp)
-    half_norms, nearest = np.square(rows).sum(axis=1) / 2, []
-    for start in range(0, len(rows), _ROWS_AT_ONCE):
-        distances = half_norms - rows[start : start + _ROWS_AT_ONCE] @ rows.T
-        np.fill_diagonal(distances[:, start:], np.inf)
-        nearest.append(distances.argpartition(count - 1, axis=1)[:, :count].copy())
-    pairs = np.column_stack([np.arange(len(rows)).repeat(count), np.concatenate(nearest).ravel()])
-    return np.unique(np.vstack([pairs, pairs[:, ::-1]]), axis=0)

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+import imagecodecs
 import numpy as np
 
 from smalti.graphseg.ghs.base import working_colours
@@ -13,12 +14,18 @@ _LAB_GAIN = (0.7, 1.4, 1.4)  # shading changes L within one object
 
 @dataclass(frozen=True)
 class Layout:
-    labels: np.ndarray  # uint16, to keep a large collection small
+    deflated: np.ndarray  # the labels, which only the last step needs
+    shape: np.ndarray
     graph: RegionGraph
     shares: np.ndarray  # of the image's area
     lab: np.ndarray
     places: np.ndarray  # centroids, from -1 to 1
     border: np.ndarray  # pixels on the image's frame
+
+    @property
+    def labels(self) -> np.ndarray:
+        flat = np.frombuffer(imagecodecs.zlibng_decode(self.deflated.tobytes()), "<u2")
+        return frozen(flat.reshape(self.shape), np.uint16)
 
     @property
     def colours(self) -> np.ndarray:
@@ -55,11 +62,12 @@ class Layout:
         return (values - low) / max(high - low, 1e-9)
 
 
-def lay_out(rgb: np.ndarray, labels: np.ndarray) -> Layout:
-    graph = region_graph(labels, rgb, workers=1)
+def lay_out(rgb: np.ndarray, labels: np.ndarray, graph: RegionGraph | None = None) -> Layout:
+    graph = graph or region_graph(labels, rgb, workers=1)
     frame = np.concatenate([labels[0], labels[-1], labels[:, 0], labels[:, -1]])
     return Layout(
-        frozen(labels, np.uint16),
+        np.frombuffer(imagecodecs.zlibng_encode(labels.astype("<u2").tobytes(), level=2), np.uint8),
+        np.array(labels.shape),
         graph,
         graph.area / labels.size,
         working_colours(graph.mean, (0.0, 255.0), lab=True),

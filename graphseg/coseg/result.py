@@ -5,17 +5,28 @@ from typing import Any
 
 import numpy as np
 
-from smalti.graphseg.arguments import Array, like
+from smalti.graphseg.arguments import Array, like, on_gpu
 from smalti.graphseg.coseg.layout import Layout
 from smalti.graphseg.coseg.sources import Source
 from smalti.graphseg.display import as_rgb
+from smalti.graphseg.gpu.devices import send_like
 from smalti.kernels.cpu.voting import vote
 from smalti.kernels.jit import frozen
 
 _REACH = (40.0, 5.0)  # of a superpixel's vote, in 8-bit levels and in pixels of the small image
 
 
-def _cut_out(scores: np.ndarray, pixels: np.ndarray, inside: np.ndarray | None) -> np.ndarray:
+def pixel_scores(
+    pixels: np.ndarray, inside: np.ndarray | None, layout: Layout, belief: np.ndarray, workers: int
+) -> np.ndarray:
+    graph, rgb = layout.graph, frozen(as_rgb(pixels, inside))
+    scores = vote(rgb, layout.labels, graph.mean, graph.centroid, belief, _REACH, workers)
+    if inside is not None:
+        scores *= inside
+    return scores.clip(0, 1, out=scores)
+
+
+def cut_out(scores: np.ndarray, pixels: np.ndarray, inside: np.ndarray | None) -> np.ndarray:
     opaque = np.full(scores.shape, 255, np.uint8)
     return np.dstack([as_rgb(pixels, inside, faithful=True), opaque]) * (scores > 0.5)[..., None]
 
@@ -60,7 +71,7 @@ class Cosegmentation:
         self,
         sources: list[Source],
         layouts: list[Layout],
-        beliefs: list[np.ndarray],
+        beliefs: Sequence[np.ndarray],
         agreement: np.ndarray,
         workers: int,
     ) -> None:
@@ -77,7 +88,7 @@ class Cosegmentation:
 
     @property
     def cutouts(self) -> Sequence[Array]:
-        return self._each(_cut_out)
+        return self._each(cut_out)
 
     def __len__(self) -> int:
         return len(self._parts)
@@ -88,13 +99,9 @@ class Cosegmentation:
     def _each(self, finish: Callable[..., np.ndarray]) -> _OnAccess:
         def build(number: int) -> Array:
             source, layout, belief = self._parts[number]
-            (pixels, inside), graph = source.read(), layout.graph
-            rgb = frozen(as_rgb(pixels, inside))
-            scores = vote(
-                rgb, layout.labels, graph.mean, graph.centroid, belief, _REACH, self._workers
-            )
-            if inside is not None:
-                scores *= inside
-            return like(finish(scores.clip(0, 1, out=scores), pixels, inside), source.given)
+            pixels, inside = source.read()
+            scores = pixel_scores(pixels, inside, layout, belief, self._workers)
+            result = finish(scores, pixels, inside)
+            return (send_like if on_gpu(source.given) else like)(result, source.given)
 
         return _OnAccess(build, range(len(self)))

@@ -1,0 +1,163 @@
+"""The tasks behind `superpixels` and `segment`: labels, and on request graphs and drawings."""
+
+import inspect
+from collections import defaultdict
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from smalti.files.encoding import encode_arrays, encode_labels, encode_picture
+from smalti.files.picture import Picture
+from smalti.graphseg.arguments import as_numpy, raster_spacing
+from smalti.graphseg.collection.graph_files import GRAPH_FORMAT
+from smalti.graphseg.collection.results import Outputs, Writer, Written
+from smalti.graphseg.drawing import draw_boundaries, draw_graph, draw_mosaic, draw_segmentation
+from smalti.graphseg.ghs.rounds import check_schedule
+from smalti.graphseg.ghs.segmentation import hierarchy, segments_for
+from smalti.graphseg.ghs.tree import check_cut
+from smalti.graphseg.gpu.devices import check_device
+from smalti.graphseg.graph import region_graph
+from smalti.graphseg.images import channels_last, check_range
+from smalti.graphseg.regions import relabel
+from smalti.graphseg.superpixels import Settings, slic
+from smalti.kernels.options import one_of
+
+_STEMS = {"superpixels": ".superpixels", "segment": ".segments"}
+_DRAWINGS = ("mosaic", "boundaries", "graph", "segmentation")
+_GPU_BATCH = 64
+
+
+def suffixes_of(job: str, graphs: bool, draw: bool) -> list[str]:
+    endings = ["tif", *["graph.npz"] * graphs, *[f"{name}.png" for name in _DRAWINGS] * draw]
+    return [f"{_STEMS[job]}.{ending}" for ending in endings]
+
+
+def checked_options(job: str, given: dict[str, Any]) -> dict[str, Any]:
+    """Every option of the job, checked once, so that a mistake is not blamed on each file."""
+    parameters = inspect.signature(slic if job == "superpixels" else hierarchy).parameters
+    options = {name: parameter.default for name, parameter in parameters.items()}
+    for name in ("image", "mask", "workers", "device"):
+        options.pop(name, None)
+    if job == "segment":
+        check_cut(given.get("n_regions"), given.get("scale"))
+        options.update(n_regions=None, scale=None, n_segments=segments_for(given.get("n_regions")))
+    if unknown := sorted(given.keys() - options.keys()):
+        raise TypeError(f"{job} has no option {unknown[0]}; it has {', '.join(options)}")
+    options |= given
+    settings = {name: options[name] for name in Settings._fields if name in options}
+    options |= {name: getattr(Settings(**settings).checked(), name) for name in settings}
+    if options["value_range"] is not None:
+        options["value_range"] = check_range(options["value_range"])
+    if (spacing := options["spacing"]) is not None:
+        axes = min(max(as_numpy(spacing, "spacing").size, 2), 3)
+        options["spacing"] = raster_spacing(spacing, axes)[-axes:]
+    if job == "segment":
+        check_schedule(options["schedule"])
+        if not callable(options["weight"]):
+            one_of(options["weight"], "weight", ("contrast", "color"))
+    return options
+
+
+def four_pictures(
+    pixels: np.ndarray, superpixels: np.ndarray, labels: np.ndarray
+) -> dict[str, np.ndarray]:
+    """The stages of a segmentation. A volume is shown by its middle slice."""
+    if labels.ndim == 3:
+        middle = len(labels) // 2
+        pixels = pixels[middle]
+        superpixels, labels = relabel(superpixels[middle]), relabel(labels[middle])
+    drawings = [draw(pixels, superpixels) for draw in (draw_mosaic, draw_boundaries, draw_graph)]
+    return dict(zip(_DRAWINGS, [*drawings, draw_segmentation(pixels, labels)], strict=True))
+
+
+@dataclass
+class Labeller(Writer):
+    options: dict[str, Any]
+    channel_axis: Any  # of arrays; a file's channels are last
+    device: str
+
+    def __post_init__(self) -> None:
+        self.batch = 1 if self.device == "cpu" else _GPU_BATCH
+
+    def start(self) -> None:
+        super().start()
+        check_device(self.device)
+
+    def finish(self, states: list[Outputs], threads: int) -> list[Written]:
+        pictures = [self._with_channels_last(outputs) for outputs in states]
+        if self.device == "cpu":
+            found = [self._on_cpu(picture, threads) for picture in pictures]
+        else:
+            wants_drawings = any(".png" in suffix for suffix in self.suffixes)
+            found = self._on_gpu(pictures, wants_drawings)
+        for outputs, picture, labels in zip(states, pictures, found, strict=True):
+            self._write(outputs, picture, *labels, threads)
+        return [outputs.written() for outputs in states]
+
+    def _with_channels_last(self, outputs: Outputs) -> Picture:
+        item, picture = outputs.item, outputs.picture
+        if item.path or isinstance(item.array, Picture):
+            return picture
+        pixels = channels_last(picture.pixels, self.channel_axis)
+        if np.ma.is_masked(pixels):
+            return Picture(np.asarray(pixels), np.asarray(~np.ma.getmaskarray(pixels).any(axis=-1)))
+        return Picture(np.asarray(pixels))
+
+    def _on_cpu(self, picture: Picture, threads: int) -> tuple[np.ndarray, np.ndarray]:
+        """The superpixels, and the final labels."""
+        options = self.options.copy()
+        options.update(mask=picture.mask, channel_axis=-1, workers=threads)
+        if self.job == "superpixels":
+            labels = slic(picture.pixels, **options)
+            return labels, labels
+        cut = {name: options.pop(name) for name in ("n_regions", "scale")}
+        tree = hierarchy(picture.pixels, **options)
+        return tree.superpixels, tree.cut(**cut, workers=threads)
+
+    def _on_gpu(
+        self, pictures: list[Picture], wants_superpixels: bool
+    ) -> list[tuple[np.ndarray, np.ndarray]]:
+        """Pictures of one shape and type go together. One with a mask goes alone."""
+        from smalti.graphseg.gpu.batches import process_batch
+
+        groups: dict[Any, list[int]] = defaultdict(list)
+        found: dict[int, tuple[np.ndarray, np.ndarray]] = {}
+        for number, picture in enumerate(pictures):
+            if picture.pixels.ndim > 3:
+                raise ValueError("it is a volume, and the GPU takes pictures; use the CPU")
+            is_plain = picture.mask is None
+            groups[(picture.pixels.shape, picture.pixels.dtype) if is_plain else number] += [number]
+        method = "slic" if self.job == "superpixels" else "segment"
+        for numbers in groups.values():
+            images = np.stack([pictures[number].pixels for number in numbers])
+            options = self.options | {"mask": pictures[numbers[0]].mask, "device": self.device}
+            finest = labels = process_batch(images, method, **options).labels
+            if wants_superpixels and method == "segment":
+                uncut = options | {"n_regions": None, "scale": 0}
+                finest = process_batch(images, method, **uncut).labels
+            found.update(zip(numbers, zip(finest, labels, strict=True), strict=True))
+        return [found[number] for number in range(len(pictures))]
+
+    def _write(
+        self,
+        outputs: Outputs,
+        picture: Picture,
+        superpixels: np.ndarray,
+        labels: np.ndarray,
+        threads: int,
+    ) -> None:
+        drawings: dict[str, np.ndarray] = {}
+        stamp = outputs.stamp
+        for suffix in outputs.missing:
+            if suffix.endswith(".tif"):
+                content = encode_labels(labels, picture.geotags, stamp)
+            elif suffix.endswith(".npz"):
+                graph = region_graph(
+                    labels, picture.pixels, spacing=self.options["spacing"], workers=threads
+                )
+                content = encode_arrays(*GRAPH_FORMAT, vars(graph), stamp)
+            else:
+                drawings = drawings or four_pictures(picture.pixels, superpixels, labels)
+                content = encode_picture(drawings[suffix.split(".")[2]], stamp)
+            outputs.put(suffix, content)

@@ -1,0 +1,88 @@
+"""The graph that links each image to its likest."""
+
+import math
+
+import numpy as np
+import scipy.sparse
+
+from smalti.graphseg.arguments import Array, as_numpy
+from smalti.kernels.blas import map_items
+from smalti.kernels.options import whole_number, worker_count
+
+_DISTANCES_AT_ONCE = 1 << 21
+_CELLS_SEARCHED, _SAMPLES_PER_CELL, _ITERATIONS = 12, 32, 4
+
+
+def _nearest(queries: np.ndarray, rows: np.ndarray, count: int, workers: int) -> np.ndarray:
+    """For each query, the `count` nearest rows, nearest first."""
+    half_norms = np.einsum("ij,ij->i", rows, rows) / 2
+    step = max(_DISTANCES_AT_ONCE // len(rows), 64)
+
+    def search(start: int) -> np.ndarray:
+        distances = queries[start : start + step] @ rows.T
+        np.subtract(half_norms, distances, out=distances)
+        chosen = distances.argpartition(count - 1, axis=1)[:, :count]
+        order = np.take_along_axis(distances, chosen, 1).argsort(axis=1, kind="stable")
+        return np.take_along_axis(chosen, order, 1)
+
+    return np.concatenate(map_items(search, range(0, len(queries), step), workers))
+
+
+def _by_cell(cells: np.ndarray, count: int) -> scipy.sparse.csr_array:
+    """A row for each of `count` cells, with ones at the rows of `cells` that name it."""
+    starts = np.arange(0, cells.size + 1, cells.shape[1])
+    ones = np.ones(cells.size, np.float32)
+    return scipy.sparse.csc_array((ones, cells.ravel(), starts), (count, len(cells))).tocsr()
+
+
+def _nearest_by_cells(rows: np.ndarray, count: int, workers: int) -> np.ndarray:
+    """Cut the rows into k-means cells. A row is compared with those in or near its cell."""
+    size = math.isqrt(_CELLS_SEARCHED * len(rows))
+    rng = np.random.default_rng(0)
+    sample = rows[rng.permutation(len(rows))[: _SAMPLES_PER_CELL * size]]
+    centres = sample[:size]
+    for _ in range(_ITERATIONS):
+        members = _by_cell(_nearest(sample, centres, 1, workers), len(centres))
+        sizes = np.diff(members.indptr).astype(rows.dtype)
+        centres = (members @ sample)[sizes > 0] / sizes[sizes > 0, None]
+    cells = _nearest(rows, centres, min(_CELLS_SEARCHED, len(centres)), workers)
+    inside, near = _by_cell(cells[:, :1], len(centres)), _by_cell(cells, len(centres))
+    nearest = np.empty((len(rows), count), np.intp)
+
+    def search(cell: int) -> None:
+        queries, others = (m.indices[m.indptr[cell] : m.indptr[cell + 1]] for m in (inside, near))
+        if len(others) < count:
+            others = np.arange(len(rows))
+        if len(queries):
+            nearest[queries] = others[_nearest(rows[queries], rows[others], count, 1)]
+
+    map_items(search, range(len(centres)), workers)
+    return nearest
+
+
+def neighbor_graph(
+    descriptors: Array, n_neighbors: int = 5, *, exact: bool = True, workers: int | None = None
+) -> np.ndarray:
+    """Link each of (N, d) descriptors to its nearest others, by Euclidean distance.
+
+    Returns the (E, 2) sorted pairs (i, j), each of them both ways. With few images, all are linked.
+    Memory grows as N. Time grows as N²; or, without `exact`, as N^1.5, and a few links then go to
+    images that are a little less near.
+    """
+    rows = as_numpy(descriptors, "descriptors")
+    if rows.ndim != 2 or not np.isfinite(rows).all():
+        raise ValueError(f"descriptors must be (N, d) finite numbers, not shape {rows.shape}")
+    count, size = min(whole_number(n_neighbors, "n_neighbors", 0), len(rows) - 1), len(rows)
+    if count <= 0:
+        return np.empty((0, 2), np.intp)
+    if exact:
+        rows = rows.astype(float)
+        nearest = _nearest(rows, rows, count + 1, worker_count(workers))
+    else:
+        rows = (rows - rows.mean(axis=0)).astype(np.float32, copy=False)
+        nearest = _nearest_by_cells(rows, count + 1, worker_count(workers))
+    # Each row drops itself or, among so many copies that it was left out, its farthest.
+    own = np.arange(size)[:, None]
+    others = np.take_along_axis(nearest, (nearest == own).argsort(axis=1, kind="stable"), 1)[:, :-1]
+    keys = np.unique(np.concatenate([own * size + others, others * size + own]))
+    return np.column_stack(np.divmod(keys, size))
