@@ -1,13 +1,16 @@
-"""Reads a photograph for a camera: shrunk while decoding, and oriented as the camera expects."""
+"""The files of a camera's view: its photograph, oriented as it expects, and its depth map."""
 
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+import tifffile
 from PIL import ExifTags, Image
 
+from smalti.files.encoding import SOFTWARE
 from smalti.files.picture import MAX_PIXELS, check_size
 from smalti.files.reading import _formats_for
+from smalti.files.writing import replacing
 
 _TURNS = {3: 2, 6: 3, 8: 1}  # EXIF orientations, as anticlockwise quarter turns
 
@@ -53,9 +56,14 @@ def _read(image: Image.Image, stated: tuple[float, float] | None, max_size: int)
 
 
 def read_shot(path: Path, stated: tuple[float, float] | None, max_size: int) -> Shot:
-    """`stated` is the width and height that the camera was found for, if known."""
+    """Shrinks while decoding. `stated` is the width and height of the camera, if known."""
     try:
         with Image.open(path, formats=_formats_for(path)) as image:
             return _read(image, stated, max_size)
     except Exception as error:  # each codec has errors of its own for a damaged file
         raise ValueError(f"cannot use {path}: {error}") from error
+
+
+def write_depth(path: Path, depth: np.ndarray) -> None:
+    with replacing(path) as stream:
+        tifffile.imwrite(stream, depth, photometric="minisblack", software=SOFTWARE)

@@ -48,6 +48,12 @@ def _fingerprint(views: Sequence[View]) -> str:
     return digest.hexdigest()
 
 
+def was_fitted_to(path: Path, scene: Scene) -> bool | None:
+    """None for a field that was saved without a record of its scene."""
+    with np.load(path) as archive:
+        return str(archive["scene"]) == _fingerprint(scene.train) if "scene" in archive else None
+
+
 def load_field(
     path: str | PathLike[str], *, device: str = "cpu", backend: str | None = None
 ) -> Field:

@@ -7,10 +7,12 @@ import numpy as np
 import skimage.data
 
 import smalti
+from smalti import nerf
 from smalti.cli.batch import four_pictures
 from smalti.cli.console import say
 from smalti.cli.cosegment import contact_sheet, overlay
 from smalti.cli.generated import fish_collection
+from smalti.cli.nerf_render import depth_picture, depth_range, to_bytes
 
 
 def _segment(folder: Path) -> None:
@@ -42,6 +44,20 @@ def _cosegment(folder: Path) -> None:
     say(f"The masks are in {path.absolute()}")
 
 
+def _fit(folder: Path) -> None:
+    scene = nerf.generated_scene()
+    say(f"Fitting a radiance field to {len(scene.train)} views of a generated scene, for 3 s.")
+    field = nerf.fit(scene, seconds=3)
+    score = np.mean([score.psnr for score in nerf.evaluate(field, scene.test)])
+    views = [field.render(camera.resized(192, 192), depth=True) for camera in field.orbit(5)]
+    images, depths = map(np.hstack, zip(*views, strict=True))
+    path = folder / "new-views-of-a-generated-scene.png"
+    rows = to_bytes(images), depth_picture(depths, *depth_range([depths]))
+    smalti.write_picture(path, np.vstack(rows))
+    say(f"Held-out PSNR is {score:.1f} dB. New views and their depth are in {path.absolute()}")
+
+
 def run(folder: Path) -> None:
     _segment(folder)
     _cosegment(folder)
+    _fit(folder)

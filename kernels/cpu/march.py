@@ -27,6 +27,7 @@ from smalti.kernels.cpu.simd import (
     lowest_bit,
     maximum,
     minimum,
+    prefetch,
     splat,
     store,
     total,
@@ -65,15 +66,28 @@ def _along_x(values: Any, row: Any, share: Any) -> Any:
 
 
 @helper
-def _interpolate(rows: Any, values: Any, x: Any, y: Any, z: Any) -> Any:
-    column, line, plane = np.int32(x), np.int32(y), np.int32(z)
-    x, y, z = x - f32(column), y - f32(line), z - f32(plane)
-    at, by, up, on = unsigned(column), unsigned(line), unsigned(plane), unsigned(1)
-    low = _along_x(values, rows[up, by, at], x)
-    low = low + (_along_x(values, rows[up, by + on, at], x) - low) * y
-    high = _along_x(values, rows[up + on, by, at], x)
-    high = high + (_along_x(values, rows[up + on, by + on, at], x) - high) * y
+def _interpolate(values: Any, corners: Any, lane: Any, x: Any, y: Any, z: Any) -> Any:
+    x, y, z = x - f32(np.int32(x)), y - f32(np.int32(y)), z - f32(np.int32(z))
+    low = _along_x(values, corners[0, lane], x)
+    low = low + (_along_x(values, corners[1, lane], x) - low) * y
+    high = _along_x(values, corners[2, lane], x)
+    high = high + (_along_x(values, corners[3, lane], x) - high) * y
     return low + (high - low) * z
+
+
+@helper
+def _find_corners(rows: Any, values: Any, nodes: Any, live: int, corners: Any) -> None:
+    """Look up the rows of a block's cells, and start all their loads at once."""
+    line, plane = rows.shape[2], rows.shape[1] * rows.shape[2]
+    store(corners, 0, gather(rows, nodes))
+    store(corners, 16, gather(rows, nodes + line))
+    store(corners, 32, gather(rows, nodes + plane))
+    store(corners, 48, gather(rows, nodes + (plane + line)))
+    while live:
+        lane, live = unsigned(lowest_bit(live)), live & (live - 1)
+        for edge in range(4):
+            prefetch(values, 16 * signed(corners[edge, lane]))
+            prefetch(values, 16 * signed(corners[edge, lane]) + 16)
 
 
 @helper
@@ -89,7 +103,7 @@ def _activate(scratch: Any, first: int, stop: int, step: Any) -> None:
 
 
 @helper
-def _march(grid: Any, ray: Any, scratch: Any) -> tuple[int, Any, Any, Any]:
+def _march(grid: Any, ray: Any, scratch: Any, corners: Any) -> tuple[int, Any, Any, Any]:
     """The number of samples, and their colour, the light left, and the sum of weight × s."""
     rows, occupied, values, place = grid
     planes, lines, columns = rows.shape
@@ -106,9 +120,11 @@ def _march(grid: Any, ray: Any, scratch: Any) -> tuple[int, Any, Any, Any]:
         y = minimum(maximum((y - place[1]) * place[3], 0), lines - 1)
         z = minimum(maximum((z - place[2]) * place[3], 0), planes - 1)
         node = (convert(z, np.int32) * lines + convert(y, np.int32)) * columns + convert(x, np.int32)
-        live = bits((((gather(occupied, node >> 5) >> (node & 31)) & 1) == 1) & (s < ray[7]))
+        is_live = (((gather(occupied, node >> 5) >> (node & 31)) & 1) == 1) & (s < ray[7])
+        live = bits(is_live)
         if not live:
             continue
+        _find_corners(rows, values, where(is_live, node, 0), live, corners)
         store(block, 0, x)
         store(block, 16, y)
         store(block, 32, z)
@@ -117,7 +133,7 @@ def _march(grid: Any, ray: Any, scratch: Any) -> tuple[int, Any, Any, Any]:
         while live:
             lane, live, at = unsigned(lowest_bit(live)), live & (live - 1), unsigned(4 * stop)
             gx, gy, gz = block[lane], block[lane + unsigned(16)], block[lane + unsigned(32)]
-            terms_of = _interpolate(rows, values, gx, gy, gz) * basis
+            terms_of = _interpolate(values, corners, lane, gx, gy, gz) * basis
             halves = part(terms_of, 0, 8) + part(terms_of, 8, 16)
             store(scratch, _RAW * width + 4 * stop, part(halves, 0, 4) + part(halves, 4, 8))
             places[at], places[at + one], places[at + unsigned(2)] = gx, gy, gz
@@ -138,10 +154,10 @@ def _march(grid: Any, ray: Any, scratch: Any) -> tuple[int, Any, Any, Any]:
 
 
 @kernel
-def render_rays(grid: Any, rays: Any, background: Any, scratch: Any, results: Any) -> None:
+def render_rays(grid: Any, rays: Any, background: Any, scratch: Any, corners: Any, results: Any) -> None:
     """Rows of RGB, opacity and mean s. `background` has four floats."""
     for at in range(len(rays)):
-        _, colour, light, moment = _march(grid, rays[at], scratch)
+        _, colour, light, moment = _march(grid, rays[at], scratch, corners)
         store(results, 5 * at, colour + load(background, 0, 4) * light)
         results[at, 3], results[at, 4] = 1 - light, moment / max(1 - light, 1e-6)
 
@@ -166,22 +182,25 @@ def trace_gradients(
     grid: Any,
     rays: Any,
     targets: Any,
-    spread_cost: float,
+    costs: Any,
     scratch: Any,
+    corners: Any,
     loose: Any,
     records: Any,
     first: int,
     starts: Any,
 ) -> None:
-    """Record the gradients of each ray's squared error / 2 + `spread_cost` × Σ wᵢwⱼ|sᵢ - sⱼ| / 2.
+    """Record the gradients of each ray's loss, which with weights w is
+
+        squared error / 2 + costs[0] Σᵢⱼ wᵢwⱼ|sᵢ - sⱼ| / 2 + costs[1] Σᵢ wᵢ(last s - sᵢ).
 
     `targets` has a row of the wanted colour (4) and the background (4). The records go in order of
     their cell's plane from number `first` on, and `starts` says where each plane's begin.
     """
     is_density, width, written = lane_numbers(4) == 3, scratch.shape[1], 0
-    shares, cost = scratch[_SHARES], f32(spread_cost)
+    shares, spread_cost, near_cost = scratch[_SHARES], f32(costs[0]), f32(costs[1])
     for number in range(len(rays)):
-        count, colour, light, moment = _march(grid, rays[number], scratch)
+        count, colour, light, moment = _march(grid, rays[number], scratch, corners)
         background = load(targets, 8 * number + 4, 4)
         error = where(is_density, 0, colour + background * light - load(targets, 8 * number, 4))
         behind, terms = total(error * background) * light, load(scratch, _TERMS * width, 4)
@@ -192,7 +211,8 @@ def trace_gradients(
             s, after = shares[at], shares[at + unsigned(1)]
             weight = scratch[_PLACE, at + unsigned(3)]
             active = load(scratch, _ACTIVE * width + 4 * sample, 4)
-            gain = total(error * active) + cost * (s * balance - lever)
+            gain = total(error * active) + spread_cost * (s * balance - lever)
+            gain += near_cost * (rays[number, 7] - s)
             by_density = (after * gain - behind) * scratch[_RAW, at + unsigned(3)]
             behind += weight * gain
             balance, lever = balance - (weight + weight), lever - (weight + weight) * s

@@ -3,8 +3,9 @@
 Each plane has one owner, and its records come in the order of their rays, so the result does not
 depend on the number of threads. Only two planes of gradients exist at once, and stay in the cache.
 
-`moments` has a row for each node: the mean squared gradient of each value; in lane 7, the sum of
-the weights that rays gave the node; and in lane 11, the mean of ones, which unbiases the others.
+`moments` has a row for each node: the mean squared gradient of each value; in lanes 7 and 15,
+the sums of the weights that rays gave the node, and of their squares; and in lane 11, the mean of
+ones, which unbiases the others.
 """
 
 from typing import Any
@@ -20,6 +21,7 @@ from smalti.kernels.cpu.simd import (
     lowest_bit,
     maximum,
     minimum,
+    prefetch,
     splat,
     sqrt,
     store,
@@ -27,7 +29,7 @@ from smalti.kernels.cpu.simd import (
 )
 from smalti.kernels.jit import helper, kernel, signed, unsigned
 
-WEIGHT_LANE, COUNT_LANE = 7, 11
+WEIGHT_LANE, COUNT_LANE, SQUARED_WEIGHT_LANE = 7, 11, 15
 FORGETTING = 0.03
 LEAST_GRADIENT = 1e-6
 MOST_VALUE = 15
@@ -52,6 +54,7 @@ def _scatter(rows: Any, records: Any, span: Any, plane: int, bases: Any, sums: A
         across, near, far = unsigned(column), unsigned(line), unsigned(line + 1)
         gradient = tiled(load(records, at, 4), 4) * repeated(load(records, at + 8, 4), 4)
         gradient = where(lane_numbers(16) == WEIGHT_LANE, weight, gradient)
+        gradient = where(lane_numbers(16) == SQUARED_WEIGHT_LANE, weight * weight, gradient)
         high = gradient * z
         low = gradient - high
         _add_pair(sums, touched, bases[0] + lower[near, across], low - low * y, x)
@@ -61,28 +64,30 @@ def _scatter(rows: Any, records: Any, span: Any, plane: int, bases: Any, sums: A
 
 
 @helper
-def _pull(values: Any, own: Any, row: int, other: Any) -> Any:
-    """The slope of the Huber loss between a node and its neighbour, if that is stored."""
-    return minimum(maximum(own - load(values, 16 * (signed(other) if other else row), 16), -1), 1)
-
-
-@helper
 def _descend(model: Any, row: int, gradient: Any, rates: Any, smoothing: Any) -> None:
-    rows, nodes, values, moments = model
-    node, lane = signed(nodes[row]), lane_numbers(16)
-    own = load(values, 16 * row, 16)
-    pull = splat(f32(0), 16)
-    for stride in (1, rows.shape[2], rows.shape[1] * rows.shape[2]):
-        pull = pull + _pull(values, own, row, rows.flat[node - stride])
-        pull = pull + _pull(values, own, row, rows.flat[node + stride])
+    _, neighbours, values, moments = model
+    own, lane, pull = load(values, 16 * row, 16), lane_numbers(16), splat(f32(0), 16)
+    for side in range(6):  # the slope of a Huber loss
+        other = load(values, 16 * signed(neighbours[unsigned(row), side]), 16)
+        pull = pull + minimum(maximum(own - other, -1), 1)
     gradient = gradient + pull * smoothing
     moment = load(moments, 16 * row, 16)
     square = where(lane == COUNT_LANE, 1, gradient * gradient + LEAST_GRADIENT**2)
-    moment = where(lane == WEIGHT_LANE, moment + gradient, moment + (square - moment) * FORGETTING)
+    moment = where((lane & 7) == WEIGHT_LANE, moment + gradient, moment + (square - moment) * FORGETTING)
     store(moments, 16 * row, moment)
     count = repeated(part(moment, 11, 12), 16)
     change = rates * gradient * sqrt(count / maximum(moment, 1e-20))
     store(values, 16 * row, minimum(maximum(own - change, -MOST_VALUE), MOST_VALUE))
+
+
+@helper
+def _prepare(model: Any, later: int, sooner: int) -> None:
+    _, neighbours, values, moments = model
+    prefetch(values, 16 * later)
+    prefetch(moments, 16 * later)
+    prefetch(neighbours, 6 * later)
+    for side in range(2, 6):
+        prefetch(values, 16 * signed(neighbours[unsigned(sooner), side]))
 
 
 @kernel
@@ -96,10 +101,11 @@ def update_planes(
     settings: Any,
     sums: Any,
     touched: Any,
+    queue: Any,
 ) -> None:
     """Update the planes from `start`, at least 1, to `stop`, at most the last but one.
 
-    `model` is (rows, nodes, values, moments). `settings` has each lane's rate, then its smoothing.
+    `model` is (rows, neighbours, values, moments). `settings` has each lane's rate, then its smoothing.
     Smoothing reads the planes on either side, which must not change meanwhile. `sums` and `touched`
     hold two planes' nodes, and are zero before and after.
     """
@@ -112,15 +118,30 @@ def update_planes(
             for chunk in range(len(starts)):
                 span = starts[chunk, plane], starts[chunk, plane + 1]
                 _scatter(model[0], records, span, plane, bases, sums, touched)
-        for block in range(0, first_rows[plane + 1] - first_rows[plane], 64):
+        count, first = 0, first_rows[plane]
+        for block in range(0, first_rows[plane + 1] - first, 64):
             live = bits(load(touched, own + block, 64) != 0)
             store(touched, own + block, splat(np.uint8(0), 64))
             while live:
-                at, live = block + lowest_bit(live), live & (live - 1)
-                if start <= plane < stop:
-                    gradient = load(sums, 16 * (own + at), 16)
-                    _descend(model, first_rows[plane] + at, gradient, rates, smoothing)
-                store(sums, 16 * (own + at), splat(f32(0), 16))
+                queue[unsigned(count)] = block + lowest_bit(live)
+                count, live = count + 1, live & (live - 1)
+        for at in range(count):
+            slot = signed(queue[at])
+            if start <= plane < stop:
+                _prepare(model, first + queue[min(at + 16, count - 1)], first + queue[min(at + 8, count - 1)])
+                _descend(model, first + slot, load(sums, 16 * (own + slot), 16), rates, smoothing)
+            store(sums, 16 * (own + slot), splat(f32(0), 16))
+
+
+@kernel
+def link_neighbours(rows: Any, nodes: Any, first: int, neighbours: Any) -> None:
+    """The rows of the six nodes around each of those from `first` on; its own for a missing one."""
+    for at in range(len(neighbours)):
+        node, side = signed(nodes[first + at]), 0
+        for stride in (1, rows.shape[2], rows.shape[1] * rows.shape[2]):
+            neighbours[at, side] = rows.flat[node - stride] or first + at
+            neighbours[at, side + 1] = rows.flat[node + stride] or first + at
+            side += 2
 
 
 @kernel

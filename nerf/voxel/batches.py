@@ -48,7 +48,7 @@ class Batch:
     stride: int
     seed: int
     settings: np.ndarray  # (2, 16): each lane's learning rate, and the weight of its smoothness
-    spread_cost: float
+    costs: tuple[float, float]  # of weights that are spread along a ray, and that are near
 
 
 def per_lane(colour: float, sheen: float, density: float) -> list[float]:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from smalti.kernels.cpu.rays import STRAIGHT
-from smalti.kernels.cpu.voxel_update import resample
+from smalti.kernels.cpu.voxel_update import link_neighbours, resample
 from smalti.kernels.jit import aligned_zeros
 from smalti.kernels.pool import map_ranges
 from smalti.nerf.field import Arrays
@@ -51,6 +51,14 @@ class Grid:
     def box(self) -> np.ndarray:
         """The corners of the space that occupied cells may take."""
         return self.low + self.spacing * np.array([(1, 1, 1), np.subtract(self.shape[::-1], 2)])
+
+    def place(self, space: Space) -> np.ndarray:
+        return np.array([*self.low, 1 / self.spacing, self.step, space.shell], np.float32)
+
+    def neighbours(self) -> np.ndarray:
+        table = np.zeros((len(self.nodes), 6), np.int32)
+        link_neighbours(self.rows, self.nodes, 1, table[1:])
+        return table
 
     def most_samples(self, space: Space) -> int:
         length = 2 * (STRAIGHT + 1) if space.shell else math.dist(*self.box)

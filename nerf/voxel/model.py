@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from smalti.kernels.cpu.voxel_update import WEIGHT_LANE
+from smalti.kernels.cpu.voxel_update import SQUARED_WEIGHT_LANE, WEIGHT_LANE
 from smalti.nerf.field import Arrays, Field, Learner, Stage
 from smalti.nerf.scene import View
 from smalti.nerf.voxel.batches import Batch, Pixels, per_lane
@@ -57,10 +57,11 @@ class VoxelLearner(Learner):
     def _grow(self) -> None:
         """Drop the nodes that rays hardly saw, and refine the rest."""
         grid, space = self.field._engine.grid(), self.field._space
-        weights = self.optimiser.moments()[:, WEIGHT_LANE]
+        weights, squares = self.optimiser.moments()[:, [WEIGHT_LANE, SQUARED_WEIGHT_LANE]].T
+        peaks = squares / np.maximum(weights, 1e-20)
         view_size = len(self.pixels.rgba) / len(self.pixels.cameras)
         on_surface = (self.rays - self.rays_at_growth) * (grid.spacing / space.pixel) ** 2 / view_size
-        cells, first = kept_cells(grid, weights > P.keep * min(on_surface, weights.max()))
+        cells, first = kept_cells(grid, (weights > P.keep * min(on_surface, weights.max())) | (peaks > P.peak))
         factor = min(
             P.factor,
             grid.spacing / (P.fine * space.pixel),
@@ -77,10 +78,10 @@ class VoxelLearner(Learner):
             self._grow()
         decay = P.end ** (max(0, share - P.hold) / (1 - P.hold))
         rates = per_lane(P.lrc * decay, P.lrs * decay, P.lrd * decay)
-        settings = np.array([rates, per_lane(P.tvc, P.tvs, P.tvd)], np.float32)
+        settings = np.array([rates, per_lane(P.tv*P.tvc, P.tv*P.tvs, P.tv*P.tvd)], np.float32)
         count = P.batch
         walk = self.pixels.walk(self.rays, self.seed)
-        self.optimiser.step(Batch(count, *walk, seed, settings, P.spread))
+        self.optimiser.step(Batch(count, *walk, seed, settings, (float(P.spread), float(P.near))))
         self.rays += count
 
     def arrays(self) -> dict[str, Any]:

@@ -21,15 +21,15 @@ _NANOSECONDS_A_RAY = 1000
 class Engine:
     def __init__(self, grid: Grid, space: Space, device: str) -> None:
         self._grid, self.most_samples = grid, grid.most_samples(space)
-        place = np.array([*grid.low, 1 / grid.spacing, grid.step, space.shell], np.float32)
-        self.packed = grid.rows, grid.occupied, grid.values, place
+        self.packed = grid.rows, grid.occupied, grid.values, grid.place(space)
         self.casting = np.array([space.near, space.shell, space.deep], float), grid.box
 
     def grid(self) -> Grid:
         return self._grid
 
-    def scratch(self) -> np.ndarray:
-        return np.zeros((march.SCRATCH_ROWS, 4 * (self.most_samples + 32)), np.float32)
+    def scratch(self) -> tuple[np.ndarray, np.ndarray]:
+        floats = np.zeros((march.SCRATCH_ROWS, 4 * (self.most_samples + 32)), np.float32)
+        return floats, np.empty((4, 16), np.int32)
 
     def trace(
         self, camera: np.ndarray, start: int, stop: int, background: np.ndarray, workers: int
@@ -42,7 +42,7 @@ class Engine:
         def task(first: int, last: int) -> None:
             own = slice(first, last)
             cast_rays(camera, views[own], pixels[own], offsets[own], *self.casting, rays[own])
-            march.render_rays(self.packed, rays[own], colour, self.scratch(), results[own])
+            march.render_rays(self.packed, rays[own], colour, *self.scratch(), results[own])
 
         map_ranges(task, count, _NANOSECONDS_A_RAY * count, workers)
         return results, rays
@@ -52,7 +52,7 @@ class Optimiser:
     def __init__(self, engine: Engine, moments: np.ndarray, pixels: Pixels, workers: int) -> None:
         self.engine, self._moments, self.pixels, self.workers = engine, moments, pixels, workers
         grid = engine.grid()
-        self.model = grid.rows, grid.nodes, grid.values, moments
+        self.model = grid.rows, grid.neighbours(), grid.values, moments
         planes, plane_size = grid.shape[0], grid.shape[1] * grid.shape[2]
         self.first_rows = 1 + np.searchsorted(grid.nodes[1:], np.arange(planes + 1) * plane_size)
         self.slots = 2 * (int(np.diff(self.first_rows).max()) // 64 * 64 + 64)
@@ -71,7 +71,8 @@ class Optimiser:
         except IndexError:
             size = _RAYS_IN_CHUNK * self.engine.most_samples * march.RECORD_WIDTH
             sums, touched = aligned_zeros(16 * self.slots, np.float32), np.zeros(self.slots, np.uint8)
-            return self.engine.scratch(), np.empty(size, np.float32), sums, touched
+            loose, queue = np.empty(size, np.float32), np.empty(self.slots, np.int32)
+            return *self.engine.scratch(), loose, sums, touched, queue
 
     def _trace(self, batch: Batch) -> np.ndarray:
         """Fill `records`, and return where each chunk's records for each plane start."""
@@ -93,9 +94,9 @@ class Optimiser:
             cast_rays(pixels.cameras, *drawn, offsets[own], *engine.casting, rays)
             for chunk in range(start, stop):
                 part = slice((chunk - start) * _RAYS_IN_CHUNK, (chunk - start + 1) * _RAYS_IN_CHUNK)
-                given = engine.packed, rays[part], targets[part], batch.spread_cost
+                given = engine.packed, rays[part], targets[part], batch.costs
                 first = chunk * _RAYS_IN_CHUNK * engine.most_samples
-                march.trace_gradients(*given, *space[:2], self.records, first, starts[chunk])
+                march.trace_gradients(*given, *space[:3], self.records, first, starts[chunk])
             self.spare.append(space)
 
         map_ranges(task, chunks, _NANOSECONDS_A_RAY * count, self.workers)
@@ -110,7 +111,7 @@ class Optimiser:
             def task(start: int, stop: int, slabs: Any = slabs) -> None:
                 space = self._workspace()
                 for slab in slabs[start:stop]:
-                    update_planes(*given, *slab, batch.settings, *space[2:])
+                    update_planes(*given, *slab, batch.settings, *space[3:])
                 self.spare.append(space)
 
             map_ranges(task, len(slabs), _NANOSECONDS_A_RAY * batch.count / 2, self.workers)

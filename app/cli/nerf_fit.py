@@ -1,0 +1,145 @@
+"""Fits a scene into a folder, and scores what such a folder holds."""
+
+import contextlib
+import json
+import time
+import warnings
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from rich.progress import Progress as Bars
+
+from smalti import nerf
+from smalti.cli.console import complain, counted, errors, say
+from smalti.files.writing import refuse_foreign, write_json
+from smalti.nerf.evaluation import psnr
+from smalti.nerf.training import was_fitted_to
+
+_FIELD, _SOURCE = "field.npz", "scene.json"
+_WATCHED_VIEWS, _WORK_PER_LOOK = 3, 15
+
+
+@dataclass(frozen=True)
+class Source:
+    """How to load the scene again."""
+
+    path: str
+    images: str | None = None
+    max_size: int = 800
+
+    def load(self, workers: int | None) -> nerf.Scene:
+        return nerf.load_scene(self.path, images=self.images, max_size=self.max_size, workers=workers)
+
+
+@contextlib.contextmanager
+def plain_warnings() -> Iterator[None]:
+    with warnings.catch_warnings():
+        warnings.showwarning = lambda message, *_, **__: complain(message)
+        yield
+
+
+def field_file(fitted: Path) -> Path:
+    path = fitted / _FIELD if fitted.is_dir() else fitted
+    if not path.is_file():
+        raise FileNotFoundError(f"{path} does not exist; make it with smalti nerf fit")
+    return path
+
+
+def _mean_psnr(field: nerf.Field, views: Sequence[nerf.View], workers: int | None) -> float:
+    return float(np.mean([psnr(field.render(v.camera, workers=workers), v.image) for v in views]))
+
+
+class _Watcher:
+    """Moves the bar, and scores a few held-out views as often as is cheap."""
+
+    def __init__(self, bars: Bars, views: Sequence[nerf.View], workers: int | None) -> None:
+        self.bars, self.task, self.workers = bars, bars.add_task("Fitting", total=1), workers
+        self.views = views[:: -(-len(views) // _WATCHED_VIEWS) or 1]
+        self.last: nerf.Progress | None = None
+        self.next_look = self.next_line = 0.0
+
+    def __call__(self, progress: nerf.Progress) -> None:
+        is_first, self.last = self.last is None, progress
+        if is_first and progress.steps > 1:
+            say(f"Resuming after {counted(progress.steps - 1, 'step')}.")
+        self.bars.update(self.task, completed=progress.share)
+        if self.views and progress.seconds >= self.next_look:
+            started = time.perf_counter()
+            score = _mean_psnr(progress.field, self.views, self.workers)
+            cost = 0 if is_first else time.perf_counter() - started  # the first look compiles
+            self.next_look = progress.seconds + max(0.5, _WORK_PER_LOOK * cost)
+            text = f"Step {progress.steps:,}, held-out PSNR {score:.1f} dB"
+            self.bars.update(self.task, description=text)
+            if not errors.is_terminal and progress.share >= self.next_line:  # a log shows no bar
+                self.next_line = progress.share + 0.1
+                say(text)
+
+
+@plain_warnings()
+def fit(source: Source, folder: Path, workers: int | None, **options: Any) -> None:
+    if folder.exists() and not folder.is_dir():
+        raise ValueError(f"{folder} is a file; --output must be a folder")
+    refuse_foreign(folder / _FIELD)
+    refuse_foreign(folder / _SOURCE)
+    scene = source.load(workers)
+    camera = scene.train[0].camera
+    say(
+        f"Fitting {counted(len(scene.train), 'view')} of {camera.width}×{camera.height}, with "
+        f"{len(scene.test)} held out. The first run compiles the kernels."
+    )
+    with Bars(console=errors, transient=True) as bars:
+        watch = _Watcher(bars, scene.test, workers)
+
+        def callback(progress: nerf.Progress) -> None:
+            if watch.last is None:  # only now is it known that the folder holds no other scene
+                write_json(folder / _SOURCE, "scene source", 1, **asdict(source))
+            watch(progress)
+
+        field = nerf.fit(scene, checkpoint=folder / _FIELD, callback=callback, workers=workers, **options)
+    if watch.last:
+        say(f"Fitted {counted(watch.last.steps, 'step')} in {watch.last.seconds:.1f} s.")
+    else:
+        say("This fit has spent its budget; give more --seconds or --steps to go on.")
+    if scene.test:
+        say(f"Held-out PSNR: {_mean_psnr(field, scene.test, workers):.2f} dB.")
+    say(f"The field is in {folder / _FIELD}. See it with: smalti nerf render {folder}")
+
+
+def _source(record: Path, scene: Path | None, images: Path | None) -> Source:
+    try:
+        saved = json.loads(record.read_bytes())
+        source = Source(saved["path"], saved["images"], saved["max_size"])
+    except (OSError, ValueError, KeyError, TypeError):
+        if scene is None:
+            raise ValueError(f"{record} does not say where the scene is; give --scene") from None
+        source = Source(str(scene))
+    if scene:
+        source = replace(source, path=str(scene), images=None)
+    return replace(source, images=str(images)) if images else source
+
+
+@plain_warnings()
+def evaluate(
+    fitted: Path, scene_path: Path | None, images: Path | None, device: str, workers: int | None
+) -> None:
+    path = field_file(fitted)
+    field = nerf.load_field(path, device=device)
+    scene = _source(path.with_name(_SOURCE), scene_path, images).load(workers)
+    if not scene.test:
+        raise ValueError("the scene has no held-out views")
+    if was_fitted_to(path, scene) is False:
+        raise ValueError(
+            f"{path} was fitted to other training views than this scene's, so its test views "
+            "may not be held out; give the same scene as --scene"
+        )
+    scores = nerf.evaluate(field, scene.test, workers=workers)
+    _, psnrs, ssims = zip(*scores, strict=True)
+    say("PSNR (dB)    SSIM  View")
+    for name, decibels, ssim in [*scores, ("mean", np.mean(psnrs), np.mean(ssims))]:
+        say(f"{decibels:9.2f}  {ssim:6.4f}  {name}")
+    colour = tuple(np.rint(255 * field.background).astype(int).tolist())
+    name = {(255, 255, 255): "white", (0, 0, 0): "black"}.get(colour, f"RGB {colour}")
+    say(f"Background: {name}, wherever the field is clear or a picture is transparent.")

@@ -1,0 +1,92 @@
+"""Renders a camera path as frames, depth maps and videos."""
+
+import contextlib
+import re
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from smalti import nerf
+from smalti.cli.console import counted, progress_bars, say
+from smalti.cli.nerf_fit import field_file, plain_warnings
+from smalti.files.views import write_depth
+from smalti.files.writing import write_picture, written_by_smalti
+
+
+def _sized(camera: nerf.Camera, size: str | None) -> nerf.Camera:
+    """Another shape keeps the pixels square, and crops the view to fit."""
+    if size is None:
+        return camera
+    if not (found := re.fullmatch(r"(\d{1,9})(?:[xX×](\d{1,9}))?", size)):
+        raise ValueError(f"--size must be like 640x480, or one number for the longest side: {size}")
+    old = np.array([camera.width, camera.height])
+    new = np.array([int(found[1]), int(found[2])] if found[2] else old * int(found[1]) / old.max())
+    factor, (width, height) = (new / old).max(), np.ceil(new - 1e-9).astype(int).tolist()
+    centre = (camera.intrinsics[2:] - old / 2) * factor + (width / 2, height / 2)
+    intrinsics = *camera.intrinsics[:2] * factor, *centre
+    return replace(camera, width=width, height=height, intrinsics=intrinsics)
+
+
+def to_bytes(image: np.ndarray) -> np.ndarray:
+    return np.rint(255 * image).astype(np.uint8)
+
+
+def depth_range(depths: list[np.ndarray]) -> tuple[float, float]:
+    seen = np.concatenate([depth[depth > 0] for depth in depths])
+    near, far = np.percentile(seen, (1, 99)) if len(seen) else (1, 2)
+    return near, max(far, 1.001 * near)
+
+
+def depth_picture(depth: np.ndarray, near: float, far: float) -> np.ndarray:
+    """Near is white, far is dark grey, and nothing is black."""
+    nearness = (1 / depth.clip(near, far) - 1 / far) / (1 / near - 1 / far)
+    return to_bytes((0.15 + 0.85 * nearness) * (depth > 0))[..., None].repeat(3, axis=2)
+
+
+def _remove_later_frames(folder: Path, count: int) -> None:
+    """Those of an earlier, longer path would pass for part of this one."""
+    for path in (*folder.glob("frames/*.png"), *folder.glob("depth/*.tif")):
+        if path.stem.isdecimal() and int(path.stem) >= count and written_by_smalti(path):
+            path.unlink()
+
+
+@plain_warnings()
+def run(
+    fitted: Path,
+    folder: Path | None,
+    path: Path | None,
+    frames: int,
+    size: str | None,
+    fps: int | None,
+    device: str,
+    workers: int | None,
+) -> None:
+    field = nerf.load_field(source := field_file(fitted), device=device)
+    folder, cameras = folder or source.parent / "render", field.orbit(frames)
+    if path:
+        cameras = nerf.load_cameras(path, size=(cameras[0].width, cameras[0].height))
+    first = _sized(cameras[0], size)
+    cameras = [_sized(camera, f"{first.width}x{first.height}") for camera in cameras]
+    glimpses = [camera.resized(32, 32) for camera in cameras[:: -(-len(cameras) // 8)]]
+    span = depth_range([field.render(c, depth=True, workers=workers)[1] for c in glimpses])
+
+    with contextlib.ExitStack() as stack:
+        if fps:
+            from smalti.files.video import writing_video
+
+            add_colour, add_depth = (
+                stack.enter_context(writing_video(folder / name, first.width, first.height, fps))
+                for name in ("video.mp4", "depth.mp4")
+            )
+        bars = stack.enter_context(progress_bars())
+        for number, camera in enumerate(bars.track(cameras, description="Rendering")):
+            image, depth = field.render(camera, depth=True, workers=workers)
+            write_picture(folder / "frames" / f"{number:05}.png", picture := to_bytes(image))
+            write_depth(folder / "depth" / f"{number:05}.tif", depth)
+            if fps:
+                add_colour(picture)
+                add_depth(depth_picture(depth, *span))
+    _remove_later_frames(folder, len(cameras))
+    videos = ", with video.mp4 and depth.mp4" if fps else ""
+    say(f"Wrote {counted(len(cameras), 'frame')} of {first.width}×{first.height} to {folder}{videos}.")

@@ -1,0 +1,46 @@
+"""Writes pictures as an MP4 video."""
+
+import contextlib
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import numpy as np
+
+from smalti.files.writing import replacing
+
+try:
+    import av
+except ImportError:
+    raise ModuleNotFoundError(
+        "video needs the nerf extra: run pip install '.[nerf]' in smalti's folder, "
+        "or pass --no-video"
+    ) from None
+
+_COMMENT = "smalti"
+
+
+def _is_ours(path: Path) -> bool:
+    try:
+        with path.open("rb") as stream, av.open(stream, "r", "mp4") as video:
+            return video.metadata.get("comment") == _COMMENT
+    except Exception:  # whatever cannot be parsed is somebody else's
+        return False
+
+
+@contextlib.contextmanager
+def writing_video(
+    path: Path, width: int, height: int, rate: int
+) -> Iterator[Callable[[np.ndarray], None]]:
+    """Gives a function that adds an 8-bit RGB frame. Odd sizes gain a row or column, for H.264."""
+    with replacing(path, _is_ours) as stream, av.open(stream, "w", "mp4") as video:
+        video.metadata["comment"] = _COMMENT
+        track = video.add_stream("h264", rate, {"crf": "18", "preset": "veryfast"})
+        track.width, track.height = width + width % 2, height + height % 2
+        track.pix_fmt = "yuv420p"
+
+        def add(frame: np.ndarray) -> None:
+            even = np.pad(frame, ((0, height % 2), (0, width % 2), (0, 0)), "edge")
+            video.mux(track.encode(av.VideoFrame.from_ndarray(even, "rgb24")))
+
+        yield add
+        video.mux(track.encode())

@@ -1,0 +1,203 @@
+"""Runs a grid on torch tensors. Every shape is fixed, so a step never waits for the device."""
+
+from typing import Any
+
+import numpy as np
+
+from smalti.kernels.cpu import march, voxel_update
+from smalti.kernels.cpu.rays import STRAIGHT
+from smalti.nerf import graphs
+from smalti.nerf.casting import Caster
+from smalti.nerf.fusing import Tensor, fused, torch, torch_device
+from smalti.nerf.space import Space
+from smalti.nerf.voxel.batches import Batch, Pixels
+from smalti.nerf.voxel.grid import Grid
+
+_SAMPLES_AT_ONCE = {"cpu": 1 << 18, "cuda": 1 << 23}
+
+
+@fused
+def _locate(
+    rays: Tensor, ticks: Tensor, place: Tensor, last: Tensor, occupied: Tensor, has_shell: bool
+) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    """Each sample's s, its cell's node, its place in the cell, and whether that is occupied."""
+    s = along = rays[:, 6:7] + (ticks + rays[:, 11:]) * place[4]
+    if has_shell:
+        beyond = s.sign() * STRAIGHT / (STRAIGHT + 1 - s.abs()).clamp(min=1e-4)
+        along = torch.where(s.abs() > STRAIGHT, beyond, s)
+    points = graphs.points_along(along, rays[:, :3], rays[:, 3:6])
+    if has_shell:
+        inverse = 1 / points.abs().amax(-1, keepdim=True).clamp(min=1)
+        points = points * ((1 - inverse) * place[5] + 1) * inverse
+    points = torch.minimum(((points - place[:3]) * place[3]).nan_to_num().clamp(min=0), last)
+    x, y, z = points.long().unbind(-1)
+    nodes = (z * (last[1] + 1) + y) * (last[0] + 1) + x
+    is_live = (occupied[nodes >> 5] >> (nodes & 31) & 1 == 1) & (s < rays[:, 7:8])
+    return s, nodes * is_live, points.frac(), is_live
+
+
+def _corners(nodes: Tensor, shares: Tensor, rows: Tensor, strides: Tensor) -> tuple[Tensor, Tensor]:
+    """The rows of each cell's eight corners, and their parts in the interpolation."""
+    is_high = torch.arange(8, device=nodes.device)[:, None] >> torch.arange(3, device=nodes.device) & 1
+    parts = torch.where(is_high == 1, shares[..., None, :], 1 - shares[..., None, :])
+    offsets = (is_high * strides).sum(-1)
+    return rows[nodes[..., None] + offsets].long(), parts[..., 0] * parts[..., 1] * parts[..., 2]
+
+
+def _terms(rays: Tensor) -> Tensor:
+    return torch.nn.functional.pad(rays[:, 8:11], (1, 0), value=1.0)[:, None, :, None]
+
+
+@fused
+def _look_up(
+    rays: Tensor, nodes: Tensor, shares: Tensor, rows: Tensor, strides: Tensor, values: Tensor
+) -> Tensor:
+    corners, parts = _corners(nodes, shares, rows, strides)
+    mixed = (values[corners] * parts[..., None]).sum(2)
+    return (mixed.unflatten(-1, (4, 4)) * _terms(rays)).sum(2)
+
+
+@fused
+def _shade(raw: Tensor, s: Tensor, is_live: Tensor, step: Tensor) -> tuple[Tensor, Tensor]:
+    """Each sample's colour and weight. A ray's samples count until it runs out of light."""
+    thickness = (raw[..., 3].clamp(max=80).exp() * step).clamp(max=march.MOST_THICKNESS) * is_live
+    weights, light = graphs.weigh(torch.zeros_like(s), torch.ones_like(s), thickness)
+    return raw[..., :3].sigmoid(), weights * (light >= march.LEAST_TRANSMITTANCE)
+
+
+def _colours(rgbs: Tensor, weights: Tensor, background: Tensor) -> Tensor:
+    return (weights[..., None] * rgbs).sum(1) + (1 - weights.sum(1, keepdim=True)) * background
+
+
+@fused
+def _loss(
+    rgbs: Tensor, weights: Tensor, s: Tensor, rays: Tensor, targets: Tensor, costs: Tensor
+) -> Tensor:
+    """The sum of the loss of `march.trace_gradients`."""
+    error = (_colours(rgbs, weights, targets[:, 3:]) - targets[:, :3]).square().sum() / 2
+    spread = (weights * (s * weights.cumsum(1) - (weights * s).cumsum(1))).sum()
+    return error + costs[0] * spread + costs[1] * (weights * (rays[:, 7:8] - s)).sum()
+
+
+@fused
+def _scatter(
+    rays: Tensor, found: Any, gradient: Tensor, weights: Tensor, links: Any, sums: Tensor
+) -> None:
+    """Add the samples' gradients to their corners' `sums`, laid out as the moments are."""
+    corners, parts = _corners(*found, *links)
+    lanes = (gradient[:, :, None] * _terms(rays)).flatten(2)
+    lane, weights = torch.arange(16, device=rays.device), weights[..., None]
+    lanes = torch.where(lane == voxel_update.WEIGHT_LANE, weights, lanes)
+    lanes = torch.where(lane == voxel_update.SQUARED_WEIGHT_LANE, weights.square(), lanes)
+    lanes = torch.where(lane == voxel_update.COUNT_LANE, (weights > 0).to(lanes.dtype), lanes)
+    # Skipped samples add zeros. Spread out, those do not queue for one address on a GPU.
+    anywhere = torch.arange(corners.numel(), device=rays.device).view_as(corners) % len(sums)
+    corners = torch.where(weights > 0, corners, anywhere)
+    sums.index_add_(0, corners.flatten(), (lanes[:, :, None] * parts[..., None]).flatten(0, 2))
+
+
+@fused
+def _descend(
+    values: Tensor, moments: Tensor, sums: Tensor, neighbours: Tensor, settings: Tensor
+) -> tuple[Tensor, Tensor]:
+    """The twin of `voxel_update`, except that it smooths toward the neighbours' old values."""
+    lane, counted = torch.arange(16, device=values.device), voxel_update.COUNT_LANE
+    pull = (values[:, None] - values[neighbours]).clamp(-1, 1).sum(1)
+    gradient = sums + pull * settings[1]
+    square = torch.where(lane == counted, 1, gradient.square() + voxel_update.LEAST_GRADIENT**2)
+    mean = moments + (square - moments) * voxel_update.FORGETTING
+    mean = torch.where(lane & 7 == voxel_update.WEIGHT_LANE, moments + gradient, mean)
+    change = settings[0] * gradient * (mean[:, counted, None] / mean.clamp(min=1e-20)).sqrt()
+    moved = (values - change).clamp(-voxel_update.MOST_VALUE, voxel_update.MOST_VALUE)
+    is_touched = sums[:, counted, None] > 0
+    return torch.where(is_touched, moved, values), torch.where(is_touched, mean, moments)
+
+
+class Engine:
+    def __init__(self, grid: Grid, space: Space, device: str) -> None:
+        self._grid, self.caster = grid, Caster(space, grid.box, torch_device(device))
+        planes, lines, columns = grid.shape
+        self.values, self.occupied = self.move(grid.values), self.move(grid.occupied)
+        self.links = self.move(grid.rows.ravel()), self.move([1, columns, columns * lines])
+        self.last = self.move([columns - 1, lines - 1, planes - 1])
+        self.place = self.move(grid.place(space))
+        self.ticks = self.move(np.arange(grid.most_samples(space), dtype=np.float32))
+        self.rays_at_once = max(2, _SAMPLES_AT_ONCE[self.values.device.type] // len(self.ticks))
+
+    def move(self, array: Any) -> Tensor:
+        return torch.tensor(array, device=self.caster.device)
+
+    def grid(self) -> Grid:
+        self._grid.values[:] = self.values.numpy(force=True)
+        return self._grid
+
+    def cast(self, cameras: Tensor, pixels: Tensor, offsets: Tensor) -> Tensor:
+        return torch.column_stack([*self.caster.cast(cameras, pixels), offsets])
+
+    def sample(self, rays: Tensor) -> tuple[Tensor, tuple[Tensor, Tensor], Tensor, Tensor]:
+        """Each sample's s, its node and place, whether it is live, and its raw values."""
+        given = self.ticks, self.place, self.last, self.occupied, self.caster.space.shell > 0
+        s, nodes, shares, is_live = _locate(rays, *given)
+        return s, (nodes, shares), is_live, _look_up(rays, nodes, shares, *self.links, self.values)
+
+    def trace(
+        self, camera: np.ndarray, start: int, stop: int, background: np.ndarray, workers: int
+    ) -> tuple[np.ndarray, np.ndarray]:
+        pixels = torch.arange(start, stop, device=self.caster.device)
+        cameras, behind = self.move(camera).repeat(len(pixels), 1), self.move(background)
+        rays, results = self.cast(cameras, pixels, self.values.new_full(pixels.shape, 0.5)), []
+        for some in rays.split(self.rays_at_once):
+            s, _, is_live, raw = self.sample(some)
+            rgbs, weights = _shade(raw, s, is_live, self.place[4])
+            opacity = weights.sum(1)
+            mean_s = (weights * s).sum(1) / opacity.clamp(min=1e-6)
+            results.append(torch.column_stack([_colours(rgbs, weights, behind), opacity, mean_s]))
+        return torch.cat(results).numpy(force=True), rays.numpy(force=True)
+
+
+class Optimiser:
+    def __init__(self, engine: Engine, moments: np.ndarray, pixels: Pixels, workers: int) -> None:
+        self.engine, self._moments = engine, engine.move(moments)
+        self.neighbours = engine.move(engine.grid().neighbours()).long()
+        self.rgba, self.firsts = engine.move(pixels.rgba), engine.move(pixels.firsts)
+        self.cameras, self.background = engine.move(pixels.cameras), engine.move(pixels.background)
+        self.generator = torch.Generator(engine.caster.device)
+
+    def moments(self) -> np.ndarray:
+        return self._moments.numpy(force=True)
+
+    def _send(self, numbers: Any) -> Tensor:
+        """A copy from pinned memory joins the device's queue, and does not wait for it."""
+        on_host = torch.tensor(numbers, dtype=torch.float32, pin_memory=self.rgba.is_cuda)
+        return on_host.to(self.rgba.device, non_blocking=True)
+
+    def draw(self, batch: Batch) -> tuple[Tensor, Tensor]:
+        """Rays, and rows of their colour and background."""
+        device = self.rgba.device
+        pixels = (batch.first + torch.arange(batch.count, device=device) * batch.stride) % len(self.rgba)
+        views = torch.searchsorted(self.firsts, pixels, right=True) - 1
+        noise = torch.rand(batch.count, 4, device=device, generator=self.generator.manual_seed(batch.seed))
+        rgba = self.rgba[pixels] / 255
+        behind = torch.lerp(self.background[:3], noise[:, :3], self.background[3])
+        targets = torch.cat([torch.lerp(behind, rgba[:, :3], rgba[:, 3:]), behind], 1)
+        return self.engine.cast(self.cameras[views], pixels - self.firsts[views], noise[:, 3]), targets
+
+    def gradients(self, rays: Tensor, targets: Tensor, costs: Tensor) -> Tensor:
+        engine, sums = self.engine, torch.zeros_like(self._moments)
+        size = engine.rays_at_once
+        for some, wanted in zip(rays.split(size), targets.split(size), strict=True):
+            s, found, is_live, raw = engine.sample(some)
+            with torch.enable_grad():
+                rgbs, weights = _shade(raw.requires_grad_(), s, is_live, engine.place[4])
+                _loss(rgbs, weights, s, some, wanted, costs).backward()
+            _scatter(some, found, raw.grad, weights.detach(), engine.links, sums)
+        return sums
+
+    def step(self, batch: Batch) -> None:
+        sums = self.gradients(*self.draw(batch), self._send(batch.costs))
+        given = self.engine.values, self._moments, sums, self.neighbours
+        self.engine.values, self._moments = _descend(*given, self._send(batch.settings))
+
+    def wait(self) -> None:
+        if self.rgba.is_cuda:
+            torch.cuda.synchronize(self.rgba.device)

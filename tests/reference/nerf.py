@@ -1,0 +1,68 @@
+"""Cameras and volume rendering, a ray and a sample at a time."""
+
+import itertools
+
+import numpy as np
+
+
+def project(points, intrinsics, pose, distortion):
+    """The pixels at which OpenCV's lens model shows these world points."""
+    local = (points - pose[:3, 3]) @ pose[:3, :3]
+    x, y = local[:, 0] / -local[:, 2], local[:, 1] / local[:, 2]
+    k1, k2, p1, p2, k3, k4, k5, k6 = distortion
+    r = x**2 + y**2
+    radial = np.polyval([k3, k2, k1, 1], r) / np.polyval([k6, k5, k4, 1], r)
+    seen_x = x * radial + 2 * p1 * x * y + p2 * (r + 2 * x**2)
+    seen_y = y * radial + 2 * p2 * x * y + p1 * (r + 2 * y**2)
+    return np.column_stack([seen_x, seen_y]) * intrinsics[:2] + intrinsics[2:]
+
+
+def encoding(points, frequencies):
+    waves = [f(2**k * np.pi * points) for k in range(frequencies) for f in (np.sin, np.cos)]
+    return np.concatenate([points, *waves], axis=-1)
+
+
+def quadrature(starts, ends, sigmas, rgbs, background):
+    weights, trans = np.zeros_like(sigmas), np.zeros_like(sigmas)
+    for ray in range(len(sigmas)):
+        light = 1.0
+        for at in range(sigmas.shape[1]):
+            alpha = 1 - np.exp(-sigmas[ray, at] * (ends[ray, at] - starts[ray, at]))
+            weights[ray, at], trans[ray, at], light = light * alpha, light, light * (1 - alpha)
+    opacity = weights.sum(1, keepdims=True)
+    colours = (weights[..., None] * rgbs).sum(1) + (1 - opacity) * background
+    depths = (weights * (starts + ends) / 2).sum(1, keepdims=True) / opacity
+    return colours, opacity, depths, weights, trans
+
+
+def inverse_distribution(edges, weights, count):
+    targets = (np.arange(count) + 0.5) / count
+    totals = np.pad(weights.cumsum(1) / weights.sum(1, keepdims=True), ((0, 0), (1, 0)))
+    return np.array([np.interp(targets, *pair) for pair in zip(totals, edges, strict=True)])
+
+
+def slopes(function, array, step=1e-6):
+    """The gradient of a scalar function, by central differences."""
+    nudges = step * np.eye(array.size).reshape(-1, *array.shape)
+    changes = [function(array + nudge) - function(array - nudge) for nudge in nudges]
+    return np.reshape(changes, array.shape) / (2 * step)
+
+
+def march(xp, dense, cells, low, spacing, step, shell, ray):
+    """The weights, colours and s of one ray's samples. `xp` is NumPy, or torch for autograd."""
+    light, samples, terms = 1.0, [], xp.asarray([1, *ray[8:11]], dtype=dense.dtype)
+    for s in np.arange(ray[6] + ray[11] * step, ray[7], step):
+        along = np.sign(s) * 1.5 / max(2.5 - abs(s), 1e-4) if shell and abs(s) > 1.5 else s
+        point = ray[:3] + along * ray[3:6]
+        if shell and (reach := abs(point).max()) > 1:
+            point = point / reach * (1 + shell - shell / reach)
+        place = ((point - low) / spacing)[::-1].clip(0, np.array(cells.shape) - 1)
+        cell = place.astype(int)
+        if cells[tuple(cell)] and light >= 2e-3:
+            corners = cell + list(itertools.product((0, 1), repeat=3))
+            mixed = sum(dense[tuple(c)] * float(np.prod(1 - abs(place - c))) for c in corners)
+            raw = terms @ mixed.reshape(4, 4)
+            after = light * xp.exp(-(xp.exp(raw[3]) * step).clip(max=20))
+            samples.append((light - after, 1 / (1 + xp.exp(-raw[:3])), float(s)))
+            light = after
+    return samples

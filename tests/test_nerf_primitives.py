@@ -1,0 +1,178 @@
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import torch
+from numpy.testing import assert_allclose
+from scipy.spatial.transform import Rotation
+
+from smalti import nerf
+from tests.reference import nerf as reference
+
+pytestmark = pytest.mark.filterwarnings("error:torch.compile cannot build")
+
+
+@pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+def tensor(request):
+    return lambda array, **options: torch.tensor(
+        np.asarray(array), dtype=torch.float32, device=request.param, **options
+    )
+
+
+def close(result, expected, tolerance=1e-5):
+    assert_allclose(result.numpy(force=True), expected, atol=tolerance, rtol=tolerance)
+
+
+def intervals(rays=5, samples=7):
+    rng = np.random.default_rng(0)
+    edges = np.sort(rng.uniform(1, 4, (rays, samples + 1)))
+    return edges, rng.uniform(0.1, 3, (rays, samples)), rng.random((rays, samples, 3))
+
+
+def test_rays_pass_through_their_pixels(tensor):
+    rng = np.random.default_rng(0)
+    pose = np.column_stack([Rotation.random(random_state=1).as_matrix(), (1, 2, 3)])
+    intrinsics, pixels = np.array([90, 95, 48, 41.0]), rng.uniform(0, 90, (50, 2))
+    distortion = np.array([-0.25, 0.08, 0.004, -0.003, 0.01, 0.02, 0.01, 0])
+    given = tensor(intrinsics, requires_grad=True)
+    origins, directions = nerf.generate_rays(
+        tensor(pixels), given, tensor(pose), distortion=tensor(distortion)
+    )
+    close(directions.norm(dim=1), 1)
+    points = (origins + 3 * directions).numpy(force=True)
+    assert_allclose(reference.project(points, intrinsics, pose, distortion), pixels, atol=2e-3)
+
+    def total(values):
+        exact = map(torch.from_numpy, (pixels, values, pose, distortion))
+        return nerf.primitives.graphs.rays.eager(*exact)[1].sum().item()
+
+    directions.sum().backward()
+    close(given.grad, reference.slopes(total, intrinsics), 1e-4)
+
+
+def test_rays_and_a_box(tensor):
+    origins = tensor([[0, 0, -3], [0, 0, 0], [2, 0, -3], [0, 0, 3], [1, 0, -3]], requires_grad=True)
+    directions = tensor([[0, 0, 1], [0.6, 0.8, 0], *[[0, 0, 1]] * 3], requires_grad=True)
+    enter, leave, hits = nerf.ray_aabb_intersect(origins, directions, tensor([-1] * 3 + [1] * 3))
+    assert hits.tolist() == [True, True, False, False, True]
+    close(enter, [2, 0, 0, 0, 2])
+    close(leave, [4, 1.25, 0, 0, 4])
+    leave.sum().backward()
+    close(origins.grad, [[0, 0, -1], [0, -1.25, 0], [0, 0, 0], [0, 0, 0], [0, 0, -1]])
+    assert directions.grad.isfinite().all()
+
+
+def test_one_sample_falls_in_each_bin(tensor):
+    near, far = tensor(np.full(4000, 2)), tensor(np.full(4000, 6))
+    starts, ends = nerf.stratified_sampling(near, far, 8)
+    places = (starts.numpy(force=True) - 2) * 2 - np.arange(8)
+    assert places.min() > -1e-5 and places.max() < 1 + 1e-5
+    assert abs(places.mean() - 0.5) < 0.02 and abs(places.var() - 1 / 12) < 0.01
+    close(ends, torch.cat([starts[:, 1:], far[:, None]], 1).cpu())
+    close(nerf.stratified_sampling(near, far, 8, jitter=False)[0][0], np.arange(2.25, 6, 0.5))
+
+
+def test_importance_samples_follow_the_weights(tensor):
+    edges, weights, _ = intervals()
+    given = tensor(np.vstack([weights[:4], np.zeros(7)]), requires_grad=True)
+    weights[4] = 1
+    drawn = nerf.importance_sampling(
+        tensor(edges[:, :-1]), tensor(edges[:, 1:]), given, 9, jitter=False
+    )
+    close(drawn, reference.inverse_distribution(edges, weights, 9), 1e-3)
+    drawn[:4].sum().backward()
+    expected = reference.slopes(lambda w: reference.inverse_distribution(edges, w, 9)[:4].sum(), weights)
+    close(given.grad, expected, 2e-3)
+
+
+def test_encoding(tensor):
+    points = np.random.default_rng(0).uniform(-2, 2, (4, 5, 3)).astype(np.float32).astype(float)
+    given = tensor(points, requires_grad=True)
+    encoded = nerf.positional_encoding(given)
+    assert encoded.shape == (4, 5, 39)
+    close(encoded, reference.encoding(points, 6))
+    encoded.sum().backward()
+    close(given.grad, reference.slopes(lambda p: reference.encoding(p, 6).sum(), points), 1e-3)
+
+
+def test_quadrature_values_and_gradients(tensor):
+    edges, sigmas, rgbs = intervals()
+    arrays = [edges[:, :-1], edges[:, 1:], sigmas, rgbs, np.array([0.2, 0.5, 1])]
+    given = [tensor(array, requires_grad=True) for array in arrays]
+    results = nerf.quadrature(*given[:4], render_bkgd=given[4])
+    for result, expected in zip(results, reference.quadrature(*arrays), strict=True):
+        close(result, expected)
+    sum((result**2).sum() for result in results).backward()
+    for at, array in enumerate(arrays):
+
+        def loss(changed, at=at):
+            results = reference.quadrature(*arrays[:at], changed, *arrays[at + 1 :])
+            return sum((result**2).sum() for result in results)
+
+        close(given[at].grad, reference.slopes(loss, array), 2e-4)
+
+
+@pytest.mark.parametrize("density", [0, 1e-30, 0.7, 1e30, np.inf])
+def test_a_uniform_medium_has_its_closed_form(tensor, density):
+    edges = np.vstack([intervals(4)[0], np.zeros(8)])  # the last ray misses the scene
+    arrays = edges[:, :-1], edges[:, 1:], np.full((5, 7), density), np.full((5, 7, 3), 0.25), [1] * 3
+    given = [tensor(array, requires_grad=True) for array in arrays]
+    results = nerf.quadrature(*given[:4], render_bkgd=given[4])
+    light = np.exp(-min(density, 1e30) * (edges[:, -1:] - edges[:, :1]))
+    close(results.opacities, 1 - light)
+    close(results.colors, np.tile(0.25 * (1 - light) + light, 3))
+    sum(result.sum() for result in results).backward()
+    assert all(array.isfinite().all() for array in (*results, *(t.grad for t in given)))
+
+
+def test_a_field_of_one_s_own(tensor):
+    radius = tensor(1.0, requires_grad=True)
+
+    def ball(points, directions):
+        return directions.abs(), 500 * (200 * (radius - points.norm(dim=-1))).sigmoid()
+
+    rays = tensor([[0, 0, -3], [0, 2, -3]]), tensor([[0, 0, 1]] * 2), tensor([0, 0]), tensor([6, 6])
+    coarse = nerf.render_rays(ball, *rays, n_samples=16, jitter=False)
+    fine = nerf.render_rays(ball, *rays, n_samples=16, n_importance=64, jitter=False)
+    close(fine.colors, [[0, 0, 1], [0, 0, 0]])
+    assert abs(fine.depths[0] - 2) < 0.02 < abs(coarse.depths[0] - 2)
+    fine.depths[0].backward()
+    assert radius.grad.item() == pytest.approx(-1, abs=0.3)
+
+
+def test_new_batch_sizes_do_not_recompile(tensor):
+    def run(count):
+        starts, ends = nerf.stratified_sampling(tensor(np.zeros(count)), tensor(np.ones(count)), 8)
+        encoded = nerf.positional_encoding(starts[..., None].repeat(1, 1, 3))
+        return nerf.quadrature(starts, ends, ends + 1, encoded[..., :3].contiguous()).colors
+
+    run(100)
+    with torch.compiler.set_stance("fail_on_recompile"):
+        assert [len(run(count)) for count in (37, 101, 1, 0, 999)] == [37, 101, 1, 0, 999]
+
+
+def test_without_a_compiler_they_run_eagerly_and_say_so_once(tmp_path):
+    program = """if True:
+        import torch
+        from smalti import nerf
+        starts, ends = nerf.stratified_sampling(torch.zeros(3), torch.ones(3), 2, jitter=False)
+        print(nerf.positional_encoding(starts, 1)[0, :2].tolist())
+    """
+    settings = {"CXX": str(tmp_path / "absent"), "TORCHINDUCTOR_CACHE_DIR": str(tmp_path)}
+    done = subprocess.run(
+        [sys.executable, "-c", program], env=os.environ | settings, capture_output=True, text=True
+    )
+    assert done.stdout.strip() == "[0.25, 0.75]", done.stderr
+    assert done.stderr.count("run eagerly") == 1
+
+
+def test_wrong_arguments_are_named():
+    flat = torch.zeros(4, 5)
+    with pytest.raises(ValueError, match=r"sigmas must have shape \(4, 5\)"):
+        nerf.quadrature(flat, flat, flat[..., None], torch.zeros(4, 5, 3))
+    with pytest.raises(TypeError, match="points must be a float tensor"):
+        nerf.positional_encoding(np.zeros(3))
+    with pytest.raises(ValueError, match="n_samples"):
+        nerf.stratified_sampling(flat[0], flat[0], 0)
