@@ -14,12 +14,15 @@ from smalti.graphseg.arguments import (
     for_kernels,
     image_array,
     like,
+    on_gpu,
     raster_spacing,
 )
+from smalti.graphseg.gpu.devices import device_of, to_host
 from smalti.graphseg.images import move_channels_last
 from smalti.graphseg.regions import CheckedLabels, check_labels
 from smalti.kernels.cpu.adjacency import find_edges
 from smalti.kernels.cpu.regions import measure_regions, sum_regions
+from smalti.kernels.cuda.arrays import namespace
 from smalti.kernels.options import whole_number, worker_count
 
 
@@ -87,7 +90,7 @@ class RegionGraph:
         """A PyTorch Geometric `Data`, with every edge both ways.
 
         `x` is the means, `pos` the centroids, `edge_attr` the boundary lengths as a column, and
-        `area` the areas, all float32.
+        `area` the areas, all float32. They lie on the graph's device.
         """
         data, torch = _import_extra("torch_geometric.data"), _import_extra("torch")
         both_ways, lengths = self._both_ways(self.boundary_length)
@@ -98,14 +101,16 @@ class RegionGraph:
             "area": self.area,
             "edge_attr": lengths[order, None],
         }
-        return data.Data(
+        graph = data.Data(
             edge_index=torch.from_numpy(np.ascontiguousarray(both_ways[:, order], np.int64)),
             num_nodes=self.n_regions,
-            **{name: torch.as_tensor(rows, dtype=torch.float32) for name, rows in floats.items()},
+            **{name: torch.as_tensor(to_host(rows)).float() for name, rows in floats.items()},
         )
+        return graph.to(device_of(self.edges)) if on_gpu(self.edges) else graph
 
     def _both_ways(self, weights: Array) -> tuple[np.ndarray, np.ndarray]:
-        edges, values = as_numpy(self.edges, "edges"), as_numpy(weights, "weights")
+        edges = as_numpy(to_host(self.edges), "edges")
+        values = as_numpy(to_host(weights), "weights")
         if values.shape != (len(edges),):
             raise ValueError(f"weights must have shape ({len(edges)},), not {values.shape}")
         return np.concatenate([edges, edges[:, ::-1]]).T, np.concatenate([values, values])
@@ -144,28 +149,43 @@ def region_graph(
     >>> graph.edges.tolist(), graph.boundary_length.tolist()
     ([[0, 1], [0, 2], [1, 2]], [1, 2, 1])
     """
-    workers, checked = worker_count(workers), check_labels(labels)
+    workers = worker_count(workers)
+    if on_gpu(labels):
+        from smalti.graphseg.gpu import calls
+
+        return calls.region_graph(labels, image, connectivity, spacing, channel_axis)
+    checked = check_labels(labels)
     axes = len(checked.shape)
     connectivity = whole_number(connectivity, "connectivity", 1, axes)
     steps = None if spacing is None else raster_spacing(spacing, axes)
     pixels = None if image is None else _pixels_under(checked, image, channel_axis)
     graph = build_graph(checked, pixels, connectivity, steps, workers)
-    if not np.isfinite(graph.mean).all():
-        raise ValueError("image holds NaN or infinity in a region; label those pixels -1")
+    check_means(graph.mean)
     return RegionGraph(**{name: like(rows, labels) for name, rows in vars(graph).items()})
 
 
-def _pixels_under(labels: CheckedLabels, image: Array, channel_axis: int | None) -> np.ndarray:
-    array = given = image_array(image, "image")
-    if array.ndim == len(labels.shape):
+def check_means(means: Array) -> None:
+    if not namespace(means).isfinite(means).all():
+        raise ValueError("image holds NaN or infinity in a region; label those pixels -1")
+
+
+def aligned_with(shape: tuple[int, ...], given: Array, channel_axis: int | None) -> Array:
+    """A view of an image with the labels' `shape`, then one axis of channels."""
+    array = given
+    if array.ndim == len(shape):
         array = array[..., None]
     elif channel_axis is not None:
         array = move_channels_last(array, channel_axis, "image")
-    if array.shape[:-1] != labels.shape or array.size == 0:
+    if array.shape[:-1] != shape or array.size == 0:
         raise ValueError(
-            f"image of shape {given.shape} does not match labels of shape {labels.shape}; "
+            f"image of shape {given.shape} does not match labels of shape {shape}; "
             "if its channels are not last, pass channel_axis"
         )
+    return array
+
+
+def _pixels_under(labels: CheckedLabels, image: Array, channel_axis: int | None) -> np.ndarray:
+    array = aligned_with(labels.shape, image_array(image, "image"), channel_axis)
     labels.refuse_masked(image, "image", channel_axis)
     return for_kernels(array)
 

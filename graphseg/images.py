@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -16,13 +16,24 @@ from smalti.graphseg.arguments import (
 )
 from smalti.kernels.cpu.planes import Planes, empty_planes, fill_planes
 from smalti.kernels.cpu.value_range import find_range
+from smalti.kernels.cuda.arrays import namespace
 from smalti.kernels.jit import frozen
 from smalti.kernels.options import whole_number
 
 ChannelAxis = int | Literal["auto"] | None
 
 NO_MASK = frozen(np.empty((0, 0, 0), np.uint8))
+NOT_FINITE = "image holds NaN or infinity; replace those values, or hide them with mask="
 _MOST_CHANNELS = 2**16
+
+
+class Reading(NamedTuple):
+    """The options that say how to read an image's pixels, not yet checked."""
+
+    mask: Any = None
+    spacing: Any = None
+    convert2lab: bool | None = None
+    value_range: Any = None
 
 
 @dataclass(frozen=True)
@@ -54,7 +65,9 @@ def move_channels_last(array: np.ndarray, channel_axis: Any, name: str) -> np.nd
     axis = whole_number(channel_axis, "channel_axis", -array.ndim, array.ndim - 1)
     if array.ndim < 3:
         raise ValueError(f"{name} of shape {array.shape} has no channel axis; omit channel_axis")
-    return array if axis % array.ndim == array.ndim - 1 else np.moveaxis(array, axis, -1)
+    if axis % array.ndim == array.ndim - 1:
+        return array
+    return namespace(array).moveaxis(array, axis, -1)
 
 
 def channels_last(array: np.ndarray, channel_axis: ChannelAxis) -> np.ndarray:
@@ -75,13 +88,13 @@ def channels_last(array: np.ndarray, channel_axis: ChannelAxis) -> np.ndarray:
     if array.ndim == 4:
         raise ValueError(
             f"image of shape {array.shape} needs channel_axis if it is a volume with channels; "
-            "if it is a batch, pass its images one at a time"
+            "if it is a batch, pass its images one at a time, or use process_batch"
         )
     return array[..., None]
 
 
-def _checked_mask(
-    mask: Array | None, shape: tuple[int, ...], hidden: np.ndarray | None
+def check_mask(
+    mask: Array | None, shape: tuple[int, ...], hidden: np.ndarray | None = None
 ) -> np.ndarray:
     inside = None if hidden is None else ~hidden
     if mask is not None:
@@ -103,6 +116,14 @@ def check_range(value_range: Any) -> tuple[float, float]:
     return float(ends[0]), float(ends[1])
 
 
+def works_in_lab(channels: int, convert2lab: bool | None) -> bool:
+    if channels > _MOST_CHANNELS:
+        raise ValueError(f"image has {channels} channels; check channel_axis")
+    if convert2lab and channels != 3:
+        raise ValueError(f"convert2lab needs 3 channels, but image has {channels}; omit it")
+    return channels == 3 if convert2lab is None else bool(convert2lab)
+
+
 def check_image(
     image: Array,
     *,
@@ -116,14 +137,11 @@ def check_image(
     array = channels_last(image_array(image, "image"), channel_axis)
     shape, channels = array.shape[:-1], array.shape[-1]
     raster = raster_shape(shape, "image")
-    if channels > _MOST_CHANNELS:
-        raise ValueError(f"image has {channels} channels; check channel_axis")
-    if convert2lab and channels != 3:
-        raise ValueError(f"convert2lab needs 3 channels, but image has {channels}; omit it")
+    lab = works_in_lab(channels, convert2lab)
     hidden = None
     if type(image) is not np.ndarray and isinstance(image, np.ma.MaskedArray):
         hidden = np.asarray(channels_last(np.ma.getmaskarray(image), channel_axis).any(axis=-1))
-    inside = _checked_mask(mask, shape, hidden)
+    inside = check_mask(mask, shape, hidden)
     steps = raster_spacing(spacing, len(shape))
     given_range = None if value_range is None else check_range(value_range)
 
@@ -131,8 +149,5 @@ def check_image(
     is_blank = inside.size > 0 and not inside.any()
     found_range = (0.0, 1.0) if is_blank else find_range(pixels, inside, workers)
     if found_range is None:
-        raise ValueError(
-            "image holds NaN or infinity; replace those values, or hide them with mask="
-        )
-    lab = channels == 3 if convert2lab is None else bool(convert2lab)
+        raise ValueError(NOT_FINITE)
     return CheckedImage(pixels, shape, inside, steps, given_range or found_range, lab)

@@ -5,7 +5,8 @@ from typing import Any, Literal
 
 import numpy as np
 
-from smalti.graphseg.arguments import Array, as_numpy, for_kernels, like, raster_shape
+from smalti.graphseg.arguments import Array, as_numpy, for_kernels, like, on_gpu, raster_shape
+from smalti.graphseg.gpu.devices import beside, to_host
 from smalti.kernels.cpu.regions import (
     Members,
     extreme_of_regions,
@@ -14,6 +15,7 @@ from smalti.kernels.cpu.regions import (
     paint_regions,
     sum_regions,
 )
+from smalti.kernels.cuda.arrays import fetch
 from smalti.kernels.jit import frozen
 from smalti.kernels.options import one_of, worker_count
 
@@ -28,11 +30,7 @@ class CheckedLabels:
 
     def members(self, workers: int) -> Members:
         members = list_members(self.raster, self.count, workers)
-        is_used = members.offsets[1:] > members.offsets[:-1]
-        if not is_used.all():
-            raise ValueError(
-                f"labels must be 0..n-1 with no gaps, but no pixel is {is_used.argmin()}; {_REMEDY}"
-            )
+        refuse_gaps(members.offsets[1:] > members.offsets[:-1])
         return members
 
     def refuse_masked(self, values: Array, name: str, channel_axis: int | None = -1) -> None:
@@ -45,17 +43,25 @@ class CheckedLabels:
                 raise ValueError(f"{name} has masked values in a region; label those pixels -1")
 
 
-def integer_labels(labels: Array, name: str = "labels") -> np.ndarray:
-    array = as_numpy(labels, name)
+def refuse_gaps(is_used: Array) -> None:
+    if not is_used.all():
+        gap = int(is_used.argmin())
+        raise ValueError(f"labels must be 0..n-1 with no gaps, but no pixel is {gap}; {_REMEDY}")
+
+
+def _refuse_floats(array: Array, name: str) -> Array:
     if array.dtype.kind == "f":
         raise TypeError(f"{name} must be integers, not {array.dtype}; {_REMEDY}")
     return array
 
 
-def check_labels(labels: Array, most: int | None = None) -> CheckedLabels:
+def integer_labels(labels: Array, name: str = "labels") -> np.ndarray:
+    return _refuse_floats(as_numpy(labels, name), name)
+
+
+def count_labels(array: Array, most: int | None = None) -> int:
     """Check labels that stand for at most `most` regions; by default, one for each pixel."""
-    array = integer_labels(labels)
-    raster = raster_shape(array.shape, "labels")
+    raster_shape(_refuse_floats(array, "labels").shape, "labels")
     least, count = int(array.min()), int(array.max()) + 1
     if least < -1:
         raise ValueError(f"labels must be -1 or more, but one is {least}; {_REMEDY}")
@@ -65,6 +71,12 @@ def check_labels(labels: Array, most: int | None = None) -> CheckedLabels:
         )
     if most is None and count > array.size:
         raise ValueError(f"labels must be 0..n-1 with no gaps, but one is {count - 1}; {_REMEDY}")
+    return count
+
+
+def check_labels(labels: Array, most: int | None = None) -> CheckedLabels:
+    array = as_numpy(labels, "labels")
+    count, raster = count_labels(array, most), (1, *array.shape)[-3:]
     return CheckedLabels(frozen(array, np.int32).reshape(raster), array.shape, count)
 
 
@@ -80,13 +92,23 @@ def relabel(labels: Array, *, background: int | None = None) -> Array:
     array([[-1,  0],
            [ 1,  0]], dtype=int32)
     """
-    array = as_numpy(labels, "labels")
-    ids = np.unique(array)
-    if array.dtype.kind == "f" and not (np.isfinite(ids).all() and (ids % 1 == 0).all()):
-        raise ValueError("labels must be whole numbers")
-    kept = (ids >= 0) & (ids != background)
-    numbers = np.where(kept, kept.cumsum() - 1, -1).astype(np.int32)
-    return like(numbers[np.searchsorted(ids, array)], labels)
+    with beside(labels) as (xp, bring):
+        array = bring(labels, "labels")
+        found = xp.unique(array)
+        ids = fetch(found)
+        if array.dtype.kind == "f" and not (np.isfinite(ids).all() and (ids % 1 == 0).all()):
+            raise ValueError("labels must be whole numbers")
+        kept = (ids >= 0) & (ids != background)
+        numbers = xp.asarray(np.where(kept, kept.cumsum() - 1, -1).astype(np.int32))
+        return like(numbers[xp.searchsorted(found, array)], labels)
+
+
+def further_axes(shape: tuple[int, ...], values: Array) -> tuple[int, ...]:
+    if values.shape[: len(shape)] != shape or values.size == 0:
+        raise ValueError(
+            f"values must have the labels' shape {shape}, then any further axes, not {values.shape}"
+        )
+    return values.shape[len(shape) :]
 
 
 def reduce_regions(
@@ -108,17 +130,13 @@ def reduce_regions(
     array([1.5, 5. ])
     """
     one_of(statistic, "statistic", ("mean", "sum", "min", "max"))
-    workers, checked, array = (
-        worker_count(workers),
-        check_labels(labels),
-        as_numpy(values, "values"),
-    )
-    axes = len(checked.shape)
-    if array.shape[:axes] != checked.shape or array.size == 0:
-        raise ValueError(
-            f"values must have the labels' shape {checked.shape}, then any further axes, "
-            f"not {array.shape}"
-        )
+    workers = worker_count(workers)
+    if on_gpu(labels):
+        from smalti.graphseg.gpu import calls
+
+        return calls.reduce_regions(labels, values, statistic)
+    checked, array = check_labels(labels), as_numpy(values, "values")
+    further = further_axes(checked.shape, array)
     checked.refuse_masked(values, "values")
     members, pixels = checked.members(workers), for_kernels(array).reshape(checked.raster.size, -1)
     if statistic in ("min", "max"):
@@ -127,7 +145,7 @@ def reduce_regions(
         rows = sum_regions(pixels, members, workers)
     if statistic == "mean":
         rows /= measure_regions(members, checked.raster.shape, workers)[0][:, None]
-    return like(rows.reshape(checked.count, *array.shape[axes:]), values)
+    return like(rows.reshape(checked.count, *further), values)
 
 
 def paint(labels: Array, values: Array, *, fill: Any = 0, workers: int | None = None) -> Array:
@@ -142,15 +160,21 @@ def paint(labels: Array, values: Array, *, fill: Any = 0, workers: int | None = 
     array([[0.5, 2. ],
            [2. , nan]])
     """
-    rows, filler = as_numpy(values, "values"), as_numpy(fill, "fill")
-    if rows.ndim == 0:
-        raise ValueError("values must have one row per label, not be a scalar")
-    checked = check_labels(labels, len(rows))
-    table = np.empty((checked.count + 1, *rows.shape[1:]), rows.dtype)
-    table[1:] = rows[: checked.count]
-    with np.errstate(invalid="ignore"):
-        table[0] = filler
-    if rows.dtype.kind != "f" and np.any(table[0] != filler):
-        raise ValueError(f"fill={fill!r} does not fit values of dtype {rows.dtype}; convert values")
-    painted = paint_regions(checked.raster.reshape(checked.shape), table, worker_count(workers))
-    return like(painted, labels)
+    workers = worker_count(workers)
+    with beside(labels) as (xp, bring):
+        rows, filler = bring(values, "values"), as_numpy(to_host(fill), "fill")
+        if rows.ndim == 0:
+            raise ValueError("values must have one row per label, not be a scalar")
+        array, outside = bring(labels, "labels"), np.empty((1, *rows.shape[1:]), rows.dtype)
+        count = count_labels(array, len(rows))
+        with np.errstate(invalid="ignore"):
+            outside[0] = filler
+        if rows.dtype.kind != "f" and np.any(outside[0] != filler):
+            raise ValueError(
+                f"fill={fill!r} does not fit values of dtype {rows.dtype}; convert values"
+            )
+        table = xp.concatenate([xp.asarray(outside), rows[:count]], dtype=rows.dtype)
+        if xp is np:
+            table = np.ascontiguousarray(table)
+            return like(paint_regions(frozen(array, np.int32), table, workers), labels)
+        return like(table.take(array.astype(np.int32, copy=False) + 1, axis=0), labels)

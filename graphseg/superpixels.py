@@ -1,12 +1,12 @@
 """SLIC superpixels."""
 
 from collections.abc import Sequence
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from smalti.graphseg.arguments import Array, like
-from smalti.graphseg.images import ChannelAxis, CheckedImage, check_image
+from smalti.graphseg.arguments import Array, like, on_gpu
+from smalti.graphseg.images import ChannelAxis, CheckedImage, Reading, check_image
 from smalti.kernels.cpu.clustering import cluster
 from smalti.kernels.cpu.fragments import connect
 from smalti.kernels.cpu.grid import Grid, make_grid
@@ -37,6 +37,15 @@ class Settings(NamedTuple):
             bool(self.every_pixel),
         )
 
+    def for_clustering(self, channel_norm: float) -> dict[str, Any]:
+        return {
+            "step_cost": self.compactness * UNIT * channel_norm,
+            "additive": self.distance == "additive",
+            "iterations": self.max_num_iter,
+            "tolerance": self.tolerance,
+            "every_pixel": self.every_pixel,
+        }
+
 
 def slic(
     image: Array,
@@ -60,7 +69,8 @@ def slic(
     Parameters
     ----------
     image : array
-        Any real dtype, with 2 or 3 spatial axes and any number of channels.
+        Any real dtype, with 2 or 3 spatial axes and any number of channels. A picture on a GPU
+        is worked on there.
     n_segments : int
         About how many regions to make. Each island of the mask gets at least one.
     compactness : float
@@ -107,15 +117,12 @@ def slic(
     settings = Settings(
         n_segments, compactness, distance, smoothing, max_num_iter, tolerance, every_pixel
     ).checked()
-    checked = check_image(
-        image,
-        channel_axis=channel_axis,
-        mask=mask,
-        spacing=spacing,
-        convert2lab=convert2lab,
-        value_range=value_range,
-        workers=workers,
-    )
+    reading = Reading(mask, spacing, convert2lab, value_range)
+    if on_gpu(image):
+        from smalti.graphseg.gpu import calls
+
+        return calls.slic(image, channel_axis, reading, settings)
+    checked = check_image(image, channel_axis=channel_axis, workers=workers, **reading._asdict())
     if checked.all_masked:
         return like(np.full(checked.shape, -1, np.int32), image)
     grid = grid_for(checked, settings, workers)
@@ -138,10 +145,6 @@ def cluster_pixels(
         smooth(planes[0], planes[1], settings.smoothing, image.spacing, workers),
         grid,
         image.spacing,
-        step_cost=settings.compactness * UNIT * image.channel_norm,
-        additive=settings.distance == "additive",
-        iterations=settings.max_num_iter,
-        tolerance=settings.tolerance,
-        every_pixel=settings.every_pixel,
         workers=workers,
+        **settings.for_clustering(image.channel_norm),
     )

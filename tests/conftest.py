@@ -1,8 +1,11 @@
+import importlib
+
 import pytest
 import skimage.data
 from hypothesis import HealthCheck, settings
 
 from smalti.kernels import pool
+from tests.gpu import runners
 
 settings.register_profile(
     "seeded",
@@ -37,3 +40,27 @@ def data_set(data_folder):
         return data_folder / name
 
     return find
+
+
+def _cupy_on(machine):
+    if machine == "gpu":
+        yield importlib.import_module("cupy")
+    else:
+        run = runners.simulate if machine == "simulator" else runners.run_serially
+        with runners.without_a_gpu(run) as stand_in:
+            yield stand_in
+
+
+_GPU = pytest.param("gpu", marks=pytest.mark.gpu)
+
+
+@pytest.fixture(params=["serial", _GPU])
+def cupy(request):
+    """CuPy on a GPU; or its stand-in, with the CUDA kernels compiled for the CPU."""
+    yield from _cupy_on(request.param)
+
+
+@pytest.fixture(params=["simulator", "serial", _GPU])
+def any_cupy(request):
+    """The same, and with the kernels in Numba's simulator too. For small inputs."""
+    yield from _cupy_on(request.param)

@@ -54,12 +54,8 @@ def test_sketch_and_its_measures(rng, shape, channels, block, workers):
     )
 
     counts = texture.texture_counts(sketch, padded, graph.n_regions)
-    bins, small = reference.roughness_bins(values), padded[inner]
-    # Rounding may put a pixel on either side of a bin's edge.
-    for slack, compare in ((1e-4, np.greater_equal), (-1e-4, np.less_equal)):
-        expected = np.zeros(counts.shape)
-        np.add.at(expected, (small[small >= 0], (bins[small >= 0] + slack).astype(int)), 1)
-        assert compare(counts.cumsum(axis=1), expected.cumsum(axis=1)).all()
+    small = padded[inner]
+    reference.check_texture(counts, values, small)
 
     steps = texture.boundary_steps(sketch, padded, graph.n_regions, graph.edges)
     np.testing.assert_allclose(

@@ -137,26 +137,7 @@ def test_clustering(rng, shape, channels, spacing, cells, additive, every_pixel,
     )
     centres, moved = centres[:, : points.shape[-1]], moved[:, : points.shape[-1]]
     assert np.array_equal(labels >= 0, inside)
-
-    sums, weights = np.zeros(centres.shape), np.zeros(len(centres))
-    for cell, box in enumerate(cells_of(grid)):
-        own, chosen = points[box][inside[box]], labels[box][inside[box]]
-        sampled = reference.samples(len(own), 32 if grid.sizes.max() < 2048 else 64)
-        to_mean = np.linalg.norm(own[sampled] - own[sampled].mean(axis=0), axis=1)
-        start = np.linalg.norm(own[sampled] - centres[cell], axis=1).argmin()
-        np.testing.assert_allclose(centres[cell], own[sampled][start], rtol=1e-5)
-        assert to_mean[start] <= to_mean.min() + 0.1
-
-        candidates = grid.neighbours[cell][grid.neighbours[cell] >= 0]
-        distances = reference.distances(own, centres[candidates], channels, additive)
-        np.testing.assert_allclose(
-            distances[chosen[:, None] == candidates], distances.min(axis=1), atol=0.1
-        )
-
-        voters = np.arange(len(own)) if every_pixel else sampled
-        np.add.at(sums, chosen[voters], own[voters] * len(own) / len(voters))
-        np.add.at(weights, chosen[voters], len(own) / len(voters))
-    np.testing.assert_allclose(moved, sums / weights[:, None], rtol=1e-4, atol=0.05)
+    reference.check_step(points, labels, grid, centres, moved, additive, every_pixel)
 
 
 @given(GENERATORS, RASTERS, st.integers(1, 9), WORKERS)

@@ -29,8 +29,12 @@ class Seen(NamedTuple):
     scene: np.ndarray  # the class token, as a unit vector
 
 
+def load_model(name: str, device: str = "cpu") -> Any:
+    return _load_once(name, device)  # a cache would tell a default from the same value given
+
+
 @functools.lru_cache(maxsize=1)
-def load_model(name: str) -> Any:
+def _load_once(name: str, device: str) -> Any:
     try:
         import torch
         from transformers import AutoModel
@@ -40,14 +44,17 @@ def load_model(name: str) -> Any:
             + _OTHER_WAY,
             name=error.name,
         ) from error
+    if device != "cpu" and not torch.cuda.is_available():
+        raise ValueError(f"device is {device!r}, but this torch has no CUDA; install one that has")
     try:
-        return AutoModel.from_pretrained(name, dtype=torch.float32, trust_remote_code=False).eval()
+        model = AutoModel.from_pretrained(name, dtype=torch.float32, trust_remote_code=False)
     except Exception as error:  # the hub, the disk and the weights each fail in their own way
         cause = (str(error).strip() or type(error).__name__).splitlines()[0].rstrip(".")
         raise OSError(
             f"cannot load the model {name} ({cause}): get online, name a folder that holds it "
             f"with model= (--model), {_OTHER_WAY}"
         ) from error
+    return model.to(device).eval()
 
 
 def _last_layer_named(model: Any, names: tuple[str, ...]) -> Any:
@@ -69,8 +76,8 @@ class Deep:
         n_neighbors=10,
     )
 
-    def __init__(self, name: str | os.PathLike[str]) -> None:
-        self._model = load_model(os.fspath(name))
+    def __init__(self, name: str | os.PathLike[str], device: str = "cpu") -> None:
+        self._model, self._device = load_model(os.fspath(name), device), device
         self._projections = [
             _last_layer_named(self._model, names)
             for names in (("q_proj", "query"), ("k_proj", "key"))
@@ -99,8 +106,8 @@ class Deep:
 
         if os.getpid() != _IMPORTED_IN:  # after a fork, torch would wait for its lost threads
             torch.set_num_threads(1)
-        pixels = torch.from_numpy(batch).permute(0, 3, 1, 2).contiguous().float()
-        mean, deviation = 255 * torch.tensor([_MEAN, _DEVIATION])[..., None, None]
+        pixels = torch.from_numpy(batch).to(self._device).permute(0, 3, 1, 2).contiguous().float()
+        mean, deviation = 255 * pixels.new_tensor([_MEAN, _DEVIATION])[..., None, None]
         takes_any_size = (
             "interpolate_pos_encoding" not in inspect.signature(self._model.forward).parameters
         )
@@ -121,7 +128,7 @@ class Deep:
                 for hook in hooks:
                     hook.remove()
             queries, keys = (caught[layer] for layer in self._projections)
-            attention = (keys @ queries[:, 0, :, None])[..., 0].numpy()
+            attention = (keys @ queries[:, 0, :, None])[..., 0].cpu().numpy()
         rows, columns = (side // self._patch for side in batch.shape[1:3])
         patches = slice(-rows * columns, None)
         return [
@@ -130,7 +137,7 @@ class Deep:
                 looks[patches].reshape(rows, columns),
                 one[0].copy(),
             )
-            for one, looks in zip(_unit(tokens.numpy()), attention, strict=True)
+            for one, looks in zip(_unit(tokens.cpu().numpy()), attention, strict=True)
         ]
 
     @staticmethod

@@ -28,7 +28,7 @@ def enrol(layout: Layout, features: np.ndarray, scene: np.ndarray) -> Member:
 
 
 def agree(
-    members: Sequence[Member], n_neighbors: int, workers: int
+    members: Sequence[Member], n_neighbors: int, workers: int, device: str = "cpu"
 ) -> tuple[list[np.ndarray], np.ndarray]:
     """Each superpixel's score, which passes 0.5 at Otsu's threshold, and each image's agreement."""
     network = functional_maps(
@@ -36,6 +36,7 @@ def agree(
         [member.basis.values for member in members],
         neighbor_graph([member.scene for member in members], n_neighbors),
         mu=_MU,
+        device=device,
         workers=workers,
     )
     latent = network.latent_functions(2, smoothness=_SMOOTHNESS)[1][..., 1]

@@ -36,17 +36,28 @@ def working_colours(means: np.ndarray, value_range: tuple[float, float], lab: bo
     return working.as_array()[0, 0] / UNIT
 
 
+def sketch_block(
+    step: float, spacing: tuple[float, ...], shape: tuple[int, ...]
+) -> tuple[int, ...]:
+    """The image's pixels to one of the sketch's, along each axis, for a grid of this `step`."""
+    return tuple(
+        min(max(round(step / _SKETCH_PIXELS_PER_STEP / length), 1), size)
+        for length, size in zip(spacing, shape, strict=True)
+    )
+
+
+def smoothing_passes(variance: float) -> int:
+    return min(1 + int(variance**0.5 / _NOISE_PER_PASS), _MOST_PASSES)
+
+
 def make_base(image: CheckedImage, settings: Settings, in_units: bool, workers: int) -> Base:
     """`image` has a pixel inside its mask. With `in_units`, the graph uses its spacing."""
     grid, planes = grid_for(image, settings, workers), image.planes(workers)
     shape, channels = image.pixels.shape[:3], 1 if image.lab else image.pixels.shape[3]
-    block = tuple(
-        min(max(round(grid.step / _SKETCH_PIXELS_PER_STEP / length), 1), size)
-        for length, size in zip(image.spacing, shape, strict=True)
-    )
+    block = sketch_block(grid.step, image.spacing, shape)
     sketch = make_sketch(planes[0], channels, block, workers)
     variances = estimate_noise(planes[0], image.mask) ** 2
-    passes = min(1 + int(variances.mean() ** 0.5 / _NOISE_PER_PASS), _MOST_PASSES)
+    passes = smoothing_passes(variances.mean())
     labels, centres = cluster_pixels(
         image, planes, grid, settings._replace(smoothing=passes), workers
     )

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from smalti.graphseg.arguments import Array
 from smalti.graphseg.ghs.base import Base
 from smalti.graphseg.ghs.weights import Weighing
 from smalti.graphseg.graph import squared_gaps
@@ -33,8 +34,8 @@ COEFFICIENTS = {
 }
 _FAINT_STEP, _FAINT_GAP = 3, 8  # added before the logarithm, so that faint contrasts count alike
 _GEOMETRY = slice(3, 7)
-_CHROMA_GAIN = (1, 2, 2)  # a step in a or b is likelier to be a boundary than the same step in L
-_PRIOR_PAIRS = 0.01  # stands in where the sketch has no pixels on an edge
+CHROMA_GAIN = (1, 2, 2)  # a step in a or b is likelier to be a boundary than the same step in L
+PRIOR_PAIRS = 0.01  # stands in where the sketch has no pixels on an edge
 
 
 class Cues(NamedTuple):
@@ -52,14 +53,24 @@ def _principal_colours(colours: np.ndarray) -> np.ndarray:
     return principal
 
 
+def step_contrasts(gaps: Array, pairs: Array, sharp: Array, wide: Array) -> list[Array]:
+    """The sharp, wide and superpixel steps, from the colour gaps and the sketch's sums."""
+    prior, pairs = PRIOR_PAIRS * gaps, pairs + PRIOR_PAIRS
+    return [
+        (sharp + prior) / pairs + _FAINT_STEP,
+        (wide + prior) / pairs + _FAINT_STEP,
+        gaps + _FAINT_GAP,
+    ]
+
+
 def gather_cues(base: Base) -> Cues:
     """Sizes are relative to the whole image's, so that resolution does not matter."""
     graph, image, sketch = base.graph, base.image, base.sketch
-    colours = base.colours * (_CHROMA_GAIN if image.lab else 1 / image.channel_norm)
+    colours = base.colours * (CHROMA_GAIN if image.lab else 1 / image.channel_norm)
     labels, total = labels_of(sketch, base.superpixels), graph.area.sum()
     areas = graph.area / total
 
-    counts = texture_counts(sketch, labels, graph.n_regions) + _PRIOR_PAIRS / TEXTURE_BINS
+    counts = texture_counts(sketch, labels, graph.n_regions) + PRIOR_PAIRS / TEXTURE_BINS
     texture = counts / (counts @ np.ones(TEXTURE_BINS))[:, None]
     region_sums = np.zeros((graph.n_regions, AREA + 1 + colours.shape[1]))
     spread_colours(_principal_colours(colours), areas, region_sums)
@@ -69,12 +80,9 @@ def gather_cues(base: Base) -> Cues:
     one, other = graph.edges.T
     gaps = np.sqrt(squared_gaps(colours, graph.edges))
     pairs, sharp, wide = boundary_steps(sketch, labels, graph.n_regions, graph.edges).T
-    prior, pairs = _PRIOR_PAIRS * gaps, pairs + _PRIOR_PAIRS
     roughness = texture @ np.arange(1.0, TEXTURE_BINS + 1)
     contrasts = [
-        (sharp + prior) / pairs + _FAINT_STEP,
-        (wide + prior) / pairs + _FAINT_STEP,
-        gaps + _FAINT_GAP,
+        *step_contrasts(gaps, pairs, sharp, wide),
         np.maximum(roughness.take(one), roughness.take(other)),
     ]
     axes = 3 if min(base.superpixels.shape) > 1 else 2

@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from smalti.graphseg.arguments import Array, as_numpy, like
+from smalti.graphseg.arguments import Array, as_numpy
 from smalti.graphseg.ghs.tree import Hierarchy
+from smalti.graphseg.gpu.devices import send_like, to_host
 from smalti.graphseg.graph import region_graph
 from smalti.graphseg.regions import paint
 
@@ -20,7 +21,7 @@ def _border_pixels(labels: np.ndarray, count: int) -> np.ndarray:
 
 
 def _superpixels_at(labels: np.ndarray, given: Array, name: str) -> np.ndarray:
-    points = np.atleast_2d(as_numpy(given, name)).round()
+    points = np.atleast_2d(as_numpy(to_host(given), name)).round()
     if points.shape[1:] != (labels.ndim,) or not np.all((points >= 0) & (points < labels.shape)):
         raise ValueError(f"{name} must be points inside shape {labels.shape}, as (row, column)")
     found = labels[tuple(points.astype(int).T)]
@@ -73,7 +74,7 @@ def foreground(
     """
     if not isinstance(tree, Hierarchy):
         raise TypeError("tree must be a Hierarchy: pass smalti.hierarchy(image)")
-    labels, groups = as_numpy(tree.superpixels, "superpixels"), tree.groups()
+    labels, groups = as_numpy(to_host(tree.superpixels), "superpixels"), tree.groups()
     inside = None if seeds is None else _superpixels_at(labels, seeds, "seeds")
     if background is not None:
         outside = _superpixels_at(labels, background, "background")
@@ -92,4 +93,4 @@ def foreground(
         chosen = ~np.isin(groups, groups[outside])
     else:
         chosen = _flood(tree, labels, inside, outside)
-    return like(paint(labels, chosen), tree.superpixels)
+    return send_like(paint(labels, chosen), tree.superpixels)

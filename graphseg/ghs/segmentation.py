@@ -5,15 +5,15 @@ from typing import Any, Literal
 
 import numpy as np
 
-from smalti.graphseg.arguments import Array, like
+from smalti.graphseg.arguments import Array, like, on_gpu
 from smalti.graphseg.ghs import weights
 from smalti.graphseg.ghs.base import make_base
 from smalti.graphseg.ghs.contrast import by_contrast, gather_cues
 from smalti.graphseg.ghs.rounds import check_schedule, merge_in_rounds
 from smalti.graphseg.ghs.tree import Hierarchy, check_cut
-from smalti.graphseg.images import ChannelAxis, check_image
+from smalti.graphseg.images import ChannelAxis, Reading, check_image
 from smalti.graphseg.superpixels import Settings
-from smalti.kernels.options import one_of, worker_count
+from smalti.kernels.options import worker_count
 
 DEFAULT_SEGMENTS = 600
 DEFAULT_SCHEDULE = 0.08
@@ -65,17 +65,13 @@ def hierarchy(
     """
     workers, checked_schedule = worker_count(workers), check_schedule(schedule)
     settings = Settings(n_segments, compactness).checked()
-    if not callable(weight):
-        one_of(weight, "weight", ("contrast", "color"))
-    checked = check_image(
-        image,
-        channel_axis=channel_axis,
-        mask=mask,
-        spacing=spacing,
-        convert2lab=convert2lab,
-        value_range=value_range,
-        workers=workers,
-    )
+    weights.check_weight(weight)
+    reading = Reading(mask, spacing, convert2lab, value_range)
+    if on_gpu(image):
+        from smalti.graphseg.gpu import calls
+
+        return calls.hierarchy(image, channel_axis, reading, settings, weight, checked_schedule)
+    checked = check_image(image, channel_axis=channel_axis, workers=workers, **reading._asdict())
     if checked.all_masked:
         nothing = like(np.full(checked.shape, -1, np.int32), image)
         return Hierarchy(nothing, 0, np.empty((0, 2), np.int32), np.empty(0))

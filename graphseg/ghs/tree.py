@@ -4,8 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from smalti.graphseg.arguments import Array, as_numpy, like
+from smalti.graphseg.arguments import Array, as_numpy
 from smalti.graphseg.disjoint_set import DisjointSet
+from smalti.graphseg.gpu.devices import send_like, to_host
 from smalti.graphseg.regions import check_labels, paint
 from smalti.kernels.cpu.merge_order import MergeForest, draw_heights, meeting_times, merge_forest
 from smalti.kernels.jit import frozen
@@ -21,6 +22,22 @@ def check_cut(n_regions: int | None, scale: float | None) -> None:
         whole_number(n_regions, "n_regions", 1)
     if scale is not None:
         real_number(scale, "scale", 0, 1)
+
+
+def merges_to_leave(n_regions: int, superpixels: int, merges: int) -> int:
+    """How many of an image's `merges` to apply, so that `n_regions` regions are left."""
+    islands = superpixels - merges
+    if n_regions < islands:
+        raise ValueError(
+            f"n_regions is {n_regions}, but the mask has {islands} separate islands; "
+            f"ask for at least {islands}"
+        )
+    if n_regions > superpixels:
+        raise ValueError(
+            f"n_regions is {n_regions}, but there are only {superpixels} superpixels; "
+            "ask for fewer, or raise n_segments"
+        )
+    return superpixels - n_regions
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -64,7 +81,7 @@ class Hierarchy:
         """Each superpixel's region in that `cut`."""
         check_cut(n_regions, scale)
         if n_regions is not None:
-            applied = self._merges_to_leave(int(n_regions))
+            applied = merges_to_leave(int(n_regions), self.n_superpixels, len(self.merges))
         elif scale == 1:
             applied = len(self.merges)
         else:
@@ -79,9 +96,9 @@ class Hierarchy:
         A pixel holds the greatest height at which it joins the next pixel along any axis, so the
         pixels of at least `scale` are the boundaries of `cut(scale=scale)`.
         """
-        labels = check_labels(self.superpixels, self.n_superpixels)
+        labels = check_labels(to_host(self.superpixels), self.n_superpixels)
         strength = draw_heights(labels.raster, self._forest(), self.heights, worker_count(workers))
-        return like(strength.reshape(labels.shape), self.superpixels)
+        return send_like(strength.reshape(labels.shape), self.superpixels)
 
     def merge_order(self, pairs: Array) -> np.ndarray:
         """For (N, 2) superpixels, the index of the merge that joins each pair.
@@ -97,7 +114,7 @@ class Hierarchy:
         return merge_forest(merges, self.n_superpixels)
 
     def _superpixel_pairs(self, given: Array, name: str) -> np.ndarray:
-        pairs = as_numpy(given, name)
+        pairs = as_numpy(to_host(given), name)
         if (
             pairs.shape[1:] != (2,)
             or pairs.dtype.kind not in "iu"
@@ -105,17 +122,3 @@ class Hierarchy:
         ):
             raise ValueError(f"{name} must be (N, 2) integers from 0 to {self.n_superpixels - 1}")
         return frozen(pairs, np.int32)
-
-    def _merges_to_leave(self, n_regions: int) -> int:
-        islands = self.n_superpixels - len(self.merges)
-        if n_regions < islands:
-            raise ValueError(
-                f"n_regions is {n_regions}, but the mask has {islands} separate islands; "
-                f"ask for at least {islands}"
-            )
-        if n_regions > self.n_superpixels:
-            raise ValueError(
-                f"n_regions is {n_regions}, but there are only {self.n_superpixels} superpixels; "
-                "ask for fewer, or raise n_segments"
-            )
-        return self.n_superpixels - n_regions

@@ -1,7 +1,7 @@
 """How unlike two neighbouring regions are. A weight of 1 merges at scale 0.5."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -9,10 +9,11 @@ from smalti.graphseg.arguments import Array, as_numpy
 from smalti.graphseg.ghs.base import Base
 from smalti.graphseg.graph import RegionGraph, squared_gaps
 from smalti.kernels.cpu.level import Level
+from smalti.kernels.options import one_of
 
 WeightFunction = Callable[[RegionGraph], Array]
 
-_COLOUR_DISTANCE_AT_HALF_SCALE = 20.0
+COLOUR_DISTANCE_AT_HALF_SCALE = 20.0
 
 
 class Weighing(NamedTuple):
@@ -23,13 +24,18 @@ class Weighing(NamedTuple):
     weigh: Callable[[Level], np.ndarray]
 
 
+def check_weight(weight: Any) -> None:
+    if not callable(weight):
+        one_of(weight, "weight", ("contrast", "color"))
+
+
 def _area_weighted(graph: RegionGraph, *means: np.ndarray) -> np.ndarray:
     return np.column_stack([np.ones(graph.n_regions), *means]) * graph.area[:, None]
 
 
 def by_colour(base: Base) -> Weighing:
     """The distance between mean colours."""
-    unit = base.image.channel_norm * _COLOUR_DISTANCE_AT_HALF_SCALE
+    unit = base.image.channel_norm * COLOUR_DISTANCE_AT_HALF_SCALE
 
     def weigh(level: Level) -> np.ndarray:
         sums, edges, _ = level.current()
@@ -39,24 +45,33 @@ def by_colour(base: Base) -> Weighing:
     return Weighing(sums, np.empty((len(base.graph.edges), 0)), weigh)
 
 
+def graph_of_sums(sums: Array, edges: Array, lengths: Array, axes: int) -> RegionGraph:
+    """For a user's function, so with copies. A row of `sums` is area, centroid and mean."""
+    means = sums[:, 1:] / sums[:, :1]
+    return RegionGraph(
+        edges.copy(), lengths[:, 0].copy(), sums[:, 0].copy(), means[:, :axes], means[:, axes:]
+    )
+
+
+def checked_weights(weights: Array, edges: int) -> Array:
+    """What a user's function returned, as a float64 copy."""
+    if weights.shape != (edges,):
+        raise ValueError(
+            f"weight must return one number per edge, shape ({edges},), not {weights.shape}"
+        )
+    weights = weights.astype(float)
+    if not ((weights >= 0) & (weights < np.inf)).all():
+        raise ValueError("weight must return finite numbers that are not negative")
+    return weights
+
+
 def by_function(graph: RegionGraph, function: WeightFunction) -> Weighing:
     """A user's function of the graph as it stands in each round."""
     axes = graph.centroid.shape[1]
 
     def weigh(level: Level) -> np.ndarray:
-        sums, edges, lengths = level.current()
-        area = sums[:, 0].copy()
-        centroid, mean = np.split(sums[:, 1:] / area[:, None], [axes], axis=1)
-        current = RegionGraph(edges.copy(), lengths[:, 0].copy(), area, centroid, mean)
-        weights = np.array(as_numpy(function(current), "the result of weight"), float)
-        if weights.shape != (len(edges),):
-            raise ValueError(
-                f"weight must return one number per edge, shape ({len(edges)},), "
-                f"not {weights.shape}"
-            )
-        if not np.all((weights >= 0) & (weights < np.inf)):
-            raise ValueError("weight must return finite numbers that are not negative")
-        return weights
+        current = graph_of_sums(*level.current(), axes)
+        return checked_weights(as_numpy(function(current), "the result of weight"), level.sizes[1])
 
     edge_sums = graph.boundary_length[:, None].astype(float)
     return Weighing(_area_weighted(graph, graph.centroid, graph.mean), edge_sums, weigh)

@@ -4,12 +4,14 @@ import contextlib
 import importlib
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 
 from smalti.graphseg.arguments import Array, as_numpy, is_tensor, like, on_gpu
+
+Bring = Callable[[Array, str], Any]  # takes an argument and its name to where the work is
 
 
 def import_cupy() -> Any:
@@ -108,6 +110,8 @@ def upload(array: Array, name: str) -> Any:
     """Real numbers as a CuPy array on the GPU in use. One that is there already is not copied."""
     cupy = import_cupy()
     if not on_gpu(array):
+        if isinstance(array, np.ma.MaskedArray) and np.ma.is_masked(array):
+            raise TypeError(f"{name} is a masked array, which a GPU cannot hold; pass its data")
         host = as_numpy(array, name)
         dtype = np.dtype(float) if host.dtype == np.longdouble else host.dtype.newbyteorder("=")
         return cupy.asarray(np.asarray(host, dtype, order="C"))
@@ -119,6 +123,16 @@ def upload(array: Array, name: str) -> Any:
     return result
 
 
+@contextlib.contextmanager
+def beside(given: Any, device: str | None = None) -> Iterator[tuple[Any, Bring]]:
+    """For code that runs on either kind of device: NumPy and `as_numpy`, or CuPy and `upload`."""
+    if (device or device_of(given)) == "cpu":
+        yield np, as_numpy
+    else:
+        with working_on(given, device) as cupy:
+            yield cupy, upload
+
+
 def to_host(array: Any) -> Any:
     """A NumPy copy of an array that is on a GPU. Anything else is passed through."""
     if not on_gpu(array):
@@ -127,13 +141,11 @@ def to_host(array: Any) -> Any:
 
 
 def deliver(result: Any, given: Any) -> Array:
-    """A CuPy `result` as the kind of array that the caller gave, and in the same place."""
-    return like(result if on_gpu(given) else result.get(), given)
+    """A NumPy or CuPy `result` as the kind of array that the caller gave, and in its place."""
+    return like(upload(result, "result") if on_gpu(given) else to_host(result), given)
 
 
 def send_like(result: np.ndarray, given: Any) -> Array:
-    """A host `result` on the GPU that holds `given`, as the same kind; else left as it is."""
-    if not on_gpu(given):
-        return result
-    with working_on(given):
-        return like(upload(result, "result"), given)
+    """`deliver`, for a caller that is not already `working_on` the GPU."""
+    with beside(given):
+        return deliver(result, given)

@@ -14,6 +14,7 @@ import scipy.sparse.linalg
 
 from smalti.kernels.cpu.lanczos import LANES, Factor, advance
 from smalti.kernels.cpu.tridiagonal import tridiagonal_vectors
+from smalti.kernels.cuda.arrays import namespace
 from smalti.kernels.jit import aligned_zeros
 from smalti.kernels.pool import split
 
@@ -122,8 +123,15 @@ def dense_limit(k: int) -> int:
     return 220 + 2 * k
 
 
+def oriented(vectors: Any) -> Any:
+    """Columns whose largest entry, the first on a tie, is positive."""
+    xp, sizes = namespace(vectors), abs(vectors)
+    leading = (sizes >= sizes.max(axis=-2, keepdims=True) * (1 - 1e-6)).argmax(axis=-2)
+    return vectors * xp.sign(xp.take_along_axis(vectors, leading[..., None, :], -2))
+
+
 def lowest_pairs(matrix: Any, k: int) -> Pairs:
-    """For a dense or sparse matrix. A vector's largest entry, the first on a tie, is positive."""
+    """For a dense or sparse matrix. The vectors are `oriented`."""
     scale = float(matrix.diagonal().max()) or 1.0
     if matrix.shape[0] < dense_limit(k):
         values, vectors = _dense_pairs(
@@ -138,6 +146,4 @@ def lowest_pairs(matrix: Any, k: int) -> Pairs:
         raise np.linalg.LinAlgError(
             f"the eigenpairs did not converge: a residual is {residual:.1e}"
         )
-    sizes = abs(vectors)
-    leading = (sizes >= sizes.max(axis=0) * (1 - 1e-6)).argmax(axis=0)
-    return values.clip(0), vectors * np.sign(vectors[leading, np.arange(k)])
+    return values.clip(0), oriented(vectors)

@@ -8,6 +8,8 @@ import scipy.sparse
 from scipy.sparse.csgraph import connected_components
 
 from smalti.graphseg.arguments import Array, as_numpy, like
+from smalti.graphseg.gpu.devices import beside, deliver
+from smalti.graphseg.gpu.spectra import gpu_laplacian, gpu_pairs, is_gpu_graph
 from smalti.graphseg.graph import RegionGraph
 from smalti.graphseg.spectral.eigen import Pairs, dense_limit, lowest_pairs
 from smalti.kernels.blas import map_items
@@ -34,18 +36,21 @@ class Basis:
 
     def project(self, functions: Array) -> Array:
         """The (k, ...) coefficients of (n,) or (n, m) functions on the nodes."""
-        return _apply(as_numpy(self.vectors, "vectors").T, functions, "functions")
+        return self._apply(functions, "functions", transpose=True)
 
     def reconstruct(self, coefficients: Array) -> Array:
         """The (n, ...) functions that (k,) or (k, m) coefficients stand for."""
-        return _apply(as_numpy(self.vectors, "vectors"), coefficients, "coefficients")
+        return self._apply(coefficients, "coefficients", transpose=False)
 
-
-def _apply(matrix: np.ndarray, given: Array, name: str) -> Array:
-    array = as_numpy(given, name)
-    if array.ndim not in (1, 2) or len(array) != matrix.shape[1]:
-        raise ValueError(f"{name} must have {matrix.shape[1]} rows, not shape {array.shape}")
-    return like(matrix @ array, given)
+    def _apply(self, given: Array, name: str, transpose: bool) -> Array:
+        with beside(self.vectors) as (_, bring):
+            vectors, array = bring(self.vectors, "vectors"), bring(given, name)
+            matrix = vectors.T if transpose else vectors
+            if array.ndim not in (1, 2) or len(array) != matrix.shape[1]:
+                raise ValueError(
+                    f"{name} must have {matrix.shape[1]} rows, not shape {array.shape}"
+                )
+            return deliver(matrix @ array, given)
 
 
 def _adjacency(graph: Any, dense_below: int) -> Any:
@@ -95,8 +100,11 @@ def normalized_laplacian(graph: Any) -> Any:
     """`I − D^-½ A D^-½` as a `csr_array`, for a `RegionGraph` or a symmetric adjacency matrix.
 
     A region graph's weights are its boundary lengths. An isolated node has a row of zeros, so that
-    the eigenvalue 0 comes once for each connected component.
+    the eigenvalue 0 comes once for each connected component. A graph on a GPU gives CuPy's
+    `csr_matrix`.
     """
+    if is_gpu_graph(graph):
+        return gpu_laplacian(graph)
     return _laplacian(_adjacency(graph, dense_below=0))
 
 
@@ -127,7 +135,8 @@ def laplacian_basis(graph: Any, k: int = 32, *, workers: int | None = None) -> A
     Parameters
     ----------
     graph : RegionGraph, adjacency matrix, or a list of them
-        A matrix is dense or sparse, symmetric, and has no negative weight.
+        A matrix is dense or sparse, symmetric, and has no negative weight. Graphs on a GPU are
+        solved there, a whole list at once.
     k : int
         At most the number of nodes.
     workers : int, optional
@@ -155,7 +164,11 @@ def laplacian_basis(graph: Any, k: int = 32, *, workers: int | None = None) -> A
         return Basis(*(like(array, kind) for array in _pairs_by_component(laplacian, k)))
 
     is_list = isinstance(graph, list | tuple) and all(
-        isinstance(one, RegionGraph) or np.ndim(one) == 2 for one in graph
+        isinstance(one, RegionGraph) or is_gpu_graph(one) or np.ndim(one) == 2 for one in graph
     )
-    bases = map_items(solve, graph if is_list else [graph], worker_count(workers))
+    graphs, workers = graph if is_list else [graph], worker_count(workers)
+    if any(map(is_gpu_graph, graphs)):
+        bases = [Basis(*pairs) for pairs in gpu_pairs(graphs, k)]
+    else:
+        bases = map_items(solve, graphs, workers)
     return bases if is_list else bases[0]

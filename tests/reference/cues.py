@@ -98,3 +98,12 @@ def edge_cues(region_sums, edges, edge_sums):
     return np.vstack(
         [distance(means[:, :48] ** 0.5), distance(means[:, 48:56] ** 0.5), np.log(sizes)]
     )
+
+
+def check_texture(counts, values, labels):
+    bins = roughness_bins(values)
+    # Rounding may put a pixel on either side of a bin's edge.
+    for slack, compare in ((1e-4, np.greater_equal), (-1e-4, np.less_equal)):
+        expected = np.zeros(counts.shape)
+        np.add.at(expected, (labels[labels >= 0], (bins[labels >= 0] + slack).astype(int)), 1)
+        assert compare(counts.cumsum(axis=1), expected.cumsum(axis=1)).all()

@@ -46,3 +46,26 @@ def connect(clusters, centres):
             return in_raster_order(np.where(clusters < 0, -1, group[parts]))
         for chooser, (_, chosen) in sorted(choices.items()):
             group[group == chooser] = group[chosen]
+
+
+def check_step(points, labels, grid, centres, moved, additive, every_pixel):
+    """The first `centres`, the `labels` that they give, and the centres `moved` by one update."""
+    inside, channels = labels >= 0, points.shape[-1] - (3 if len(points) > 1 else 2)
+    sums, weights = np.zeros(centres.shape), np.zeros(len(centres))
+    for cell, ends in enumerate(grid.boxes):
+        box = tuple(slice(*pair) for pair in ends)
+        own, chosen = points[box][inside[box]], labels[box][inside[box]]
+        sampled = samples(len(own), 32 if grid.sizes.max() < 2048 else 64)
+        to_mean = np.linalg.norm(own[sampled] - own[sampled].mean(axis=0), axis=1)
+        start = np.linalg.norm(own[sampled] - centres[cell], axis=1).argmin()
+        np.testing.assert_allclose(centres[cell], own[sampled][start], rtol=1e-5)
+        assert to_mean[start] <= to_mean.min() + 0.1
+
+        candidates = grid.neighbours[cell][grid.neighbours[cell] >= 0]
+        gaps = distances(own, centres[candidates], channels, additive)
+        np.testing.assert_allclose(gaps[chosen[:, None] == candidates], gaps.min(axis=1), atol=0.1)
+
+        voters = np.arange(len(own)) if every_pixel else sampled
+        np.add.at(sums, chosen[voters], own[voters] * len(own) / len(voters))
+        np.add.at(weights, chosen[voters], len(own) / len(voters))
+    np.testing.assert_allclose(moved, sums / weights[:, None], rtol=1e-4, atol=0.05)

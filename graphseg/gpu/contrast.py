@@ -1,0 +1,78 @@
+"""The sums behind GHS's default weight, as `ghs.contrast` gathers them, for a padded batch."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from smalti.graphseg.ghs.contrast import CHROMA_GAIN, COEFFICIENTS, PRIOR_PAIRS, step_contrasts
+from smalti.graphseg.gpu.graphs import Graphs, ends_of, in_use
+from smalti.graphseg.gpu.pictures import Pictures
+from smalti.kernels.cpu.cues import COLOUR_BINS, COLOUR_REACH
+from smalti.kernels.cpu.planes import UNIT
+from smalti.kernels.cpu.texture import TEXTURE_BINS
+from smalti.kernels.cuda.arrays import DeviceArray, namespace
+from smalti.kernels.cuda.colours import working_levels
+from smalti.kernels.cuda.cues import BY_CUES, Weigher, make_weigher
+from smalti.kernels.cuda.level import Levels, first_levels
+from smalti.kernels.cuda.sketch import Sketches, boundary_steps, labels_of, texture_counts
+
+
+class Bases(NamedTuple):
+    """The finest level of each image's hierarchy."""
+
+    pictures: Pictures
+    superpixels: DeviceArray
+    graphs: Graphs
+    sketches: Sketches
+    noise: np.ndarray
+
+    def colours(self) -> DeviceArray:
+        """The superpixels' means, in working colours from 0 to 100."""
+        means, pictures = self.graphs.mean, self.pictures
+        everywhere = namespace(means).ones(means.shape[1], bool)
+        return working_levels(means, everywhere, pictures.ranges, pictures.lab).astype(float) / UNIT
+
+
+def colour_histograms(colours: DeviceArray, counts: np.ndarray) -> DeviceArray:
+    """Each region's shares of the bins along its image's three principal axes of colour."""
+    xp, is_region = namespace(colours), in_use(counts, colours)[..., None]
+    middles = (colours * is_region).sum(axis=1) / xp.asarray(counts)[:, None]
+    centred = (colours - middles[:, None]) * is_region
+    # An axis may point either way: the bins are symmetric, so no distance depends on it.
+    principal = centred @ xp.linalg.eigh(centred.swapaxes(1, 2) @ centred)[1][..., -3:]
+    shares = xp.ones((*colours.shape[:2], 1))
+    for axis, (bins, reach) in enumerate(zip(COLOUR_BINS, COLOUR_REACH, strict=True)):
+        along = principal[..., -1 - axis, None] if axis < colours.shape[2] else xp.zeros((1, 1, 1))
+        place = ((along / reach + 1) * ((bins - 1) / 2)).clip(0, bins - 1)
+        tents = xp.maximum(1 - abs(place - xp.arange(bins)), 0)
+        shares = (shares[..., None] * tents[:, :, None]).reshape(*colours.shape[:2], -1)
+    return shares
+
+
+def by_contrast(bases: Bases) -> tuple[Levels, Weigher]:
+    pictures, graphs, edges = bases.pictures, bases.graphs, bases.graphs.edges
+    xp, (images, regions) = namespace(graphs.area), graphs.area.shape
+    gain = xp.asarray(CHROMA_GAIN) if pictures.lab else 1 / pictures.channel_norm
+    colours, labels = bases.colours() * gain, labels_of(bases.sketches, bases.superpixels)
+    totals = graphs.area.sum(axis=1, keepdims=True)
+
+    counts = texture_counts(bases.sketches, labels, regions) + PRIOR_PAIRS / TEXTURE_BINS
+    texture = counts / counts.sum(axis=2, keepdims=True)
+    means = colour_histograms(colours, graphs.counts), texture, xp.ones((images, regions, 1))
+    region_sums = xp.concatenate([*means, colours], axis=2) * (graphs.area / totals)[..., None]
+
+    ends = xp.arange(images)[:, None, None], ends_of(edges.keys)
+    pairs = colours[ends]
+    gaps = xp.sqrt(xp.square(pairs[:, :, 0] - pairs[:, :, 1]).sum(axis=2))
+    steps = boundary_steps(bases.sketches, labels, edges)
+    contrasts = step_contrasts(gaps, steps[..., 0], steps[..., 1], steps[..., 2])
+    roughness = (texture * xp.arange(1, TEXTURE_BINS + 1)).sum(axis=2)[ends].max(axis=2)
+    edge_sums = xp.stack([xp.ones(gaps.shape), *contrasts, roughness], axis=2)
+    edge_sums *= (edges.lengths / xp.sqrt(totals.astype(float)))[..., None]
+
+    *per_edge, constant, by_image_contrast, by_noise = COEFFICIENTS.values()
+    logarithms = (xp.log(contrasts[2]) * in_use(edges.counts, gaps)).sum(axis=1)
+    offsets = logarithms * xp.asarray(by_image_contrast / edges.counts.clip(1))
+    offsets += xp.asarray(constant + by_noise * np.log1p(bases.noise))
+    levels = first_levels(edges, region_sums, edge_sums)
+    return levels, make_weigher(levels, BY_CUES, per_edge, offsets)

@@ -1,0 +1,84 @@
+"""Many symmetric matrices as one block-diagonal sparse matrix, in NumPy's arrays or CuPy's."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from smalti.graphseg.arguments import Array
+from smalti.kernels.cuda.arrays import fetch, namespace, sparse_namespace
+
+Entries = tuple[Array, Array, Array]  # rows, columns and values
+
+
+class Blocks(NamedTuple):
+    """Matrices padded with zeros to the largest. Entries are sorted, and hold the diagonal."""
+
+    rows: Array
+    columns: Array
+    values: Array
+    sizes: np.ndarray
+    bounds: np.ndarray  # no eigenvalue of a matrix is above its bound
+
+    @property
+    def width(self) -> int:
+        return int(self.sizes.max())
+
+    def matrix(self) -> Any:
+        xp, order = namespace(self.rows), len(self.sizes) * self.width
+        starts = xp.searchsorted(self.rows, xp.arange(order + 1))
+        parts = self.values, self.columns.astype(np.int32), starts.astype(np.int32)
+        return sparse_namespace(self.rows).csr_matrix(parts, shape=(order, order))
+
+
+def _add_up(places: Array, values: Array, count: int) -> Array:
+    xp = namespace(values)
+    sums = xp.zeros(count)
+    xp.add.at(sums, places, values)
+    return sums
+
+
+def _with_mirror(entries: Entries, order: int) -> tuple[Array, Array, Array, Array]:
+    """The rows and columns of a matrix, its transpose and the diagonal; then the values of each."""
+    rows, columns, values = entries
+    xp, count = namespace(values), len(values)
+    keys = [rows * order + columns, columns * order + rows, xp.arange(order) * (order + 1)]
+    found, places = xp.unique(xp.concatenate(keys), return_inverse=True)
+    if len(found) >= 2**31:
+        raise ValueError(f"the matrix has {len(found):,} entries, and the GPU takes fewer than 2³¹")
+    own, mirrored = (_add_up(places[at : at + count], values, len(found)) for at in (0, count))
+    return found // order, found % order, own, mirrored
+
+
+def symmetric_part(entries: Entries, order: int) -> Blocks:
+    """(A + Aᵀ) / 2 as one block. The indices are int64, and repeated entries are added."""
+    rows, columns, own, mirrored = _with_mirror(entries, order)
+    values = (own + mirrored) / 2
+    bound = float(_add_up(rows, abs(values), order).max())  # Gershgorin's
+    return Blocks(rows, columns, values, np.array([order]), np.array([bound or 1.0]))
+
+
+def laplacians(graphs: Sequence[Entries], sizes: np.ndarray) -> Blocks:
+    """The normalised Laplacians of adjacency matrices, which are checked here."""
+    xp, width = namespace(graphs[0][2]), int(sizes.max())
+    rows, columns, weights = (xp.concatenate(parts) for parts in zip(*graphs, strict=True))
+    ends = xp.asarray(np.cumsum([len(values) for _, _, values in graphs]))
+    owners = xp.searchsorted(ends, xp.arange(len(weights)), side="right")
+    is_outside = xp.maximum(rows, columns) >= xp.asarray(sizes)[owners]
+    if (is_outside | (xp.minimum(rows, columns) < 0)).any():
+        raise ValueError("graph has an edge to a node that it does not have")
+    rows, columns = (side.astype(np.int64) + owners * width for side in (rows, columns))
+    order = len(sizes) * width
+    rows, columns, own, mirrored = _with_mirror((rows, columns, weights.astype(float)), order)
+    if not ((own >= 0) & (own < np.inf)).all():
+        raise ValueError("graph must have finite weights that are not negative")
+    largest, asymmetry = xp.zeros(len(sizes)), xp.zeros(len(sizes))
+    xp.maximum.at(largest, rows // width, own)
+    xp.maximum.at(asymmetry, rows // width, abs(own - mirrored))
+    if fetch(asymmetry > 1e-6 * largest).any():
+        raise ValueError("graph must be symmetric; pass graph + graph.T")
+    weights = own / 2 + mirrored / 2
+    degrees = _add_up(rows, weights, order)
+    scales = 1 / xp.sqrt(xp.where(degrees > 0, degrees, 1.0))
+    values = ((rows == columns) & (degrees[rows] > 0)) - weights * scales[rows] * scales[columns]
+    return Blocks(rows, columns, values, sizes, np.full(len(sizes), 2.0))

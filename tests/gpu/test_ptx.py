@@ -1,0 +1,62 @@
+"""Every CUDA kernel compiles for real GPUs, with the types that its driver passes."""
+
+import importlib
+import pkgutil
+import re
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+import smalti
+import smalti.kernels.cuda
+from tests.gpu import runners
+
+pytest.importorskip("numba_cuda")
+
+from numba import cuda
+from numba.cuda.typing.typeof import typeof
+
+from smalti.graphseg.gpu.batches import process_batch
+
+# These visit every pixel or sample, and most GPUs do float64 at a thirtieth of the speed.
+FLOAT32_ONLY = "_extremes _convert _assign_samples _move_centres _assign_pixels _choose _shrink"
+
+
+def kernels():
+    package = smalti.kernels.cuda
+    for found in pkgutil.iter_modules(package.__path__, f"{package.__name__}."):
+        for value in vars(importlib.import_module(found.name)).values():
+            is_own = runners.is_jitted(value) and value.__module__ == found.name
+            if is_own and not value.targetoptions["device"]:
+                yield pytest.param(value, id=f"{found.name.rpartition('.')[2]}.{value.__name__}")
+
+
+@pytest.fixture(scope="module")
+def signatures():
+    """What the drivers pass to each kernel in the simulator, first for 8-bit pictures."""
+    seen = {}
+
+    def note(kernel, arguments):
+        seen.setdefault(kernel, {})[tuple(map(typeof, arguments))] = None
+        runners.simulate(kernel, arguments)
+
+    images = np.random.default_rng(0).integers(0, 255, (1, 8, 8, 3), np.uint8)
+    with runners.without_a_gpu(note):
+        process_batch(images, "segment", n_segments=4, device="cuda")
+        process_batch(images.astype(np.float32), "slic", n_segments=4, graphs=True, device="cuda")
+    return seen
+
+
+@pytest.mark.parametrize("capability", [(7, 5), (9, 0)], ids=["sm_75", "sm_90"])
+@pytest.mark.parametrize("kernel", list(kernels()))
+def test_kernel_compiles(signatures, kernel, capability, monkeypatch):
+    # Numba asks the GPU for its capability when it meets a device function.
+    card = SimpleNamespace(compute_capability=capability)
+    monkeypatch.setattr("numba.cuda.dispatcher.get_current_device", lambda: card)
+    for number, signature in enumerate(signatures[kernel]):
+        ptx = cuda.compile_ptx(kernel.py_func, signature, cc=capability)[0]
+        assert ".target sm_{}{}".format(*capability) in ptx and ".entry" in ptx
+        assert "ld.global.nc" not in ptx  # a read through that cache would miss a thread's write
+        if number == 0 and kernel.__name__ in FLOAT32_ONLY.split():
+            assert not re.findall(r"\S*\.f64\S*", ptx)
