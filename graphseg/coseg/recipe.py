@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import expit
 
-from smalti.graphseg.coseg.gist import neighbor_graph
 from smalti.graphseg.coseg.layout import Layout
 from smalti.graphseg.coseg.maps import functional_maps
+from smalti.graphseg.coseg.neighbors import neighbor_graph
 from smalti.graphseg.spectral.laplacian import Basis, laplacian_basis
 
 N_SEGMENTS, N_NEIGHBORS = 160, 5
