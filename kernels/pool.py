@@ -75,6 +75,15 @@ def default_workers() -> int:
     return os.cpu_count() or 1
 
 
+def is_one_call(work: float, workers: int) -> bool:
+    """Whether `map_ranges` would leave so much work whole.
+
+    A driver then runs its kernels from one compiled call. The Python between them holds the GIL,
+    and that is what limits a collection's threads.
+    """
+    return work < (_MOST_WORK_PER_CALL if workers == 1 else 2 * _LEAST_SHARED_WORK)
+
+
 def split(count: int, work: float, workers: int = 1) -> list[tuple[int, int]]:
     """Cut `range(count)`, which takes `work` nanoseconds in all, into (start, stop) pieces."""
     shares = min(workers, int(work / _LEAST_SHARED_WORK)) or 1
@@ -91,7 +100,7 @@ def map_ranges(
     a nested call cannot deadlock.
     """
     check_stop()
-    if count and work < (_MOST_WORK_PER_CALL if workers == 1 else 2 * _LEAST_SHARED_WORK):
+    if count and is_one_call(work, workers):
         return [task(0, count)]
     pieces = split(count, work, workers)
     waiting = deque(enumerate(pieces))

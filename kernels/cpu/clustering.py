@@ -5,6 +5,7 @@ its own rows of `tallies`, so the sums do not depend on how cells are shared amo
 """
 
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -23,7 +24,7 @@ from smalti.kernels.cpu.simd import (
     where,
 )
 from smalti.kernels.jit import aligned_zeros, kernel, signed, unsigned
-from smalti.kernels.pool import map_ranges
+from smalti.kernels.pool import is_one_call, map_ranges
 
 _BLOCK = 512  # points measured at once; with a few channels, they stay in the first-level cache
 _BLOCK_CAPACITY = _BLOCK + 3 * PIECE
@@ -160,6 +161,43 @@ def _move_centres(sums: np.ndarray, clusters: Clusters, start: int, stop: int) -
     return np.sqrt(longest)
 
 
+@kernel
+def _cluster_whole(
+    planes: Planes,
+    grid: Grid,
+    scales: tuple[float, float, float],
+    clusters: Clusters,
+    samples: np.ndarray,
+    capacity: int,
+    tallies: np.ndarray,
+    sums: np.ndarray,
+    iterations: int,
+    least_move: float,
+    labels: np.ndarray,
+    scratch: tuple[Any, ...],
+) -> None:
+    """The steps of `cluster`, on samples. `sums` starts as zeros."""
+    (places, sources, points, nearest, pieces), first, cells = scratch, signed(0), len(sums)
+    sample_cells(planes, grid, scales, samples, capacity, places, sources, first, cells)
+    _start_centres(samples, capacity, grid.sizes, clusters, points, first, cells)
+    for _ in range(iterations):
+        _visit_samples(samples, capacity, grid.sizes, clusters, tallies, nearest, first, cells)
+        _collect(tallies, grid.neighbours, sums, first, cells)
+        if _move_centres(sums, clusters, first, cells) <= least_move:
+            break
+        for at in range(0, sums.size, ROW_LANES):
+            store(sums, at, splat(np.float32(0), ROW_LANES))
+    _visit_pixels(
+        planes, grid.boxes, scales, clusters, tallies[:0], labels, points, nearest, pieces, first, cells
+    )
+
+
+def sample_capacity(grid: Grid) -> int:
+    """The most pixels of a cell that the iterations use."""
+    largest = int(grid.sizes.max())
+    return min(largest, LANES) if largest < _LARGE_CELL else 2 * LANES
+
+
 def cluster(
     planes: Planes,
     grid: Grid,
@@ -184,16 +222,29 @@ def cluster(
     clusters = Clusters(centres, grid.neighbours, planes.channels, features, additive)
     tallies = aligned_zeros(centres.size * slots, np.float32).reshape(cells, slots, -1)
     labels = np.empty((planes.depth, planes.height, planes.width), np.int32)
-    pixels, largest = int(grid.sizes.sum()), int(grid.sizes.max())
+    pixels, capacity = int(grid.sizes.sum()), sample_capacity(grid)
     if pixels < labels.size:
         labels.fill(-1)
-    capacity = min(largest, LANES) if largest < _LARGE_CELL else 2 * LANES
     samples = aligned_zeros(cells * features * capacity + LANES, np.float32)
     point_work = 0.06 * slots * features
+    sample_work = 2 * point_work * cells * max(capacity, LANES)
+
+    def sampling_scratch() -> tuple[np.ndarray, ...]:
+        return np.empty((3, capacity)), np.empty(capacity, np.intp)
+
+    def pixel_scratch() -> tuple[np.ndarray, ...]:
+        lines = aligned_zeros((features + 1) * _BLOCK_CAPACITY, np.float32)
+        nearest = lines[:_BLOCK_CAPACITY].view(np.int32)
+        return lines[_BLOCK_CAPACITY:], nearest, np.empty((_BLOCK, 2), np.intp)
+
+    if not every_pixel and is_one_call(iterations * sample_work + point_work * pixels, workers):
+        state = clusters, samples, capacity, tallies, np.zeros(centres.shape, np.float32)
+        ending, scratch = (iterations, tolerance * step_cost), sampling_scratch() + pixel_scratch()
+        _cluster_whole(planes, grid, scales, *state, *ending, labels, scratch)
+        return labels, centres
 
     def start_cells(start: int, stop: int) -> None:
-        places, sources = np.empty((3, capacity)), np.empty(capacity, np.intp)
-        sample_cells(planes, grid, scales, samples, capacity, places, sources, start, stop)
+        sample_cells(planes, grid, scales, samples, capacity, *sampling_scratch(), start, stop)
         scratch = np.empty(2 * LANES, np.float32)
         _start_centres(samples, capacity, grid.sizes, clusters, scratch, start, stop)
 
@@ -202,8 +253,7 @@ def cluster(
         _visit_samples(samples, capacity, grid.sizes, clusters, tallies, nearest, start, stop)
 
     def visit_pixels(tallies: np.ndarray, start: int, stop: int) -> None:
-        points = aligned_zeros(features * _BLOCK_CAPACITY, np.float32)
-        scratch = points, aligned_zeros(_BLOCK_CAPACITY, np.int32), np.empty((_BLOCK, 2), np.intp)
+        scratch = pixel_scratch()
         _visit_pixels(planes, grid.boxes, scales, clusters, tallies, labels, *scratch, start, stop)
 
     map_ranges(start_cells, cells, 1.5 * samples.size, workers)
@@ -211,7 +261,7 @@ def cluster(
         if every_pixel:
             map_ranges(partial(visit_pixels, tallies), cells, 2 * point_work * pixels, workers)
         else:
-            map_ranges(visit_samples, cells, 2 * point_work * cells * max(capacity, LANES), workers)
+            map_ranges(visit_samples, cells, sample_work, workers)
         sums = np.zeros(centres.shape, np.float32)
         map_ranges(partial(_collect, tallies, grid.neighbours, sums), cells, tallies.size)
         moves = map_ranges(partial(_move_centres, sums, clusters), cells, sums.size)

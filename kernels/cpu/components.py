@@ -60,6 +60,19 @@ def _number(parents: np.ndarray, count: int, start: int, stop: int) -> int:
     return count
 
 
+@kernel
+def number_components(
+    labels: np.ndarray, runs: Runs, of_run: np.ndarray, pairs: np.ndarray
+) -> int:
+    """`find_components` in one call."""
+    depth, height, width = labels.shape
+    for run in range(len(of_run)):
+        of_run[run] = run
+    flat, first = labels.reshape(labels.size), signed(0)
+    _join_band(flat, height, width, runs, of_run, pairs, np.bool_(False), first, depth * height)
+    return _number(of_run, first, first, len(of_run))
+
+
 def find_components(labels: np.ndarray, runs: Runs, workers: int) -> tuple[np.ndarray, int]:
     """Each run's component, numbered in raster order, and their count. -1 is a label too."""
     depth, height, width = labels.shape

@@ -4,6 +4,8 @@ A region's row of sums is its histograms, then its area, then its colour. An edg
 length, then its contrasts. All are multiplied by the area or length, so that merging adds them.
 """
 
+from typing import Any
+
 import numpy as np
 
 from smalti.kernels.cpu.level import Level
@@ -81,8 +83,8 @@ def _measure(level: Level, roots: np.ndarray, perimeters: np.ndarray, out: np.nd
             out[6 + column, edge] = level.edge_sums[edge, column] * per_length
 
 
-@kernel
-def _weigh(
+@helper
+def weigh_cues(
     level: Level,
     coefficients: np.ndarray,
     offset: float,
@@ -102,6 +104,11 @@ def _weigh(
         store(weights, edge, convert(exp(log_odds), np.float64))
 
 
+@kernel
+def _weigh(level: Level, arguments: tuple[Any, ...]) -> None:
+    weigh_cues(level, *arguments)
+
+
 class CueWeigher:
     """Weighs each edge of a shrinking level as `exp(coefficients @ cues + offset)`.
 
@@ -113,10 +120,11 @@ class CueWeigher:
     def __init__(self, regions: int, edges: int, coefficients: np.ndarray, offset: float) -> None:
         columns = (edges // _LANES + 1) * _LANES
         self.cues = aligned_zeros(len(coefficients) * columns, np.float32).reshape(-1, columns)
-        self._weights = np.empty(columns)
+        self.weights = np.empty(columns)
         roots = aligned_zeros(regions * _ROOT_COLUMNS, np.float32)
-        self._arguments = coefficients.astype(np.float32), offset, roots, np.empty(regions)
+        scratch = roots, np.empty(regions), self.cues, self.weights
+        self.arguments = coefficients.astype(np.float32), offset, *scratch
 
     def __call__(self, level: Level) -> np.ndarray:
-        _weigh(level, *self._arguments, self.cues, self._weights)
-        return self._weights
+        _weigh(level, self.arguments)
+        return self.weights

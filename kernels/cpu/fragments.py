@@ -11,11 +11,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from smalti.kernels.cpu.components import find_components, root_of
+from smalti.kernels.cpu.components import find_components, number_components, root_of
 from smalti.kernels.cpu.nearest import ROW_LANES
 from smalti.kernels.cpu.runs import (
     Runs,
+    count_runs,
+    fill_runs,
     find_runs,
+    list_counted_runs,
     list_overlaps,
     overlap_buffer,
     paint_runs,
@@ -23,7 +26,7 @@ from smalti.kernels.cpu.runs import (
 )
 from smalti.kernels.cpu.simd import load, splat, total
 from smalti.kernels.jit import frozen, helper, kernel, signed, unsigned
-from smalti.kernels.pool import map_ranges, split
+from smalti.kernels.pool import is_one_call, map_ranges, split
 
 # What a component is. Two that touch matter if their kinds, or-ed together, make _LOOSE.
 _KEPT, _LOOSE, _MASKED = 0, 1, 2
@@ -164,6 +167,55 @@ def _number_regions(
     return count
 
 
+class Scratch(NamedTuple):
+    row_starts: np.ndarray
+    per_run: np.ndarray
+    kinds: np.ndarray
+    choices: np.ndarray
+    largest: np.ndarray
+    pairs: np.ndarray
+    contacts: np.ndarray
+
+
+def make_scratch(row_starts: np.ndarray, width: int, runs: int, clusters: int) -> Scratch:
+    """Room for `connect_whole` on up to so many runs. A run begins at most five contacts."""
+    return Scratch(
+        row_starts,
+        np.empty((6, runs + 1), np.int32),
+        np.empty(runs, np.uint8),
+        np.empty(runs, np.int64),
+        np.empty(clusters, np.int32),
+        np.empty((width, 2), np.uint32),
+        np.empty((5 * runs + 3 * width, 3), np.int32),
+    )
+
+
+@kernel
+def connect_whole(labels: np.ndarray, centres: np.ndarray, room: Scratch, out: np.ndarray) -> int:
+    """The steps of `connect` after `count_runs`. `out` may be `labels`. Returns the region count."""
+    (depth, height, width), first = labels.shape, signed(0)
+    runs = Runs(room.per_run[0], room.row_starts)
+    of_run = room.per_run[1][: list_counted_runs(labels, runs)]
+    count = number_components(labels, runs, of_run, room.pairs)
+    parts = _Components(of_run, room.per_run[2], room.kinds)
+    sizes, groups, numbers = room.per_run[3], room.per_run[4], room.per_run[5]
+    for part in range(count):
+        sizes[part], groups[part], numbers[part], room.choices[part] = 0, part, -1, _NO_CHOICE
+    for cluster in range(len(room.largest)):
+        room.largest[cluster] = -1
+    _measure(labels.reshape(labels.size), runs.starts, parts, sizes, first, len(of_run))
+    _keep_largest(parts, sizes, room.largest, first, count)
+    _, left = _list_contacts(
+        runs, height, width, parts, centres, room.pairs, room.contacts, first, depth * height
+    )
+    while left := _choose(room.contacts[:left], groups, parts.kinds, room.choices):
+        _join_choices(groups, parts.kinds, room.choices, first, count)
+        _flatten(groups, first, count)
+    regions = _number_regions(groups, parts.kinds, numbers, first, first, count)
+    fill_runs(runs.starts, of_run, numbers, out, first, len(of_run))
+    return regions
+
+
 def _classify(labels: np.ndarray, runs: Runs, clusters: int, workers: int) -> _Components:
     of_run, count = find_components(labels, runs, workers)
     parts = _Components(of_run, np.empty(count, np.int32), np.empty(count, np.uint8))
@@ -190,8 +242,14 @@ def _group(contact_lists: list[np.ndarray], kinds: np.ndarray) -> np.ndarray:
 def connect(labels: np.ndarray, centres: np.ndarray, workers: int) -> None:
     """Turn cluster numbers, in place, into connected regions numbered in raster order."""
     depth, height, width = labels.shape
-    runs = find_runs(frozen(labels), workers)
-    parts = _classify(frozen(labels), runs, len(centres), workers)
+    given = frozen(labels)
+    if is_one_call(20 * labels.size, workers):
+        row_starts = np.empty(depth * height + 1, np.int32)
+        count = count_runs(given, row_starts, 0, depth * height)
+        connect_whole(given, centres, make_scratch(row_starts, width, count, len(centres)), labels)
+        return
+    runs = find_runs(given, workers)
+    parts = _classify(given, runs, len(centres), workers)
 
     def list_contacts(start: int, stop: int) -> list[np.ndarray]:
         pairs, found = overlap_buffer(runs, width), []

@@ -1,14 +1,13 @@
 """The grid of cells that SLIC starts from: one cluster for each cell that holds a pixel."""
 
 import functools
-import itertools
 import math
 from typing import NamedTuple
 
 import numpy as np
 
 from smalti.kernels.cpu.simd import bits, count_bits, first_lanes, load_clipped
-from smalti.kernels.jit import kernel
+from smalti.kernels.jit import helper, kernel
 from smalti.kernels.pool import map_ranges
 
 _LANES = 32
@@ -23,37 +22,50 @@ class Grid(NamedTuple):
     step: float  # a cell's side, in the units of `spacing`
 
 
-@functools.lru_cache(maxsize=256)
+@helper
+def _ideal(shape: tuple[int, ...], spacing: tuple[float, ...], side: float) -> tuple[float, ...]:
+    """How many cells of this side fit along each axis."""
+    return (
+        min(max(shape[0] * spacing[0] / side, 1.0), shape[0]),
+        min(max(shape[1] * spacing[1] / side, 1.0), shape[1]),
+        min(max(shape[2] * spacing[2] / side, 1.0), shape[2]),
+    )
+
+
+@functools.partial(kernel, nogil=False)
 def _divide(
     shape: tuple[int, ...], spacing: tuple[float, ...], cells: int
 ) -> tuple[tuple[int, ...], float]:
     """Cells along each axis, near to cubes and near to `cells` in all, and their ideal side."""
-    lengths = [size * step for size, step in zip(shape, spacing, strict=True)]
-
-    def ideal(side: float) -> list[float]:
-        return [min(max(length / side, 1), n) for length, n in zip(lengths, shape, strict=True)]
-
-    small, large = min(spacing), max(lengths)
+    small = min(spacing)
+    side = large = max(shape[0] * spacing[0], shape[1] * spacing[1], shape[2] * spacing[2])
+    wanted = _ideal(shape, spacing, side)
     for _ in range(30):
         side = math.sqrt(small) * math.sqrt(large)
-        small, large = (side, large) if math.prod(ideal(side)) > cells else (small, side)
-    wanted = ideal(side)
-
-    def misfit(counts: tuple[int, ...]) -> float:
-        stretch = max(abs(math.log(n / best)) for n, best in zip(counts, wanted, strict=True))
-        return 4 * abs(math.log(math.prod(counts) / cells)) + stretch
+        wanted = _ideal(shape, spacing, side)
+        small, large = (side, large) if wanted[0] * wanted[1] * wanted[2] > cells else (small, side)
 
     # Try whole numbers near the ideal on the two lesser axes; the third makes up the count.
-    first, second, last = sorted(range(3), key=wanted.__getitem__)
-    options = []
-    for one, two in itertools.product(
-        *(range(int(wanted[a]) - 1, int(wanted[a]) + 3) for a in (first, second))
-    ):
-        if 1 <= one <= shape[first] and 1 <= two <= shape[second]:
+    first, last = 0, 2
+    for axis in range(1, 3):
+        first = axis if wanted[axis] < wanted[first] else first
+        last = 2 - axis if wanted[2 - axis] > wanted[last] else last
+    second, best, least = 3 - first - last, (1, 1, 1), np.inf
+    for one in range(max(int(wanted[first]) - 1, 1), min(int(wanted[first]) + 2, shape[first]) + 1):
+        for two in range(max(int(wanted[second]) - 1, 1), int(wanted[second]) + 3):
             rest = min(max(round(cells / (one * two)), 1), shape[last])
-            counts = {first: one, second: two, last: rest}
-            options.append((counts[0], counts[1], counts[2]))
-    return min(options, key=misfit), side
+            counts = (
+                one if first == 0 else rest if last == 0 else two,
+                one if first == 1 else rest if last == 1 else two,
+                one if first == 2 else rest if last == 2 else two,
+            )
+            stretch = 0.0
+            for axis in range(3):
+                stretch = max(stretch, abs(math.log(counts[axis] / wanted[axis])))
+            misfit = 4 * abs(math.log(one * two * rest / cells)) + stretch
+            if two <= shape[second] and misfit < least:
+                best, least = counts, misfit
+    return best, side
 
 
 @kernel

@@ -7,12 +7,17 @@ first and the earlier on a tie.
 
 import math
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
+from smalti.kernels.cpu.cues import CueWeigher, weigh_cues
 from smalti.kernels.cpu.forest import union
 from smalti.kernels.cpu.level import Level, contract_edges, contract_regions
 from smalti.kernels.jit import helper, kernel, signed, unsigned
+from smalti.kernels.pool import check_stop
+
+_EDGES_PER_CALL = 500_000  # about 30 ms, so that Ctrl-C is seen
 
 
 @helper
@@ -50,8 +55,8 @@ def _sink(heap: np.ndarray, size: int, at: int, weights: np.ndarray) -> None:
     heap[at] = edge
 
 
-@kernel
-def _round(
+@helper
+def _merge_round(
     level: Level,
     weights: np.ndarray,
     threshold: float,
@@ -92,6 +97,24 @@ def _round(
     return threshold
 
 
+@kernel
+def _round(level: Level, weights: np.ndarray, threshold: float, state: tuple[Any, ...]) -> float:
+    return _merge_round(level, weights, threshold, *state)
+
+
+@kernel
+def _rounds_by_cues(
+    level: Level, cues: tuple[Any, ...], threshold: float, state: tuple[Any, ...]
+) -> float:
+    """Many rounds in one call: taking the GIL back after each would stall other threads."""
+    weighed = 0
+    while level.sizes[1] and weighed < _EDGES_PER_CALL:
+        weighed += level.sizes[1]
+        weigh_cues(level, *cues)
+        threshold = _merge_round(level, cues[-1], threshold, *state)
+    return threshold
+
+
 def merge_all(
     level: Level, weigh: Callable[[Level], np.ndarray], share: float, steps: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -107,8 +130,12 @@ def merge_all(
         np.empty((3, regions + 1), np.int32),
         np.empty((4, len(level.edges)), np.int32),
     )
-    buffers = merges, weights, per_region, per_edge, np.empty(level.edge_sums.shape)
+    state = share, steps, merges, weights, per_region, per_edge, np.empty(level.edge_sums.shape)
     while level.sizes[1]:
-        threshold = _round(level, weigh(level), threshold, share, steps, *buffers)
+        check_stop()
+        if isinstance(weigh, CueWeigher):
+            threshold = _rounds_by_cues(level, weigh.arguments, threshold, state)
+        else:
+            threshold = _round(level, weigh(level), threshold, state)
     done = regions - level.sizes[0]
     return merges[:done], weights[:done]

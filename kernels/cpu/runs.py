@@ -33,13 +33,16 @@ def differences(labels: np.ndarray, pixel: int, other: int, count: int) -> int:
 
 
 @kernel
-def _count_runs(labels: np.ndarray, row_starts: np.ndarray, start: int, stop: int) -> None:
-    width = labels.shape[2]
+def count_runs(labels: np.ndarray, row_starts: np.ndarray, start: int, stop: int) -> int:
+    """Write each row's count after its place in `row_starts`. Returns their sum."""
+    width, total = labels.shape[2], 0
     for row in range(start, stop):
         count, last = 1, (row + 1) * width - 1
         for pixel in range(row * width, last, WORD):
             count += count_bits(differences(labels, pixel, pixel + 1, last - pixel))
         row_starts[row + 1] = count
+        total += count
+    return total
 
 
 @kernel
@@ -54,6 +57,18 @@ def _list_runs(labels: np.ndarray, runs: Runs, start: int, stop: int) -> None:
                 run += 1
                 runs.starts[unsigned(run)] = pixel + 1 + lowest_bit(found)
                 found &= found - 1
+
+
+@kernel
+def list_counted_runs(labels: np.ndarray, runs: Runs) -> int:
+    """The rest of `find_runs` after `count_runs`, in one call. Returns the number of runs."""
+    rows = len(runs.row_starts) - 1
+    runs.row_starts[0] = 0
+    for row in range(rows):
+        runs.row_starts[row + 1] += runs.row_starts[row]
+    runs.starts[runs.row_starts[rows]] = labels.size
+    _list_runs(labels, runs, signed(0), rows)
+    return signed(runs.row_starts[rows])
 
 
 @helper
@@ -86,7 +101,7 @@ def overlap_buffer(runs: Runs, width: int) -> np.ndarray:
 
 
 @kernel
-def _paint_runs(
+def fill_runs(
     starts: np.ndarray, keys: np.ndarray, values: np.ndarray, out: np.ndarray, start: int, stop: int
 ) -> None:
     for run in range(start, stop):
@@ -101,7 +116,7 @@ def find_runs(labels: np.ndarray, workers: int) -> Runs:
     """The runs of a read-only (depth, height, width) int32 array of fewer than 2³¹ pixels."""
     rows = labels.shape[0] * labels.shape[1]
     row_starts = np.zeros(rows + 1, np.int32)
-    map_ranges(functools.partial(_count_runs, labels, row_starts), rows, 0.2 * labels.size, workers)
+    map_ranges(functools.partial(count_runs, labels, row_starts), rows, 0.2 * labels.size, workers)
     row_starts.cumsum(out=row_starts)
     runs = Runs(np.empty(int(row_starts[-1]) + 1, np.int32), row_starts)
     runs.starts[-1] = labels.size
@@ -113,5 +128,5 @@ def paint_runs(
     runs: Runs, keys: np.ndarray, values: np.ndarray, out: np.ndarray, workers: int
 ) -> None:
     """Fill each run of `out` with the int32 `values[keys[run]]`."""
-    paint = functools.partial(_paint_runs, runs.starts, keys, values, out)
+    paint = functools.partial(fill_runs, runs.starts, keys, values, out)
     map_ranges(paint, len(keys), 0.2 * out.size + 3 * len(keys), workers)
