@@ -1,6 +1,5 @@
 """The tasks behind `superpixels` and `segment`: labels, and on request graphs and drawings."""
 
-import inspect
 from collections import defaultdict
 from dataclasses import dataclass
 from typing import Any
@@ -9,19 +8,15 @@ import numpy as np
 
 from smalti.files.encoding import encode_arrays, encode_labels, encode_picture
 from smalti.files.picture import Picture
-from smalti.graphseg.arguments import as_numpy, raster_spacing
 from smalti.graphseg.collection.graph_files import GRAPH_FORMAT
 from smalti.graphseg.collection.results import Outputs, Writer, Written
 from smalti.graphseg.drawing import draw_boundaries, draw_graph, draw_mosaic, draw_segmentation
-from smalti.graphseg.ghs.rounds import check_schedule
-from smalti.graphseg.ghs.segmentation import hierarchy, segments_for
-from smalti.graphseg.ghs.tree import check_cut
+from smalti.graphseg.ghs.segmentation import hierarchy
 from smalti.graphseg.gpu.devices import check_device
 from smalti.graphseg.graph import region_graph
-from smalti.graphseg.images import channels_last, check_range
+from smalti.graphseg.images import channels_last
 from smalti.graphseg.regions import relabel
-from smalti.graphseg.superpixels import Settings, slic
-from smalti.kernels.options import one_of
+from smalti.graphseg.superpixels import slic
 
 _STEMS = {"superpixels": ".superpixels", "segment": ".segments"}
 _DRAWINGS = ("mosaic", "boundaries", "graph", "segmentation")
@@ -31,32 +26,6 @@ _GPU_BATCH = 64
 def suffixes_of(job: str, graphs: bool, draw: bool) -> list[str]:
     endings = ["tif", *["graph.npz"] * graphs, *[f"{name}.png" for name in _DRAWINGS] * draw]
     return [f"{_STEMS[job]}.{ending}" for ending in endings]
-
-
-def checked_options(job: str, given: dict[str, Any]) -> dict[str, Any]:
-    """Every option of the job, checked once, so that a mistake is not blamed on each file."""
-    parameters = inspect.signature(slic if job == "superpixels" else hierarchy).parameters
-    options = {name: parameter.default for name, parameter in parameters.items()}
-    for name in ("image", "mask", "workers", "device"):
-        options.pop(name, None)
-    if job == "segment":
-        check_cut(given.get("n_regions"), given.get("scale"))
-        options.update(n_regions=None, scale=None, n_segments=segments_for(given.get("n_regions")))
-    if unknown := sorted(given.keys() - options.keys()):
-        raise TypeError(f"{job} has no option {unknown[0]}; it has {', '.join(options)}")
-    options |= given
-    settings = {name: options[name] for name in Settings._fields if name in options}
-    options |= {name: getattr(Settings(**settings).checked(), name) for name in settings}
-    if options["value_range"] is not None:
-        options["value_range"] = check_range(options["value_range"])
-    if (spacing := options["spacing"]) is not None:
-        axes = min(max(as_numpy(spacing, "spacing").size, 2), 3)
-        options["spacing"] = raster_spacing(spacing, axes)[-axes:]
-    if job == "segment":
-        check_schedule(options["schedule"])
-        if not callable(options["weight"]):
-            one_of(options["weight"], "weight", ("contrast", "color"))
-    return options
 
 
 def four_pictures(

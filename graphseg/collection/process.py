@@ -12,7 +12,8 @@ from smalti.files.picture import MAX_PIXELS, Pages
 from smalti.files.reading import check_pages
 from smalti.graphseg.collection.crew import hire
 from smalti.graphseg.collection.items import Inputs, Reader, gather_inputs
-from smalti.graphseg.collection.labelling import Labeller, checked_options, suffixes_of
+from smalti.graphseg.collection.labelling import Labeller, suffixes_of
+from smalti.graphseg.collection.options import checked_options
 from smalti.graphseg.collection.results import key_of
 from smalti.graphseg.collection.session import Progress, Report, Session
 from smalti.graphseg.gpu.devices import check_device

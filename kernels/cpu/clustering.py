@@ -188,7 +188,17 @@ def _cluster_whole(
         for at in range(0, sums.size, ROW_LANES):
             store(sums, at, splat(np.float32(0), ROW_LANES))
     _visit_pixels(
-        planes, grid.boxes, scales, clusters, tallies[:0], labels, points, nearest, pieces, first, cells
+        planes,
+        grid.boxes,
+        scales,
+        clusters,
+        tallies[:0],
+        labels,
+        points,
+        nearest,
+        pieces,
+        first,
+        cells,
     )
 
 

@@ -61,9 +61,7 @@ def _number(parents: np.ndarray, count: int, start: int, stop: int) -> int:
 
 
 @kernel
-def number_components(
-    labels: np.ndarray, runs: Runs, of_run: np.ndarray, pairs: np.ndarray
-) -> int:
+def number_components(labels: np.ndarray, runs: Runs, of_run: np.ndarray, pairs: np.ndarray) -> int:
     """`find_components` in one call."""
     depth, height, width = labels.shape
     for run in range(len(of_run)):

@@ -192,7 +192,7 @@ def make_scratch(row_starts: np.ndarray, width: int, runs: int, clusters: int) -
 
 @kernel
 def connect_whole(labels: np.ndarray, centres: np.ndarray, room: Scratch, out: np.ndarray) -> int:
-    """The steps of `connect` after `count_runs`. `out` may be `labels`. Returns the region count."""
+    """The steps of `connect` after `count_runs`. `out` may be `labels`. Counts the regions."""
     (depth, height, width), first = labels.shape, signed(0)
     runs = Runs(room.per_run[0], room.row_starts)
     of_run = room.per_run[1][: list_counted_runs(labels, runs)]
@@ -208,7 +208,8 @@ def connect_whole(labels: np.ndarray, centres: np.ndarray, room: Scratch, out: n
     _, left = _list_contacts(
         runs, height, width, parts, centres, room.pairs, room.contacts, first, depth * height
     )
-    while left := _choose(room.contacts[:left], groups, parts.kinds, room.choices):
+    while left:
+        left = _choose(room.contacts[:left], groups, parts.kinds, room.choices)
         _join_choices(groups, parts.kinds, room.choices, first, count)
         _flatten(groups, first, count)
     regions = _number_regions(groups, parts.kinds, numbers, first, first, count)

@@ -138,7 +138,7 @@ def _write_row(levels: np.ndarray, mask: np.ndarray, lab: bool, planes: Planes, 
 
 
 @kernel
-def _convert_rows(
+def convert_rows(
     image: np.ndarray,
     mask: np.ndarray,
     low: float,
@@ -155,6 +155,10 @@ def _convert_rows(
     for row in range(start, stop):
         _quantise(image, row * count, count, low, gain, spare, levels)
         _write_row(levels, mask, lab, planes, row)
+
+
+def level_scratch(planes: Planes) -> np.ndarray:
+    return np.zeros(planes.width * planes.channels + _THREE_CHANNELS, np.int16)
 
 
 def fill_planes(
@@ -174,7 +178,6 @@ def fill_planes(
         mapping = precision(low), precision(gain)
 
     def task(start: int, stop: int) -> None:
-        levels = np.zeros(planes.width * planes.channels + _THREE_CHANNELS, np.int16)
-        _convert_rows(image, mask, *mapping, lab, planes, levels, start, stop)
+        convert_rows(image, mask, *mapping, lab, planes, level_scratch(planes), start, stop)
 
     map_ranges(task, planes.depth * planes.height, 0.7 * image.size, workers)

@@ -11,6 +11,7 @@ from smalti.kernels.pool import map_ranges
 
 _LANES = 32
 _CAP = round(10 * UNIT)
+PICTURE_PULLS = 3  # sixteenths, from each neighbour
 
 
 @helper
@@ -20,7 +21,7 @@ def _pull(values: np.ndarray, neighbour: int, own: Any) -> Any:
 
 
 @kernel
-def _smooth_rows(
+def smooth_rows(
     planes: Planes, sixteenths: tuple[int, int, int], out: np.ndarray, start: int, stop: int
 ) -> None:
     values, width = planes.values, planes.width
@@ -50,12 +51,12 @@ def smooth(
     """Apply `passes` passes, back and forth between two images. Returns the last one written."""
     is_volume = planes.depth > 1
     finest = min(spacing if is_volume else spacing[1:])
-    strength = 2 if is_volume else 3
+    strength = 2 if is_volume else PICTURE_PULLS
     sixteenths = tuple(round(strength * min(finest / step, 1) ** 2) for step in spacing)
     source, target = planes, spare
 
     def task(start: int, stop: int) -> None:
-        _smooth_rows(source, sixteenths, target.values, start, stop)
+        smooth_rows(source, sixteenths, target.values, start, stop)
 
     for _ in range(passes):
         map_ranges(task, planes.depth * planes.height, 0.25 * planes.values.size, workers)

@@ -1,0 +1,230 @@
+"""An array of many small images, to packed labels and graphs."""
+
+import dataclasses
+import importlib
+import math
+from typing import Any, Literal
+
+import numpy as np
+
+from smalti.graphseg.arguments import Array, as_numpy, for_kernels, like, on_gpu
+from smalti.graphseg.collection.options import checked_options
+from smalti.graphseg.ghs.segmentation import segment
+from smalti.graphseg.gpu.devices import check_device, send_like, to_host
+from smalti.graphseg.graph import RegionGraph, region_graph
+from smalti.graphseg.images import NO_MASK, check_image
+from smalti.graphseg.superpixels import slic
+from smalti.kernels.blas import map_items
+from smalti.kernels.cpu.batch_graphs import MOST_REGIONS, batch_graphs
+from smalti.kernels.cpu.batch_ranges import find_ranges
+from smalti.kernels.cpu.batch_slic import slic_batch
+from smalti.kernels.cpu.grid import make_grid
+from smalti.kernels.cpu.lockstep import make_plan
+from smalti.kernels.cpu.planes import UNIT
+from smalti.kernels.options import one_of, whole_number, worker_count
+
+_MOST_SMALL_VALUES = 3 * 256 * 256
+
+
+@dataclasses.dataclass(frozen=True, eq=False, repr=False)
+class Batch:
+    """The labels and region graphs of N images. Made by `process_batch`.
+
+    Attributes
+    ----------
+    labels : (N, height, width) int32
+        Each image's run from 0.
+    graph : RegionGraph or None
+        The images' rows, one image after another. `edges` holds each image's own labels.
+    node_offsets, edge_offsets : (N + 1,) int64 or None
+        Image i has the rows from `offsets[i]` to `offsets[i + 1]`.
+    """
+
+    labels: Array
+    graph: RegionGraph | None = None
+    node_offsets: Array | None = None
+    edge_offsets: Array | None = None
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def __repr__(self) -> str:
+        return f"<Batch of {len(self)} images>"
+
+    def _graphs(self) -> tuple[RegionGraph, Array, Array]:
+        if self.graph is None:
+            raise ValueError("this batch has no graphs; make it with graphs=True")
+        return self.graph, self.node_offsets, self.edge_offsets
+
+    def graph_of(self, index: int) -> RegionGraph:
+        """One image's graph, as views."""
+        (graph, *offsets), at = self._graphs(), range(len(self))[index]
+        nodes, edges = (slice(int(each[at]), int(each[at + 1])) for each in offsets)
+        per_node = graph.area[nodes], graph.centroid[nodes], graph.mean[nodes]
+        return RegionGraph(graph.edges[edges], graph.boundary_length[edges], *per_node)
+
+    def to_pyg(self) -> Any:
+        """One PyTorch Geometric `Data`, with the `batch` and `ptr` that a loader would add."""
+        graph, node_offsets, edge_offsets = self._graphs()
+        edges, nodes_before, edges_before = (
+            np.asarray(to_host(rows)) for rows in (graph.edges, node_offsets, edge_offsets)
+        )
+        shifted = edges + nodes_before[:-1].repeat(np.diff(edges_before))[:, None]
+        data = dataclasses.replace(graph, edges=send_like(shifted, graph.edges)).to_pyg()
+        torch = importlib.import_module("torch")
+        data.ptr = torch.tensor(nodes_before, device=data.x.device)
+        data.batch = torch.repeat_interleave(data.ptr.diff())
+        return data
+
+
+def _offsets(counts: Any) -> np.ndarray:
+    return np.concatenate([[0], np.cumsum(counts)]).astype(np.int64)
+
+
+def _is_small_and_plain(images: np.ndarray, mask: Any, options: dict[str, Any]) -> bool:
+    return (
+        math.prod(images.shape[1:]) <= _MOST_SMALL_VALUES
+        and mask is None
+        and options["spacing"] is None
+        and options["distance"] == "euclidean"
+        and not options["every_pixel"]
+    )
+
+
+def _in_lockstep(images: np.ndarray, graphs: bool, workers: int, options: dict[str, Any]) -> Any:
+    """A `Batch`, or None if the images are to have too many regions for it."""
+    pixels = for_kernels(images)[:, None]
+    shape = pixels.shape[1:]
+    grid = make_grid(shape[:3], NO_MASK, (1.0, 1.0, 1.0), options["n_segments"], 1)
+    if len(grid.sizes) > MOST_REGIONS:
+        return None
+    ranges = find_ranges(pixels, workers)
+    if (is_bad := np.isnan(ranges[:, 0])).any():
+        raise ValueError(f"images[{is_bad.argmax()}] holds NaN or infinity; replace those values")
+    if options["value_range"]:
+        ranges[:] = options["value_range"]
+    first = check_image(
+        pixels[0, 0], channel_axis=-1, convert2lab=options["convert2lab"], workers=1
+    )
+    step_cost = options["compactness"] * UNIT * first.channel_norm
+    plan = make_plan(grid, shape, step_cost, options["max_num_iter"], options["tolerance"])
+    labels, counts = slic_batch(pixels, ranges, first.lab, options["smoothing"], plan, workers)
+    if not graphs:
+        return Batch(labels[:, 0])
+    node_offsets = _offsets(counts)
+    fields, edge_counts = batch_graphs(labels[:, 0], pixels[:, 0], node_offsets, workers)
+    return Batch(labels[:, 0], RegionGraph(*fields), node_offsets, _offsets(edge_counts))
+
+
+def _one_by_one(
+    images: np.ndarray, method: str, graphs: bool, workers: int, options: dict[str, Any]
+) -> Batch:
+    labels, function = np.empty(images.shape[:3], np.int32), slic if method == "slic" else segment
+
+    def process(at: int) -> RegionGraph | None:
+        try:
+            labels[at] = function(images[at], channel_axis=-1, workers=1, **options)
+        except ValueError as error:
+            raise ValueError(f"images[{at}]: {error}") from None
+        if graphs:
+            return region_graph(labels[at], images[at], spacing=options["spacing"], workers=1)
+        return None
+
+    found = [graph for graph in map_items(process, range(len(images)), workers) if graph]
+    if not graphs:
+        return Batch(labels)
+    fields = zip(*(vars(graph).values() for graph in found), strict=True)
+    sizes = zip(*((graph.n_regions, len(graph.edges)) for graph in found), strict=True)
+    return Batch(labels, RegionGraph(*map(np.concatenate, fields)), *map(_offsets, sizes))
+
+
+def process_batch(
+    images: Array,
+    method: Literal["slic", "segment"] = "slic",
+    *,
+    graphs: bool = True,
+    channel_axis: int = -1,
+    mask: Array | None = None,
+    device: str | None = None,
+    workers: int | None = None,
+    **options: Any,
+) -> Batch:
+    """`slic` or `segment`, and `region_graph`, of each of N pictures of one size.
+
+    On a CPU the labels are those of the single calls. `slic` of pictures up to 256×256 with up to
+    1,024 regions runs sixteen at a time, with no Python between them, unless it is given `mask`,
+    `spacing`, `distance` or `every_pixel`.
+
+    Parameters
+    ----------
+    images : array
+        (N, height, width), or with channels as a fourth axis.
+    method : {"slic", "segment"}
+    graphs : bool
+        Whether to build the graphs.
+    channel_axis : int
+        Of a 4-D array: -1, or 1 for torch's (N, channels, height, width).
+    mask : (height, width) array, optional
+        One for all the images.
+    device : str, optional
+        "cpu", "cuda" or "cuda:N". By default where `images` is.
+    workers : int, optional
+        Threads to use. The results do not depend on it.
+    **options
+        The others of `slic` or `segment`, such as `n_segments`.
+
+    Examples
+    --------
+    >>> import skimage.data, smalti
+    >>> tiles = skimage.data.astronaut()[:, :32].reshape(16, 32, 32, 3)
+    >>> batch = smalti.process_batch(tiles, n_segments=16)
+    >>> batch.labels.shape, batch.graph_of(0).mean.shape
+    ((16, 32, 32), (16, 3))
+    """
+    job = "superpixels" if one_of(method, "method", ("slic", "segment")) == "slic" else "segment"
+    options, workers = checked_options(job, options), worker_count(workers)
+    del options["channel_axis"]
+    if np.ma.is_masked(images):
+        raise TypeError("images is a masked array; pass its data, and one mask= for all of them")
+    array = images if on_gpu(images) else as_numpy(images, "images")
+    if array.ndim not in (3, 4) or 0 in array.shape:
+        raise ValueError(
+            "images must be (N, height, width), with or without channels, and not empty; "
+            f"its shape is {tuple(array.shape)}"
+        )
+    axis = whole_number(channel_axis, "channel_axis", -3, 3) % 4
+    if axis == 0 or (array.ndim == 3 and axis != 3):
+        raise ValueError(f"images of shape {tuple(array.shape)} cannot have channel_axis={axis}")
+    if (
+        axis == 3
+        and array.ndim == 4
+        and array.shape[1] <= 4 < min(array.shape[2:])
+        and channel_axis == -1
+    ):
+        raise ValueError(
+            f"images of shape {tuple(array.shape)} seem to have their channels first; "
+            "pass channel_axis=1 if so, and channel_axis=3 if not"
+        )
+    for place in range(axis, 3):
+        array = array.swapaxes(place, place + 1)
+    if on_gpu(array) or (device is not None and check_device(device) != "cpu"):
+        from smalti.graphseg.gpu import batches
+
+        batch = Batch(
+            *batches.process_batch(
+                array, method, graphs=graphs, device=device, mask=mask, **options
+            )
+        )
+        if on_gpu(array):
+            return batch
+    else:
+        array = array if array.ndim == 4 else array[..., None]
+        is_plain = method == "slic" and _is_small_and_plain(array, mask, options)
+        batch = (is_plain and _in_lockstep(array, graphs, workers, options)) or _one_by_one(
+            array, method, graphs, workers, options | {"mask": mask}
+        )
+    if batch.graph is None:
+        return Batch(like(batch.labels, images))
+    graph = RegionGraph(*(like(rows, images) for rows in vars(batch.graph).values()))
+    offsets = (like(each, images) for each in batch._graphs()[1:])
+    return Batch(like(batch.labels, images), graph, *offsets)

@@ -1,0 +1,38 @@
+"""The options of `slic` and `segment`, for a call that applies them to many images."""
+
+import inspect
+from typing import Any
+
+from smalti.graphseg.arguments import as_numpy, raster_spacing
+from smalti.graphseg.ghs.rounds import check_schedule
+from smalti.graphseg.ghs.segmentation import hierarchy, segments_for
+from smalti.graphseg.ghs.tree import check_cut
+from smalti.graphseg.images import check_range
+from smalti.graphseg.superpixels import Settings, slic
+from smalti.kernels.options import one_of
+
+
+def checked_options(job: str, given: dict[str, Any]) -> dict[str, Any]:
+    """Every option of the job, checked once, so that a mistake is not blamed on each file."""
+    parameters = inspect.signature(slic if job == "superpixels" else hierarchy).parameters
+    options = {name: parameter.default for name, parameter in parameters.items()}
+    for name in ("image", "mask", "workers", "device"):
+        options.pop(name, None)
+    if job == "segment":
+        check_cut(given.get("n_regions"), given.get("scale"))
+        options.update(n_regions=None, scale=None, n_segments=segments_for(given.get("n_regions")))
+    if unknown := sorted(given.keys() - options.keys()):
+        raise TypeError(f"{job} has no option {unknown[0]}; it has {', '.join(options)}")
+    options |= given
+    settings = {name: options[name] for name in Settings._fields if name in options}
+    options |= {name: getattr(Settings(**settings).checked(), name) for name in settings}
+    if options["value_range"] is not None:
+        options["value_range"] = check_range(options["value_range"])
+    if (spacing := options["spacing"]) is not None:
+        axes = min(max(as_numpy(spacing, "spacing").size, 2), 3)
+        options["spacing"] = raster_spacing(spacing, axes)[-axes:]
+    if job == "segment":
+        check_schedule(options["schedule"])
+        if not callable(options["weight"]):
+            one_of(options["weight"], "weight", ("contrast", "color"))
+    return options

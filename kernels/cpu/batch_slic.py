@@ -1,0 +1,123 @@
+"""`slic` of many small images of one shape, with no Python between them."""
+
+import numpy as np
+
+from smalti.kernels.cpu.fragments import Scratch, connect_whole, make_scratch
+from smalti.kernels.cpu.lockstep import LANES, Lanes, Plan, cluster_lanes, make_lanes
+from smalti.kernels.cpu.nearest import ROW_LANES
+from smalti.kernels.cpu.planes import (
+    LEVELS,
+    Planes,
+    convert_rows,
+    empty_planes,
+    level_scratch,
+    line_start,
+)
+from smalti.kernels.cpu.runs import count_runs
+from smalti.kernels.cpu.smoothing import PICTURE_PULLS, smooth_rows
+from smalti.kernels.jit import frozen, kernel, signed, unsigned
+from smalti.kernels.pool import map_ranges
+
+_NO_MASK = frozen(np.empty((0, 0, 0), np.uint8))
+
+
+@kernel
+def _fill_lanes(
+    images: np.ndarray,
+    mask: np.ndarray,
+    mappings: np.ndarray,
+    lab: bool,
+    passes: int,
+    planes: Planes,
+    spare: Planes,
+    levels: np.ndarray,
+    colours: np.ndarray,
+) -> None:
+    height, width, channels, first = planes.height, planes.width, planes.channels, signed(0)
+    pulls = signed(PICTURE_PULLS), signed(PICTURE_PULLS), signed(PICTURE_PULLS)
+    for lane in range(len(images)):
+        low, gain = mappings[lane, 0], mappings[lane, 1]
+        convert_rows(images[lane], mask, low, gain, lab, planes, levels, first, height)
+        for _ in range(passes):
+            smooth_rows(planes, pulls, spare.values, first, height)
+            planes, spare = spare, planes
+        for row in range(height):
+            for channel in range(channels):
+                line, at = line_start(planes, row, channel), row * width * channels + channel
+                for x in range(width):
+                    target = (at + x * channels) * LANES + lane
+                    colours[unsigned(target)] = planes.values[unsigned(line + x)]
+
+
+@kernel
+def _connect_lanes(
+    lanes: Lanes,
+    features: int,
+    centres: np.ndarray,
+    room: Scratch,
+    given: np.ndarray,
+    labels: np.ndarray,
+    counts: np.ndarray,
+) -> None:
+    """`given` is a read-only view of `labels`, which is the type that the kernels are built for."""
+    for lane in range(len(labels)):
+        flat = labels[lane].reshape(labels[lane].size)
+        for pixel in range(len(flat)):
+            flat[unsigned(pixel)] = lanes.labels[unsigned(pixel * LANES + lane)]
+        for cell in range(len(centres)):
+            for feature in range(features):
+                at = (cell * features + feature) * LANES + lane
+                centres[unsigned(cell), unsigned(feature)] = lanes.centres[unsigned(at)]
+        count_runs(given[lane], room.row_starts, signed(0), labels.shape[2])
+        counts[lane] = connect_whole(given[lane], centres, room, labels[lane])
+
+
+@kernel
+def _slic_groups(
+    images: np.ndarray,
+    mask: np.ndarray,
+    mappings: np.ndarray,
+    preparing: tuple[bool, int, Planes, Planes, np.ndarray],
+    plan: Plan,
+    lanes: Lanes,
+    connecting: tuple[int, np.ndarray, Scratch],
+    given: np.ndarray,
+    labels: np.ndarray,
+    counts: np.ndarray,
+    start: int,
+    stop: int,
+) -> None:
+    for group in range(start, stop):
+        own = slice(group * LANES, (group + 1) * LANES)
+        _fill_lanes(images[own], mask, mappings[own], *preparing, lanes.colours)
+        cluster_lanes(plan, lanes)
+        _connect_lanes(lanes, *connecting, given[own], labels[own], counts[own])
+
+
+def slic_batch(
+    images: np.ndarray, ranges: np.ndarray, lab: bool, passes: int, plan: Plan, workers: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """The labels of read-only (N, 1, height, width, channels) images, and each one's count of them.
+
+    `ranges` is (N, 2): each image's values for black and white.
+    """
+    (low, high), shape = ranges.T, images.shape[1:]
+    with np.errstate(over="ignore", divide="ignore"):  # as `fill_planes` does it
+        gain = np.where(high / 2 > low / 2, (LEVELS / 2) / (high / 2 - low / 2), 0)
+        mappings = np.column_stack([low, gain]).astype("f4" if images.itemsize <= 2 else "f8")
+    labels, counts = np.empty(images.shape[:4], np.int32), np.empty(len(images), np.int64)
+    cells, features, pixels = len(plan.sources), shape[3] + 2, shape[1] * shape[2]
+
+    def task(start: int, stop: int) -> None:
+        planes, spare = empty_planes(shape, 2)
+        preparing = lab, passes, planes, spare, level_scratch(planes)
+        centres = np.zeros((cells, (features // ROW_LANES + 1) * ROW_LANES), np.float32)
+        room = make_scratch(np.empty(shape[1] + 1, np.int32), shape[2], pixels, cells)
+        working = preparing, plan, make_lanes(plan), (features, centres, room)
+        _slic_groups(
+            images, _NO_MASK, mappings, *working, frozen(labels), labels, counts, start, stop
+        )
+
+    work = len(images) * pixels * features * (8 + plan.iterations + 0.1 * passes)
+    map_ranges(task, -(-len(images) // LANES), work, workers)
+    return labels, counts
