@@ -16,14 +16,14 @@ from smalti.graphseg.images import NO_MASK, check_image
 from smalti.graphseg.superpixels import slic
 from smalti.kernels.blas import map_items
 from smalti.kernels.cpu.batch_graphs import MOST_REGIONS, batch_graphs
-from smalti.kernels.cpu.batch_ranges import find_ranges
 from smalti.kernels.cpu.batch_slic import slic_batch
 from smalti.kernels.cpu.grid import make_grid
 from smalti.kernels.cpu.lockstep import make_plan
 from smalti.kernels.cpu.planes import UNIT
+from smalti.kernels.cpu.value_range import find_ranges
 from smalti.kernels.options import one_of, whole_number, worker_count
 
-_MOST_SMALL_VALUES = 3 * 256 * 256
+_MOST_SMALL_PIXELS, _MOST_CHANNELS = 256 * 256, 16
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
@@ -83,7 +83,8 @@ def _offsets(counts: Any) -> np.ndarray:
 
 def _is_small_and_plain(images: np.ndarray, mask: Any, options: dict[str, Any]) -> bool:
     return (
-        math.prod(images.shape[1:]) <= _MOST_SMALL_VALUES
+        math.prod(images.shape[1:3]) <= _MOST_SMALL_PIXELS
+        and images.shape[3] <= _MOST_CHANNELS
         and mask is None
         and options["spacing"] is None
         and options["distance"] == "euclidean"
@@ -151,9 +152,9 @@ def process_batch(
 ) -> Batch:
     """`slic` or `segment`, and `region_graph`, of each of N pictures of one size.
 
-    On a CPU the labels are those of the single calls. `slic` of pictures up to 256×256 with up to
-    1,024 regions runs sixteen at a time, with no Python between them, unless it is given `mask`,
-    `spacing`, `distance` or `every_pixel`.
+    On a CPU the labels are those of the single calls. `slic` of pictures up to 256×256, with up to
+    16 channels and 1,024 regions, runs with no Python between the pictures, unless it is given
+    `mask`, `spacing`, `distance` or `every_pixel`.
 
     Parameters
     ----------

@@ -82,8 +82,9 @@ class Reader(NamedTuple):
                     digest = hashlib.file_digest(whole, "sha256").hexdigest()
             return is_wanted is None or is_wanted(digest)
 
-        with open(item.path, "rb") as file:
-            content = file.read() if status.st_size < _READ_WHOLE_BELOW else b""
+        is_small = status.st_size < _READ_WHOLE_BELOW
+        with open(item.path, "rb", buffering=0 if is_small else -1) as file:
+            content = file.read() if is_small else b""
             stream = io.BytesIO(content) if content else file
             picture = read_admitted(Path(item.path), stream, self.max_pixels, self.pages, admit)
         if need > allowance:

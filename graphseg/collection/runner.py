@@ -15,6 +15,8 @@ from concurrent.futures import FIRST_COMPLETED, Future, wait
 from functools import partial
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from smalti.graphseg.collection.crew import Crew
 from smalti.graphseg.collection.items import Item, NeedsRoom
 from smalti.kernels.blas import single_threaded_blas
@@ -22,6 +24,7 @@ from smalti.kernels.pool import inside_task
 
 _CHUNK_SECONDS = 0.2  # long beside a Dask task's few milliseconds, and short beside a run
 _MOST_ITEMS = 256
+_HEAP_BYTES = 16 << 20
 _MOST_HELD_BYTES = 16 << 20
 _ENDS_THE_RUN = errno.ENOSPC, errno.EDQUOT, errno.EROFS
 
@@ -106,6 +109,8 @@ def _work(
     task: Task, items: list[Item], allowance: float, threads: int, stop: threading.Event | None
 ) -> tuple[list[Any], float]:
     """Runs on a worker. Returns the outcomes of the first items, and the seconds that they took."""
+    # Once glibc has freed so large a block, it stops handing each image's memory back and forth.
+    np.empty(_HEAP_BYTES, np.uint8)
     outcomes: list[Any] = []
     with inside_task(stop), single_threaded_blas():
         task.start()

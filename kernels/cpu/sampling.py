@@ -2,15 +2,15 @@
 
 import numpy as np
 
-_POSITIONS = np.sort(np.arange(2048) * (5**0.5 - 1) / 2 % 1)
+POSITIONS = np.sort(np.arange(2048) * (5**0.5 - 1) / 2 % 1)
 
 
 def sample_pixels(pixels: int, mask: np.ndarray) -> np.ndarray:
     """Flat indices, with repeats, inside `mask`, which has a pixel inside or is an empty array."""
-    chosen = (_POSITIONS * pixels).astype(np.intp)
+    chosen = (POSITIONS * pixels).astype(np.intp)
     if mask.size:
         chosen = chosen[mask.reshape(-1)[chosen] != 0]
-        if len(chosen) < len(_POSITIONS) // 4:
+        if len(chosen) < len(POSITIONS) // 4:
             inside = np.flatnonzero(mask.view(bool))
-            chosen = inside[(_POSITIONS * len(inside)).astype(np.intp)]
+            chosen = inside[(POSITIONS * len(inside)).astype(np.intp)]
     return chosen

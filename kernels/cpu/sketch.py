@@ -99,7 +99,12 @@ def labels_of(sketch: Sketch, labels: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def _blur(values: np.ndarray, step: int, out: np.ndarray, start: int, stop: int) -> None:
+def blur(values: np.ndarray, step: int, out: np.ndarray, start: int, stop: int) -> None:
+    """Average over three along one axis. A pixel stands in for missing ones."""
+    for at in range(start, min(stop, step)):
+        out[at] = values[at]
+    for at in range(max(start, len(values) - step), stop):
+        out[at] = values[at]
     for at in range(max(start, step), min(stop, len(values) - step)):
         own, before, after = (
             values[unsigned(at)],
@@ -111,9 +116,9 @@ def _blur(values: np.ndarray, step: int, out: np.ndarray, start: int, stop: int)
 
 
 def blurred(sketch: Sketch) -> np.ndarray:
-    """The flat values, averaged over three along each axis. A pixel stands in for missing ones."""
+    """The flat values, blurred along each axis."""
     values = sketch.values.reshape(-1)
     for step in sketch.steps:
-        source, values = values, values.copy()
-        map_ranges(partial(_blur, source, step, values), len(values), len(values))
+        source, values = values, np.empty_like(values)
+        map_ranges(partial(blur, source, step, values), len(values), len(values))
     return values

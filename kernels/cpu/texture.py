@@ -15,9 +15,9 @@ from smalti.kernels.cpu.simd import (
     splat,
     store,
 )
-from smalti.kernels.cpu.sketch import Sketch, blurred
+from smalti.kernels.cpu.sketch import Sketch, blur, blurred
 from smalti.kernels.jit import kernel, signed, unsigned
-from smalti.kernels.pool import map_ranges
+from smalti.kernels.pool import is_one_call, map_ranges
 
 TEXTURE_BINS = 8
 _LANES = 32
@@ -99,6 +99,30 @@ def _add_steps(
             sums[unsigned(edge), 2] += abs(after - before)
 
 
+@kernel
+def _add_all_steps(
+    values: np.ndarray,
+    labels: np.ndarray,
+    steps: tuple[int, int],
+    blurs: np.ndarray,
+    edge_starts: np.ndarray,
+    edges: np.ndarray,
+    sums: np.ndarray,
+) -> None:
+    """`boundary_steps` of a picture in one call."""
+    first, edge = signed(0), 0
+    for region in range(len(edge_starts)):
+        while edge < len(edges) and edges[edge, 0] < region:
+            edge += 1
+        edge_starts[region] = edge
+    blur(values, steps[0], blurs[0], first, len(values))
+    blur(blurs[0], steps[1], blurs[1], first, len(values))
+    for step in steps:
+        _add_steps(
+            values, blurs[1], labels, step, edge_starts, edges, sums, first, len(labels) - step
+        )
+
+
 def boundary_steps(
     sketch: Sketch, labels: np.ndarray, regions: int, edges: np.ndarray
 ) -> np.ndarray:
@@ -106,12 +130,14 @@ def boundary_steps(
 
     The sharp step is between the two pixels; the wide one, between their blurred outer neighbours.
     """
-    values, smooth, flat = sketch.values.reshape(-1), blurred(sketch), labels.reshape(-1)
-    edge_starts, sums = (
-        edges[:, 0].searchsorted(np.arange(regions + 1, dtype=np.int32)),
-        np.zeros((len(edges), 3)),
-    )
-    for step in sketch.steps:
+    values, flat, sums = sketch.values.reshape(-1), labels.reshape(-1), np.zeros((len(edges), 3))
+    if len(steps := tuple(sketch.steps)) == 2 and is_one_call(12 * len(flat), 1):
+        scratch = np.empty((2, len(values)), np.float32), np.empty(regions + 1, np.intp)
+        _add_all_steps(values, flat, steps, *scratch, edges, sums)
+        return sums
+    smooth = blurred(sketch)
+    edge_starts = edges[:, 0].searchsorted(np.arange(regions + 1, dtype=np.int32))
+    for step in steps:
         add = partial(_add_steps, values, smooth, flat, step, edge_starts, edges, sums)
         map_ranges(add, len(flat) - step, 5 * len(flat))
     return sums

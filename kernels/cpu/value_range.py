@@ -1,8 +1,10 @@
 """Finds the range of an image's values, leaving out masked pixels and outliers."""
 
+import functools
+
 import numpy as np
 
-from smalti.kernels.cpu.sampling import sample_pixels
+from smalti.kernels.cpu.sampling import POSITIONS, sample_pixels
 from smalti.kernels.cpu.simd import (
     bits,
     count_bits,
@@ -15,14 +17,17 @@ from smalti.kernels.cpu.simd import (
     store,
     where,
 )
-from smalti.kernels.jit import helper, kernel
-from smalti.kernels.pool import map_ranges
+from smalti.kernels.jit import frozen, helper, kernel, signed, unsigned
+from smalti.kernels.pool import is_one_call, map_ranges
 
 _LANES = 32
+_FEW_CHANNELS = 16  # with more, sorting the sample is quicker than `_trimmed_end`
 _TRIMMED_SHARE = 0.005
 # Not a whole number, so that an 8-bit value is never on the fence, where rounding would decide.
 _FENCE_DISTANCE = 3.01
 _PIXELS_OF_AN_OBJECT = 32  # so many beyond a fence are content, such as a cell on a dark ground
+_NO_MASK = frozen(np.empty((0, 0, 0), np.uint8))
+_SHUFFLED = np.random.default_rng(0).permutation(POSITIONS)  # its start tells much of the whole
 
 
 @helper
@@ -80,6 +85,89 @@ def _extremes(
     return not_finite == 0, below, above
 
 
+@helper
+def _ends(extremes: np.ndarray) -> tuple[float, float]:
+    low, high = extremes[0, 0], extremes[1, 0]
+    for lane in range(_LANES):
+        low, high = min(low, extremes[0, lane]), max(high, extremes[1, lane])
+    return np.float64(low), np.float64(high)
+
+
+@helper
+def _fills_its_range(
+    pixels: np.ndarray, sample: np.ndarray, trimmed: int, low: float, high: float
+) -> bool:
+    """If the trimmed sample reaches into both outer thirds, the fences lie beyond every value."""
+    third, dark, light = (high - low) / 3, 0, 0
+    for position in sample:
+        for value in pixels[unsigned(position * len(pixels))]:
+            dark, light = dark + (value <= low + third), light + (value >= high - third)
+        if min(dark, light) > trimmed:
+            return third < np.inf
+    return False
+
+
+@helper
+def _trimmed_end(pixels: np.ndarray, sample: np.ndarray, sign: float, least: np.ndarray) -> float:
+    """The `len(least)`-th least of the sample; or, with a `sign` of -1, greatest."""
+    for rank in range(len(least)):
+        least[rank] = np.inf
+    for position in sample:
+        for given in pixels[unsigned(position * len(pixels))]:
+            value, rank = sign * np.float64(given), len(least) - 1
+            if value < least[rank]:
+                while rank and least[rank - 1] > value:
+                    least[rank], rank = least[rank - 1], rank - 1
+                least[rank] = value
+    return sign * least[-1]
+
+
+@kernel
+def _find_ranges(
+    images: np.ndarray,
+    mask: np.ndarray,
+    sample: np.ndarray,
+    limits: np.ndarray,
+    is_whole: bool,
+    scratch: tuple[np.ndarray, np.ndarray, np.ndarray],
+    ranges: np.ndarray,
+    start: int,
+    stop: int,
+) -> None:
+    """The steps of `find_range`, for each image."""
+    (fences, extremes, least), (_, depth, height, width, channels) = scratch, images.shape
+    rows, zero = depth * height, signed(0)
+    for number in range(start, stop):
+        image, fences[0], fences[1] = images[number], limits[0], limits[1]
+        if not _extremes(image, mask, zero, fences, extremes, zero, rows)[0]:
+            ranges[number, 0] = ranges[number, 1] = np.nan
+            continue
+        values, (low, high) = image.reshape(rows * width, channels), _ends(extremes)
+        if not _fills_its_range(values, sample, len(least) - 1, low, high):
+            low = _trimmed_end(values, sample, 1.0, least)
+            high = _trimmed_end(values, sample, -1.0, least)
+            reach = _FENCE_DISTANCE * (high - low)
+            if 0 < reach < np.inf:
+                reach = np.floor(reach) if is_whole else reach
+                if low - reach > limits[0]:
+                    fences[0] = low - reach
+                if high + reach < limits[1]:
+                    fences[1] = high + reach
+        gap = channels
+        while True:
+            _, below, above = _extremes(image, mask, gap, fences, extremes, zero, rows)
+            low, high = _ends(extremes)
+            if max(below, above) >= _PIXELS_OF_AN_OBJECT * channels:
+                side = signed(below < _PIXELS_OF_AN_OBJECT * channels)
+                fences[side] = limits[side]
+            elif gap and low >= high:
+                gap = zero
+            else:
+                break
+        ranges[number, 0], ranges[number, 1] = low, high
+
+
+@functools.cache
 def _limits(dtype: np.dtype) -> tuple[float, float]:
     if dtype.kind == "f":
         return float(np.finfo(dtype).min), float(np.finfo(dtype).max)
@@ -110,6 +198,13 @@ def find_range(image: np.ndarray, mask: np.ndarray, workers: int) -> tuple[float
     the bulk. Neither test depends on the values' units, and a hot pixel changes nothing.
     `image` is (depth, height, width, channels); `mask` has a pixel inside, or is an empty array.
     """
+    if (
+        not mask.size
+        and image.shape[3] <= _FEW_CHANNELS
+        and is_one_call(0.3 * image.nbytes, workers)
+    ):
+        low, high = find_ranges(image[None], 1)[0].tolist()
+        return (low, high) if low == low else None
     fences = _fences(image, mask)
 
     def scan(gap: int) -> tuple[float, float] | None:
@@ -131,3 +226,18 @@ def find_range(image: np.ndarray, mask: np.ndarray, workers: int) -> tuple[float
     paired = scan(gap=image.shape[3])
     # Where every value is alone, as in one column, none is an outlier for being so.
     return scan(gap=0) if paired and paired[0] >= paired[1] else paired
+
+
+def find_ranges(images: np.ndarray, workers: int) -> np.ndarray:
+    """`find_range` of each of N unmasked images, as (N, 2); NaN for one that is not finite."""
+    limits, ranges = np.array(_limits(images.dtype), images.dtype), np.empty((len(images), 2))
+    shared = images, _NO_MASK, _SHUFFLED, limits, images.dtype.kind != "f"
+    sampled = len(_SHUFFLED) * images.shape[4]
+
+    def task(start: int, stop: int) -> None:
+        least = np.empty(int(sampled * _TRIMMED_SHARE) + 1)
+        scratch = limits.copy(), np.empty((2, _LANES), images.dtype), least
+        _find_ranges(*shared, scratch, ranges, start, stop)
+
+    map_ranges(task, len(images), 0.3 * images.nbytes + len(images) * sampled, workers)
+    return ranges
