@@ -1,5 +1,6 @@
 from . import coseg as coseg
 from . import metrics as metrics
+from . import nerf as nerf
 from .files.picture import Picture as Picture
 from .files.reading import read_image as read_image
 from .files.writing import read_labels as read_labels

@@ -27,7 +27,8 @@ from smalti.files.encoding import encode_labels
 COMMAND = """if True:
     import atexit, re
     from smalti.cli.main import main
-    atexit.register(lambda: print(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1]))
+    status = open("/proc/self/status")
+    atexit.register(lambda: print(re.search("VmHWM:[^0-9]*([0-9]+)", status.read())[1]))
     main()
 """
 CLASSIC = "cosegment", "--features", "classic"
@@ -154,9 +155,7 @@ def race_workers(request, benchmark, note, jpegs, out):
             shutil.rmtree(out)
         benchmark.pedantic(lambda: seconds.append((run(ours), run(other))), rounds=rounds)
         mine, theirs = map(statistics.median, zip(*seconds, strict=True))
-        note(
-            f"{theirs / mine:7.2f}× the rate: {count / mine:.0f} against {count / theirs:.0f} a second"
-        )
+        note(f"{theirs / mine:7.2f}× the rate: {count / mine:.0f} against {count / theirs:.0f}")
 
     return race_workers
 

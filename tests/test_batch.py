@@ -172,3 +172,24 @@ def test_a_graph_with_more_edges_than_a_planar_one():
 def test_the_data_loader_example_learns():
     example = runpy.run_path(str(Path(__file__).parent.parent / "examples/graph_loader.py"))
     assert example["main"](folder=None, epochs=3, workers=2) > 0.6
+
+
+def test_a_gpu_takes_batches(cupy, photo, tmp_path, monkeypatch):
+    from smalti.graphseg.gpu import batches as on_gpu
+
+    images = photo[:160, 100:132].reshape(5, 32, 32, 3)
+    batch = smalti.process_batch(images, "segment", n_segments=30, n_regions=4, device="cuda")
+    assert_same_graph(batch.graph_of(3), smalti.region_graph(batch.labels[3], images[3]), 1e-9)
+    assert isinstance(smalti.process_batch(cupy.asarray(images), n_segments=9).labels, cupy.ndarray)
+
+    sizes, process = [], on_gpu.process_batch
+    monkeypatch.setattr(
+        on_gpu, "process_batch", lambda x, *a, **k: sizes.append(len(x)) or process(x, *a, **k)
+    )
+    others = [images[0, :20], smalti.Picture(images[0], np.tri(32, dtype=bool))]
+    options = {"n_segments": 30, "n_regions": 4, "graphs": True, "draw": True, "device": "cuda"}
+    assert smalti.process_collection([*images, *others], tmp_path, **options).written == 7
+    assert sorted(set(sizes)) == [1, 5]
+    np.testing.assert_array_equal(
+        smalti.read_labels(tmp_path / "000003.segments.tif"), batch.labels[3]
+    )

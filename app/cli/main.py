@@ -9,7 +9,7 @@ import typer
 from PIL import Image
 from typer import Argument, Option
 
-from smalti.cli import info
+from smalti.cli import info, nerf
 from smalti.cli.console import complain
 from smalti.files.picture import MAX_PIXELS, Pages
 
@@ -157,11 +157,12 @@ def cosegment(
 
 
 app.command("info")(info.run)
+app.add_typer(nerf.app, name="nerf")
 
 
 @app.command()
 def demo(output: Output = Path("smalti-demo")) -> None:
-    """Segment a sample photograph, and co-segment a generated collection, offline."""
+    """Segment a photograph, co-segment a collection and fit a radiance field, offline."""
     from smalti.cli import demo
 
     demo.run(output)

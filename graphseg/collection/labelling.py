@@ -100,11 +100,12 @@ class Labeller(Writer):
         method = "slic" if self.job == "superpixels" else "segment"
         for numbers in groups.values():
             images = np.stack([pictures[number].pixels for number in numbers])
-            options = self.options | {"mask": pictures[numbers[0]].mask, "device": self.device}
+            options = self.options.copy()
+            options.update(mask=pictures[numbers[0]].mask, device=self.device)
             finest = labels = process_batch(images, method, **options).labels
             if wants_superpixels and method == "segment":
-                uncut = options | {"n_regions": None, "scale": 0}
-                finest = process_batch(images, method, **uncut).labels
+                options.update(n_regions=None, scale=0)
+                finest = process_batch(images, method, **options).labels
             found.update(zip(numbers, zip(finest, labels, strict=True), strict=True))
         return [found[number] for number in range(len(pictures))]
 

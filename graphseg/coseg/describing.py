@@ -25,6 +25,7 @@ from smalti.graphseg.coseg.layout import lay_out
 from smalti.graphseg.coseg.members import record_of
 from smalti.graphseg.coseg.sheets import preview_of
 from smalti.graphseg.coseg.sources import source_of
+from smalti.graphseg.gpu.devices import check_device
 from smalti.graphseg.superpixels import slic
 from smalti.kernels.options import one_of, whole_number
 
@@ -50,7 +51,7 @@ class Features(NamedTuple):
         if self.model is None:
             return self.dictionary and Classic(self.dictionary)
         with _network_locks.setdefault(os.getpid(), threading.Lock()):  # load the model once
-            return Deep(self.model)
+            return Deep(self.model, self.device)
 
 
 def checked_features(
@@ -132,6 +133,7 @@ class Describer(Task):
     def start(self) -> None:
         if self.outlet:
             self.outlet.check_reach()
+        check_device(self.features.device)
         self.features.reader()
 
     def _is_missing(self, sha256: str) -> bool:

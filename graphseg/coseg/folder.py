@@ -168,6 +168,8 @@ class _Job:
             return
         records = [cache_name(records_key, sha256) for _, sha256 in described]
         key = stamp_of(repr(features.tuning), *records)
+        if session.crew.stop is None:  # the GPUs are the workers', and this step runs here
+            features = features._replace(device="cpu")
         beliefs, agreement = _beliefs(session, features, records, key)
 
         def with_beliefs() -> Iterator[Item]:

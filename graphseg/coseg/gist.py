@@ -8,7 +8,6 @@ from PIL import Image
 
 from smalti.graphseg.arguments import Array, like
 from smalti.graphseg.coseg.dictionary import grey_of
-from smalti.graphseg.coseg.neighbors import neighbor_graph as neighbor_graph
 from smalti.graphseg.display import as_rgb
 
 _SIDE, _MARGIN = 64, 8

@@ -87,7 +87,7 @@ def find_beliefs(
     tuning = features.tuning
     if features.by_recipe:
         held = [_recipe_member(members.record(number)) for number in range(len(members))]
-        return recipe.agree(held, tuning.n_neighbors, workers)
+        return recipe.agree(held, tuning.n_neighbors, workers, features.device)
     if tuning.n_neighbors:
         members = members.with_moving_priors(workers)
     return consensus.agree(members, tuning, workers, on_round)
