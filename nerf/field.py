@@ -104,7 +104,9 @@ class Field(ABC):
 
 
 def write_field(path: str | PathLike[str], field: Field, **more: Any) -> None:
-    write_arrays(path, *FORMAT, model=field.model, **field._stage.arrays(), **field._arrays(), **more)
+    write_arrays(
+        path, *FORMAT, model=field.model, **field._stage.arrays(), **field._arrays(), **more
+    )
 
 
 class Learner(ABC):

@@ -50,9 +50,13 @@ def orbit(layout: Layout, lens: np.ndarray, frames: int) -> list[Camera]:
     weights = np.exp((apart**2).min(axis=1, keepdims=True) / 2 - apart**2 / 2)
     weights /= weights.sum(axis=1, keepdims=True)
     elevation = weights @ elevations
-    elevation += sway * 0.7 * np.sqrt((weights * (elevations - elevation[:, None]) ** 2).sum(axis=1))
+    elevation += (
+        sway * 0.7 * np.sqrt((weights * (elevations - elevation[:, None]) ** 2).sum(axis=1))
+    )
     flat = np.cos(elevation)
-    towards = np.column_stack([flat * np.cos(path), flat * np.sin(path), np.sin(elevation)]) @ level.T
+    towards = (
+        np.column_stack([flat * np.cos(path), flat * np.sin(path), np.sin(elevation)]) @ level.T
+    )
     places = weights @ pivots + (weights @ distances)[:, None] * towards
 
     width, height, focal = lens

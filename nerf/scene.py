@@ -109,7 +109,9 @@ class Backdrop:
 def backdrop_of(views: Sequence[View]) -> Backdrop:
     border = np.concatenate([_border(view) for view in views])
     is_clear = np.mean(border[:, 3] < _PLAIN_TOLERANCE) >= _PLAIN_SHARE
-    if any(view.pixels.shape[2] == 4 and _unit_floats(view.pixels[..., 3]).min() < 1 for view in views):
+    if any(
+        view.pixels.shape[2] == 4 and _unit_floats(view.pixels[..., 3]).min() < 1 for view in views
+    ):
         return Backdrop(np.array(WHITE, np.float32), bool(is_clear), False)
     colour = np.median(border[:, :3], axis=0).clip(0, 1)
     share = np.mean(abs(border[:, :3] - colour).max(axis=1) < _PLAIN_TOLERANCE)

@@ -93,7 +93,9 @@ def _perspective(layout: Layout, positions: np.ndarray, focal: float) -> Space:
     deep = max(_DEPTH_STEPS_PER_PARALLAX * 2 * spread / length, 8 / focal)
     box = np.array([[*seen.min(axis=0), 0], [*seen.max(axis=0), deep]])
     depth = np.linalg.norm(layout.centre - middle)
-    return Space(frame, box, 0.1 * layout.nearest / length, depth / (depth + setback) / focal, deep=deep)
+    return Space(
+        frame, box, 0.1 * layout.nearest / length, depth / (depth + setback) / focal, deep=deep
+    )
 
 
 def space_for(layout: Layout, is_lone_object: bool) -> Space:

@@ -20,7 +20,7 @@ _WARM_UP_STEPS = 50
 _VISIBLE = 0.05  # a pixel this far from the background's colour shows the object
 _SMALL_OBJECT = 0.2  # of the pixels
 _EMPHASIS_STEPS = 500
-_RAYS_AT_ONCE = {"cpu": 250, "cuda": 16384}
+_CPU_RAYS_AT_ONCE, _GPU_RAYS_AT_ONCE = 250, 16384
 _DENSITY_UNIT = 2.0
 _NEGLIGIBLE = 1e-6  # of the largest gradient among a chunk's samples
 
@@ -54,7 +54,7 @@ class TinyField(Field):
         self, camera: Tensor, start: int, stop: int, generator: Any = None
     ) -> Iterator[tuple[slice, Tensor, Tensor, Tensor, Tensor]]:
         """The pixels' places from `start`, their rays, their intervals, and the encoded samples."""
-        size = _RAYS_AT_ONCE[camera.device.type]
+        size = _CPU_RAYS_AT_ONCE if camera.is_cpu else _GPU_RAYS_AT_ONCE
         for first in range(start, stop, size):
             pixels = torch.arange(first, min(first + size, stop), device=camera.device)
             origins, directions, *span, _ = self._caster.cast(camera.repeat(len(pixels), 1), pixels)
@@ -74,7 +74,9 @@ class TinyField(Field):
     def _trace(self, camera: np.ndarray, start: int, stop: int, workers: int) -> tuple[Any, Any]:
         results = torch.empty(stop - start, 11, device=self._caster.device)
         with torch.no_grad():
-            for places, rays, *span, encoded in self._chunks(self._caster.upload(camera), start, stop):
+            for places, rays, *span, encoded in self._chunks(
+                self._caster.upload(camera), start, stop
+            ):
                 rendered = self._composite(span[0], span[1], self._network(encoded))
                 results[places] = torch.cat([*rendered[:3], rays], 1)
         on_host = results.cpu().numpy()
@@ -111,17 +113,16 @@ class TinyLearner(Learner):
     def add_gradients(self, view: int, emphasis: float) -> None:
         """Of the squared error summed over an image, with the object's pixels times `emphasis`."""
         field, image = self.field, self.images[view]
-        is_on_cpu = image.device.type == "cpu"
         chunks = field._chunks(self.cameras[view], 0, len(image), self.generator)
         for places, _, t_starts, t_ends, encoded in chunks:
             rgba = image[places] / 255
             target = torch.lerp(field._background, rgba[:, :3], rgba[:, 3:])
-            with torch.set_grad_enabled(not is_on_cpu):
+            with torch.set_grad_enabled(not image.is_cpu):
                 raw = field._network(encoded)
             colours = field._composite(t_starts, t_ends, raw.requires_grad_())[0]
             shows_object = (target - field._background).abs().amax(1, keepdim=True) > _VISIBLE
             ((colours - target).square() * (1 + (emphasis - 1) * shows_object)).sum().backward()
-            if is_on_cpu:
+            if image.is_cpu:
                 # Most samples are in empty space or hidden, so the network's backward pass can
                 # leave them out. Picking them would stall a GPU.
                 sizes = raw.grad.abs().amax(1)
@@ -153,5 +154,7 @@ class TinyLearner(Learner):
 def learner(
     stage: Stage, views: Sequence[View], saved: Arrays, seed: int, device: str, backend: str, _: int
 ) -> TinyLearner:
-    field = load(stage, saved, device, backend) if saved else TinyField(stage, _layers(seed), device)
+    field = (
+        load(stage, saved, device, backend) if saved else TinyField(stage, _layers(seed), device)
+    )
     return TinyLearner(field, views, saved)

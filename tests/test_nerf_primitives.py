@@ -83,7 +83,9 @@ def test_importance_samples_follow_the_weights(tensor):
     )
     close(drawn, reference.inverse_distribution(edges, weights, 9), 1e-3)
     drawn[:4].sum().backward()
-    expected = reference.slopes(lambda w: reference.inverse_distribution(edges, w, 9)[:4].sum(), weights)
+    expected = reference.slopes(
+        lambda w: reference.inverse_distribution(edges, w, 9)[:4].sum(), weights
+    )
     close(given.grad, expected, 2e-3)
 
 
@@ -117,7 +119,13 @@ def test_quadrature_values_and_gradients(tensor):
 @pytest.mark.parametrize("density", [0, 1e-30, 0.7, 1e30, np.inf])
 def test_a_uniform_medium_has_its_closed_form(tensor, density):
     edges = np.vstack([intervals(4)[0], np.zeros(8)])  # the last ray misses the scene
-    arrays = edges[:, :-1], edges[:, 1:], np.full((5, 7), density), np.full((5, 7, 3), 0.25), [1] * 3
+    arrays = (
+        edges[:, :-1],
+        edges[:, 1:],
+        np.full((5, 7), density),
+        np.full((5, 7, 3), 0.25),
+        [1] * 3,
+    )
     given = [tensor(array, requires_grad=True) for array in arrays]
     results = nerf.quadrature(*given[:4], render_bkgd=given[4])
     light = np.exp(-min(density, 1e30) * (edges[:, -1:] - edges[:, :1]))

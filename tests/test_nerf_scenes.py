@@ -138,7 +138,13 @@ def test_colmap(folder):
     check(nerf.load_scene(folder))
     check(nerf.load_scene(folder / "sparse/0"))
     (folder / "sparse/0/cameras.txt").write_text("1 OPENCV 80 60 100 90 40 30 .1 .2 .3 .4")
-    assert nerf.load_scene(folder).train[0].camera.distortion[:5].tolist() == [0.1, 0.2, 0.3, 0.4, 0]
+    assert nerf.load_scene(folder).train[0].camera.distortion[:5].tolist() == [
+        0.1,
+        0.2,
+        0.3,
+        0.4,
+        0,
+    ]
     (folder / "sparse/0/cameras.txt").write_text("1 RADIAL_FISHEYE 80 60 100 40 30 0 0")
     with pytest.raises(ValueError, match="RADIAL_FISHEYE"):
         nerf.load_scene(folder)

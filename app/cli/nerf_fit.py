@@ -31,7 +31,9 @@ class Source:
     max_size: int = 800
 
     def load(self, workers: int | None) -> nerf.Scene:
-        return nerf.load_scene(self.path, images=self.images, max_size=self.max_size, workers=workers)
+        return nerf.load_scene(
+            self.path, images=self.images, max_size=self.max_size, workers=workers
+        )
 
 
 @contextlib.contextmanager
@@ -98,7 +100,9 @@ def fit(source: Source, folder: Path, workers: int | None, **options: Any) -> No
                 write_json(folder / _SOURCE, "scene source", 1, **asdict(source))
             watch(progress)
 
-        field = nerf.fit(scene, checkpoint=folder / _FIELD, callback=callback, workers=workers, **options)
+        field = nerf.fit(
+            scene, checkpoint=folder / _FIELD, callback=callback, workers=workers, **options
+        )
     if watch.last:
         say(f"Fitted {counted(watch.last.steps, 'step')} in {watch.last.seconds:.1f} s.")
     else:

@@ -89,4 +89,6 @@ def run(
                 add_depth(depth_picture(depth, *span))
     _remove_later_frames(folder, len(cameras))
     videos = ", with video.mp4 and depth.mp4" if fps else ""
-    say(f"Wrote {counted(len(cameras), 'frame')} of {first.width}×{first.height} to {folder}{videos}.")
+    say(
+        f"Wrote {counted(len(cameras), 'frame')} of {first.width}×{first.height} to {folder}{videos}."
+    )

@@ -53,7 +53,9 @@ def _positions(ray: Any, s: Any, shell: Any) -> tuple[Any, Any, Any]:
         s = where(s > STRAIGHT, beyond, where(s < -STRAIGHT, 0 - beyond, s))
     x, y, z = s * ray[3] + ray[0], s * ray[4] + ray[1], s * ray[5] + ray[2]
     if shell > 0:
-        inverse = 1 / maximum(maximum(maximum(x, 0 - x), maximum(y, 0 - y)), maximum(maximum(z, 0 - z), 1))
+        inverse = 1 / maximum(
+            maximum(maximum(x, 0 - x), maximum(y, 0 - y)), maximum(maximum(z, 0 - z), 1)
+        )
         squeeze = ((1 - inverse) * shell + 1) * inverse
         x, y, z = x * squeeze, y * squeeze, z * squeeze
     return x, y, z
@@ -119,7 +121,9 @@ def _march(grid: Any, ray: Any, scratch: Any, corners: Any) -> tuple[int, Any, A
         x = minimum(maximum((x - place[0]) * place[3], 0), columns - 1)
         y = minimum(maximum((y - place[1]) * place[3], 0), lines - 1)
         z = minimum(maximum((z - place[2]) * place[3], 0), planes - 1)
-        node = (convert(z, np.int32) * lines + convert(y, np.int32)) * columns + convert(x, np.int32)
+        node = (convert(z, np.int32) * lines + convert(y, np.int32)) * columns + convert(
+            x, np.int32
+        )
         is_live = (((gather(occupied, node >> 5) >> (node & 31)) & 1) == 1) & (s < ray[7])
         live = bits(is_live)
         if not live:
@@ -154,7 +158,9 @@ def _march(grid: Any, ray: Any, scratch: Any, corners: Any) -> tuple[int, Any, A
 
 
 @kernel
-def render_rays(grid: Any, rays: Any, background: Any, scratch: Any, corners: Any, results: Any) -> None:
+def render_rays(
+    grid: Any, rays: Any, background: Any, scratch: Any, corners: Any, results: Any
+) -> None:
     """Rows of RGB, opacity and mean s. `background` has four floats."""
     for at in range(len(rays)):
         _, colour, light, moment = _march(grid, rays[at], scratch, corners)

@@ -115,7 +115,9 @@ def draw_pixels(
         drawn[0][at], drawn[1][at] = view, pixel - firsts[view]
         alpha = np.float32(rgba[pixel, 3] / 255)
         for channel in range(3):
-            behind = background[channel] + (noise[at, channel] - background[channel]) * background[3]
+            behind = (
+                background[channel] + (noise[at, channel] - background[channel]) * background[3]
+            )
             targets[at, channel] = behind + (rgba[pixel, channel] * (1 / 255) - behind) * alpha
             targets[at, 4 + channel] = behind
         pixel += walk[1] - len(rgba) * (pixel + walk[1] >= len(rgba))

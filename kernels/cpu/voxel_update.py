@@ -45,7 +45,9 @@ def _add_pair(sums: Any, touched: Any, slot: int, gradient: Any, share: Any) -> 
 
 
 @helper
-def _scatter(rows: Any, records: Any, span: Any, plane: int, bases: Any, sums: Any, touched: Any) -> None:
+def _scatter(
+    rows: Any, records: Any, span: Any, plane: int, bases: Any, sums: Any, touched: Any
+) -> None:
     lower, upper = rows[plane], rows[plane + 1]
     for at in range(RECORD_WIDTH * span[0], RECORD_WIDTH * span[1], RECORD_WIDTH):
         x, y, z, weight = records[at + 4], records[at + 5], records[at + 6], records[at + 7]
@@ -73,7 +75,9 @@ def _descend(model: Any, row: int, gradient: Any, rates: Any, smoothing: Any) ->
     gradient = gradient + pull * smoothing
     moment = load(moments, 16 * row, 16)
     square = where(lane == COUNT_LANE, 1, gradient * gradient + LEAST_GRADIENT**2)
-    moment = where((lane & 7) == WEIGHT_LANE, moment + gradient, moment + (square - moment) * FORGETTING)
+    moment = where(
+        (lane & 7) == WEIGHT_LANE, moment + gradient, moment + (square - moment) * FORGETTING
+    )
     store(moments, 16 * row, moment)
     count = repeated(part(moment, 11, 12), 16)
     change = rates * gradient * sqrt(count / maximum(moment, 1e-20))
@@ -128,7 +132,11 @@ def update_planes(
         for at in range(count):
             slot = signed(queue[at])
             if start <= plane < stop:
-                _prepare(model, first + queue[min(at + 16, count - 1)], first + queue[min(at + 8, count - 1)])
+                _prepare(
+                    model,
+                    first + queue[min(at + 16, count - 1)],
+                    first + queue[min(at + 8, count - 1)],
+                )
                 _descend(model, first + slot, load(sums, 16 * (own + slot), 16), rates, smoothing)
             store(sums, 16 * (own + slot), splat(f32(0), 16))
 
@@ -145,7 +153,9 @@ def link_neighbours(rows: Any, nodes: Any, first: int, neighbours: Any) -> None:
 
 
 @kernel
-def resample(rows: Any, values: Any, ticks: Any, nodes: Any, shape: Any, clear: float, made: Any) -> None:
+def resample(
+    rows: Any, values: Any, ticks: Any, nodes: Any, shape: Any, clear: float, made: Any
+) -> None:
     """Interpolate `values` at the `nodes` of a grid of another `shape`.
 
     `ticks` gives the old grid's coordinate at each z, y and x of the new. A corner that is not
@@ -163,4 +173,8 @@ def resample(rows: Any, values: Any, ticks: Any, nodes: Any, shape: Any, clear: 
             if row:
                 share = f32((1 - abs(z - k)) * (1 - abs(y - j)) * (1 - abs(x - i)))
                 sums, present = sums + load(values, 16 * row, 16) * share, present + share
-        store(made, 16 * at, where(is_density, sums + (1 - present) * clear, sums / max(present, 1e-6)))
+        store(
+            made,
+            16 * at,
+            where(is_density, sums + (1 - present) * clear, sums / max(present, 1e-6)),
+        )

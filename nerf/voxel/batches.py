@@ -8,9 +8,9 @@ import numpy as np
 
 from smalti.nerf.field import Stage
 from smalti.nerf.scene import View
-from smalti.nerf.voxel.tune import P
 
 _MOST_PIXELS = 2**31 - 1
+_BACKGROUND_NOISE = 0.6
 
 
 class Pixels:
@@ -28,7 +28,7 @@ class Pixels:
         for view, first, stop in zip(views, self.firsts, self.firsts[1:], strict=False):
             self.rgba[first:stop] = view.rgba()
         # A background that changes from ray to ray can only be matched by the right opacity.
-        noise = 0 if stage.backdrop.is_painted else P.noise
+        noise = 0 if stage.backdrop.is_painted else _BACKGROUND_NOISE
         self.background = np.array([*stage.backdrop.colour, noise], np.float32)
 
     def walk(self, taken: int, seed: int) -> tuple[int, int]:

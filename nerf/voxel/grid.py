@@ -13,9 +13,10 @@ from smalti.kernels.jit import aligned_zeros
 from smalti.kernels.pool import map_ranges
 from smalti.nerf.field import Arrays
 from smalti.nerf.space import Space
-from smalti.nerf.voxel.tune import P
 
-MOST_NODES = 2**26  # stored or not
+_STEP = 0.9  # between samples, in cells
+_FIRST_SIDE = 24  # cells, if the box were a cube
+_FOG, _CLEAR = -2.0, -3.0  # log densities
 
 
 def node_rows(count: int) -> np.ndarray:
@@ -45,7 +46,7 @@ class Grid:
 
     @property
     def step(self) -> float:
-        return P.step * self.spacing
+        return _STEP * self.spacing
 
     @cached_property
     def box(self) -> np.ndarray:
@@ -87,10 +88,10 @@ class Grid:
 def full_grid(space: Space) -> Grid:
     """A thin, grey fog over the whole box."""
     sides = space.box[1] - space.box[0]
-    spacing = float(max(sides.prod() ** (1 / 3) / P.first, sides.max() / 256))
+    spacing = float(max(sides.prod() ** (1 / 3) / _FIRST_SIDE, sides.max() / 256))
     counts = np.ceil(sides / spacing - 1e-6).astype(int)
     grid = Grid(np.pad(np.ones(counts[::-1], bool), (1, 2)), space.box[0] - spacing, spacing)
-    grid.values[:, 3] = P.fog
+    grid.values[:, 3] = _FOG
     return grid
 
 
@@ -104,7 +105,9 @@ def kept_cells(grid: Grid, kept: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return cells[tuple(spans)], np.array([span.start for span in spans[::-1]])
 
 
-def regridded(grid: Grid, cells: np.ndarray, first: np.ndarray, factor: float, workers: int) -> Grid:
+def regridded(
+    grid: Grid, cells: np.ndarray, first: np.ndarray, factor: float, workers: int
+) -> Grid:
     """The same field on `kept_cells`, with `factor` times as many nodes along each axis."""
     counts = [math.ceil(count * factor - 1e-6) for count in cells.shape]
     for axis, count in enumerate(counts):
@@ -117,7 +120,7 @@ def regridded(grid: Grid, cells: np.ndarray, first: np.ndarray, factor: float, w
 
     def task(start: int, stop: int) -> None:
         nodes, made = new.nodes[start:stop], new.values[start:stop]
-        resample(grid.rows, grid.values, ticks, nodes, new.shape, P.clear, made)
+        resample(grid.rows, grid.values, ticks, nodes, new.shape, _CLEAR, made)
 
     map_ranges(task, len(new.nodes), 60 * len(new.nodes), workers)
     return new

@@ -10,10 +10,23 @@ from smalti.kernels.cpu.voxel_update import SQUARED_WEIGHT_LANE, WEIGHT_LANE
 from smalti.nerf.field import Arrays, Field, Learner, Stage
 from smalti.nerf.scene import View
 from smalti.nerf.voxel.batches import Batch, Pixels, per_lane
-from smalti.nerf.voxel.grid import MOST_NODES, Grid, full_grid, kept_cells, node_rows, regridded
-from smalti.nerf.voxel.tune import P
+from smalti.nerf.voxel.grid import Grid, full_grid, kept_cells, node_rows, regridded
 
 _BACKENDS = {"numba": "smalti.nerf.voxel.threads", "torch": "smalti.nerf.voxel.tensors"}
+
+# A level lasts for this many rays, and none begins after this share of the budget.
+_LEAST_RAYS, _RAYS_PER_NODE, _LAST_GROWTH = 150_000, 4, 0.5
+_GROWTH = 1.6  # along each axis
+_FINEST = 0.6  # of a training pixel's width
+_MOST_CELLS, _MOST_CELLS_PER_PIXEL, _MOST_CELLS_IN_BOX = 3_000_000, 2, 2**26
+# A node stays if its weight is this share of a surface's, or if single samples weigh this much.
+_LEAST_SHARE, _LEAST_PEAK = 0.03, 0.05
+
+_RATES = np.array(per_lane(0.15, 0.04, 0.6))
+_DECAY_FROM, _LAST_RATE = 0.3, 0.04
+_SMOOTHING = np.array(per_lane(1e-5, 3e-4, 3e-5))
+_SPREAD_COST, _NEAR_COST = 1e-2, 4e-3
+_LONE_OBJECT_CAUTION = 0.12  # silhouettes do much of the regularisers' work
 
 
 class VoxelField(Field):
@@ -45,6 +58,8 @@ class VoxelLearner(Learner):
         self.pixels = Pixels(field._stage, views)
         self.rays, self.rays_at_growth = map(int, saved.get("rays", (0, 0)))
         self._adopt(field._engine, saved.get("moments", 0))
+        grid = field._engine.grid()  # compile now, while the budget is not running
+        regridded(grid, np.ones((1, 1, 1), bool), np.ones(3, int), 1, 1)
 
     def _adopt(self, engine: Any, earlier_moments: Any) -> None:
         grid = engine.grid()
@@ -52,7 +67,6 @@ class VoxelLearner(Learner):
         moments[:] = earlier_moments
         optimiser = self.field._backend.Optimiser(engine, moments, self.pixels, self.workers)
         self.field._engine, self.optimiser, self.node_count = engine, optimiser, len(moments)
-        self.spacing = grid.spacing
 
     def _grow(self) -> None:
         """Drop the nodes that rays hardly saw, and refine the rest."""
@@ -60,28 +74,37 @@ class VoxelLearner(Learner):
         weights, squares = self.optimiser.moments()[:, [WEIGHT_LANE, SQUARED_WEIGHT_LANE]].T
         peaks = squares / np.maximum(weights, 1e-20)
         view_size = len(self.pixels.rgba) / len(self.pixels.cameras)
-        on_surface = (self.rays - self.rays_at_growth) * (grid.spacing / space.pixel) ** 2 / view_size
-        cells, first = kept_cells(grid, (weights > P.keep * min(on_surface, weights.max())) | (peaks > P.peak))
+        on_surface = (
+            (self.rays - self.rays_at_growth) * (grid.spacing / space.pixel) ** 2 / view_size
+        )
+        cells, first = kept_cells(
+            grid, (weights > _LEAST_SHARE * min(on_surface, weights.max())) | (peaks > _LEAST_PEAK)
+        )
+        most = min(_MOST_CELLS, _MOST_CELLS_PER_PIXEL * len(self.pixels.rgba))
         factor = min(
-            P.factor,
-            grid.spacing / (P.fine * space.pixel),
-            (P.most / max(np.count_nonzero(cells), 1)) ** (1 / 3),
-            (MOST_NODES / cells.size) ** (1 / 3),
+            _GROWTH,
+            grid.spacing / (_FINEST * space.pixel),
+            (most / max(np.count_nonzero(cells), 1)) ** (1 / 3),
+            (_MOST_CELLS_IN_BOX / cells.size) ** (1 / 3),
         )
         finer = regridded(grid, cells, first, factor if factor > 1.1 else 1, self.workers)
         self.rays_at_growth = self.rays
         self._adopt(self.field._backend.Engine(finer, space, self.field._device), 0)
-        if P.verbose: print('  rays',self.rays,finer.shape,len(finer.nodes),round(finer.spacing/space.pixel,2))
 
     def step(self, number: int, share: float, seed: int) -> None:
-        if share < P.last and self.rays - self.rays_at_growth > max(P.least, P.per * self.node_count):
+        level = max(_LEAST_RAYS, _RAYS_PER_NODE * self.node_count)
+        if share < _LAST_GROWTH and self.rays - self.rays_at_growth > level:
             self._grow()
-        decay = P.end ** (max(0, share - P.hold) / (1 - P.hold))
-        rates = per_lane(P.lrc * decay, P.lrs * decay, P.lrd * decay)
-        settings = np.array([rates, per_lane(P.tv*P.tvc, P.tv*P.tvs, P.tv*P.tvd)], np.float32)
-        count = P.batch
-        walk = self.pixels.walk(self.rays, self.seed)
-        self.optimiser.step(Batch(count, *walk, seed, settings, (float(P.spread), float(P.near))))
+        decay = _LAST_RATE ** (max(0, share - _DECAY_FROM) / (1 - _DECAY_FROM))
+        caution = _LONE_OBJECT_CAUTION if self.field._stage.backdrop.is_plain else 1.0
+        settings = np.array([decay * _RATES, caution * _SMOOTHING], np.float32)
+        # A larger grid costs more to update, so more rays share each update.
+        count = 1024 * min(max(self.node_count // 20_000, 4), 16)
+        walk, costs = (
+            self.pixels.walk(self.rays, self.seed),
+            (caution * _SPREAD_COST, caution * _NEAR_COST),
+        )
+        self.optimiser.step(Batch(count, *walk, seed, settings, costs))
         self.rays += count
 
     def arrays(self) -> dict[str, Any]:

@@ -13,7 +13,7 @@ from smalti.nerf.space import Space
 from smalti.nerf.voxel.batches import Batch, Pixels
 from smalti.nerf.voxel.grid import Grid
 
-_SAMPLES_AT_ONCE = {"cpu": 1 << 18, "cuda": 1 << 23}
+_CPU_SAMPLES_AT_ONCE, _GPU_SAMPLES_AT_ONCE = 1 << 18, 1 << 23
 
 
 @fused
@@ -38,7 +38,9 @@ def _locate(
 
 def _corners(nodes: Tensor, shares: Tensor, rows: Tensor, strides: Tensor) -> tuple[Tensor, Tensor]:
     """The rows of each cell's eight corners, and their parts in the interpolation."""
-    is_high = torch.arange(8, device=nodes.device)[:, None] >> torch.arange(3, device=nodes.device) & 1
+    is_high = (
+        torch.arange(8, device=nodes.device)[:, None] >> torch.arange(3, device=nodes.device) & 1
+    )
     parts = torch.where(is_high == 1, shares[..., None, :], 1 - shares[..., None, :])
     offsets = (is_high * strides).sum(-1)
     return rows[nodes[..., None] + offsets].long(), parts[..., 0] * parts[..., 1] * parts[..., 2]
@@ -122,7 +124,8 @@ class Engine:
         self.last = self.move([columns - 1, lines - 1, planes - 1])
         self.place = self.move(grid.place(space))
         self.ticks = self.move(np.arange(grid.most_samples(space), dtype=np.float32))
-        self.rays_at_once = max(2, _SAMPLES_AT_ONCE[self.values.device.type] // len(self.ticks))
+        at_once = _CPU_SAMPLES_AT_ONCE if self.values.is_cpu else _GPU_SAMPLES_AT_ONCE
+        self.rays_at_once = max(2, at_once // len(self.ticks))
 
     def move(self, array: Any) -> Tensor:
         return torch.tensor(array, device=self.caster.device)
@@ -174,13 +177,19 @@ class Optimiser:
     def draw(self, batch: Batch) -> tuple[Tensor, Tensor]:
         """Rays, and rows of their colour and background."""
         device = self.rgba.device
-        pixels = (batch.first + torch.arange(batch.count, device=device) * batch.stride) % len(self.rgba)
+        pixels = (batch.first + torch.arange(batch.count, device=device) * batch.stride) % len(
+            self.rgba
+        )
         views = torch.searchsorted(self.firsts, pixels, right=True) - 1
-        noise = torch.rand(batch.count, 4, device=device, generator=self.generator.manual_seed(batch.seed))
+        noise = torch.rand(
+            batch.count, 4, device=device, generator=self.generator.manual_seed(batch.seed)
+        )
         rgba = self.rgba[pixels] / 255
         behind = torch.lerp(self.background[:3], noise[:, :3], self.background[3])
         targets = torch.cat([torch.lerp(behind, rgba[:, :3], rgba[:, 3:]), behind], 1)
-        return self.engine.cast(self.cameras[views], pixels - self.firsts[views], noise[:, 3]), targets
+        return self.engine.cast(
+            self.cameras[views], pixels - self.firsts[views], noise[:, 3]
+        ), targets
 
     def gradients(self, rays: Tensor, targets: Tensor, costs: Tensor) -> Tensor:
         engine, sums = self.engine, torch.zeros_like(self._moments)

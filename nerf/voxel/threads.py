@@ -70,7 +70,10 @@ class Optimiser:
             return self.spare.pop()
         except IndexError:
             size = _RAYS_IN_CHUNK * self.engine.most_samples * march.RECORD_WIDTH
-            sums, touched = aligned_zeros(16 * self.slots, np.float32), np.zeros(self.slots, np.uint8)
+            sums, touched = (
+                aligned_zeros(16 * self.slots, np.float32),
+                np.zeros(self.slots, np.uint8),
+            )
             loose, queue = np.empty(size, np.float32), np.empty(self.slots, np.int32)
             return *self.engine.scratch(), loose, sums, touched, queue
 
@@ -90,7 +93,9 @@ class Optimiser:
             drawn = np.empty(size, np.int32), np.empty(size, np.int32)
             rays, targets = np.empty((size, RAY_WIDTH), np.float32), np.zeros((size, 8), np.float32)
             walk = (batch.first + own.start * batch.stride) % len(pixels.rgba), batch.stride
-            draw_pixels(pixels.rgba, pixels.firsts, walk, tints[own], pixels.background, drawn, targets)
+            draw_pixels(
+                pixels.rgba, pixels.firsts, walk, tints[own], pixels.background, drawn, targets
+            )
             cast_rays(pixels.cameras, *drawn, offsets[own], *engine.casting, rays)
             for chunk in range(start, stop):
                 part = slice((chunk - start) * _RAYS_IN_CHUNK, (chunk - start + 1) * _RAYS_IN_CHUNK)
