@@ -96,6 +96,19 @@ def test_inputs_of_one_name_stay_apart(run, tmp_path, photo):
     )
 
 
+def test_processes_finish_what_threads_began(run, tmp_path, photo, monkeypatch):
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")
+    save(photo, tmp_path / "in/a.png")
+    assert run("superpixels", "in", "-o", "out", "--graphs")[0] == 0
+    save(photo[:50], tmp_path / "in/b.png")
+    status, output, _ = run(
+        "superpixels", "in", "-o", "out", "--graphs", "--processes", "--memory", 1
+    )
+    assert status == 0 and "2 images" in output and "1 already" in output
+    graph = smalti.read_graph("out/b.png.superpixels.graph.npz")
+    np.testing.assert_array_equal(graph.edges, smalti.region_graph(smalti.slic(photo[:50])).edges)
+
+
 def test_masks_and_stacks(run, tmp_path, photo):
     inside = np.ones(photo.shape[:2], bool)
     inside[:40] = False
@@ -133,6 +146,8 @@ def test_every_real_format_lines_up(run, data_set, tmp_path):
         ("superpixels a.png -o out --spacing wide", "--spacing"),
         ("superpixels a.png -o out --value-range 5 1", "value_range"),
         ("superpixels a.png -o out --max-pixels 9", "--max-pixels"),
+        ("segment a.png -o out --processes --scheduler tcp://127.0.0.1:1", "not both"),
+        ("segment a.png -o out --device tpu", "device"),
     ],
 )
 def test_mistakes_get_one_line(run, tmp_path, photo, words, message):

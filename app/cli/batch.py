@@ -2,20 +2,22 @@
 
 import contextlib
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from rich.progress import TaskID
 
 from smalti.cli.console import complain, counted, progress_bars, say
+from smalti.cli.executors import dask_cluster, local_processes
 from smalti.files.discovery import Found, find_images
 from smalti.graphseg.collection.labelling import four_pictures as four_pictures
 from smalti.graphseg.collection.process import process_collection
 from smalti.graphseg.collection.session import Progress, Report
+from smalti.kernels.options import worker_count
 
 _RESULTS = {"superpixels": "superpixels", "segment": "segments", "cosegment": "masks"}
-_SECONDS_TO_CONNECT = 10
+_MANY_THREADS, _MANY_IMAGES = 4, 1000
 
 
 def _list_inputs(inputs: Sequence[Path]) -> Found:
@@ -36,32 +38,23 @@ def _list_inputs(inputs: Sequence[Path]) -> Found:
     return found
 
 
-@contextlib.contextmanager
-def _executor(scheduler: str | None) -> Iterator[Any]:
-    if scheduler is None:
-        yield None
-        return
-    try:
-        from distributed import Client
-    except ImportError as error:
-        raise ModuleNotFoundError(
-            "--scheduler needs Dask: run pip install '.[dask]' in smalti's folder", name=error.name
-        ) from error
-    try:
-        client = Client(scheduler, timeout=_SECONDS_TO_CONNECT, set_as_default=False)
-    except (OSError, ValueError) as error:
-        raise ConnectionError(f"cannot reach a Dask scheduler at {scheduler}: {error}") from error
-    with contextlib.closing(client):
-        if not client.nthreads():
-            say("The cluster has no workers yet. Waiting for one.")
-        yield client
+def _executor(scheduler: str | None, processes: bool, workers: int | None, found: Found) -> Any:
+    if scheduler is not None and processes:
+        raise ValueError("give --scheduler or --processes, not both")
+    if scheduler is not None:
+        return dask_cluster(scheduler)
+    if processes:
+        return local_processes(worker_count(workers))
+    if worker_count(workers) > _MANY_THREADS and len(found.images) >= _MANY_IMAGES:
+        say("With so many cores, --processes is faster than threads on small images.")
+    return contextlib.nullcontext()
 
 
 def _summarise(job: str, report: Report, folder: Path, seconds: float) -> None:
     done = counted(report.written + report.reused, "image")
     text = f"Wrote the {_RESULTS[job]} of {done} to {folder} in {seconds:.1f} s"
     if report.reused:
-        text += f"; {report.reused:,} were there already"
+        text += f"; {report.reused:,} already there"
     if report.errors:
         text += f"; {len(report.errors):,} failed, as listed in {folder / report.manifest.name}"
     say(f"{text}.")
@@ -70,7 +63,13 @@ def _summarise(job: str, report: Report, folder: Path, seconds: float) -> None:
 
 
 def run(
-    job: Any, inputs: Sequence[Path], folder: Path, scheduler: str | None, **options: Any
+    job: Any,
+    inputs: Sequence[Path],
+    folder: Path,
+    *,
+    scheduler: str | None = None,
+    processes: bool,
+    **options: Any,
 ) -> bool:
     """`process_collection` with progress bars. False if any image could not be done."""
     found, started = _list_inputs(inputs), time.perf_counter()
@@ -89,7 +88,7 @@ def run(
                 bars_of[progress.stage] = bars.add_task(progress.stage, total=progress.total)
             bars.update(bars_of[progress.stage], completed=progress.done)
 
-    with _executor(scheduler) as executor, stack:
+    with _executor(scheduler, processes, options.get("workers"), found) as executor, stack:
         report = process_collection(
             found, folder, job=job, executor=executor, progress=show, **options
         )

@@ -41,6 +41,9 @@ Graphs = Annotated[bool, Option("--graphs", help="Also write each region graph, 
 Replace = Annotated[
     bool, Option("--replace", help="Replace results that came from other files of the same names.")
 ]
+Processes = Annotated[
+    bool, Option("--processes", help="Make the workers processes. Faster with many cores.")
+]
 Scheduler = Annotated[
     str | None,
     Option(metavar="ADDRESS", help="Run on this Dask cluster, which must see the same files."),
@@ -72,8 +75,8 @@ def _run(job: str, given: dict[str, Any]) -> None:
             ) from None
     if memory := options.pop("memory", None):
         options["max_bytes"] = int(memory * 2**30)
-    places = options.pop("inputs"), options.pop("output"), options.pop("scheduler", None)
-    raise typer.Exit(0 if batch.run(job, *places, **options) else 1)
+    inputs, output = options.pop("inputs"), options.pop("output")
+    raise typer.Exit(0 if batch.run(job, inputs, output, **options) else 1)
 
 
 @app.command()
@@ -92,6 +95,7 @@ def superpixels(
     replace: Replace = False,
     workers: Workers = None,
     memory: Memory = None,
+    processes: Processes = False,
     scheduler: Scheduler = None,
     device: Device = "cpu",
 ) -> None:
@@ -121,6 +125,7 @@ def segment(
     replace: Replace = False,
     workers: Workers = None,
     memory: Memory = None,
+    processes: Processes = False,
     scheduler: Scheduler = None,
     device: Device = "cpu",
 ) -> None:
@@ -149,6 +154,7 @@ def cosegment(
     replace: Replace = False,
     workers: Workers = None,
     memory: Memory = None,
+    processes: Processes = False,
     scheduler: Scheduler = None,
     device: Device = "cpu",
 ) -> None:

@@ -209,13 +209,9 @@ def process_batch(
     for place in range(axis, 3):
         array = array.swapaxes(place, place + 1)
     if on_gpu(array) or (device is not None and check_device(device) != "cpu"):
-        from smalti.graphseg.gpu import batches
+        from smalti.graphseg.gpu.batches import process_batch as on_device
 
-        batch = Batch(
-            *batches.process_batch(
-                array, method, graphs=graphs, device=device, mask=mask, **options
-            )
-        )
+        batch = Batch(*on_device(array, method, graphs=graphs, device=device, mask=mask, **options))
         if on_gpu(array):
             return batch
     else:

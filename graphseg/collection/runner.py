@@ -179,7 +179,9 @@ class _Feed:
             raise
         except Exception as error:
             if type(error).__name__ != "KilledWorker":  # Dask's, after several tries
-                raise ChildProcessError(f"a worker failed: {error!r}") from error
+                raise ChildProcessError(
+                    f"a worker failed ({error!r}); run it again to go on"
+                ) from error
             return self._blame(chunk)
         fitting = int(len(outcomes) * _CHUNK_SECONDS / max(seconds, 1e-9))
         self._chunk_size = max(min(fitting, 2 * self._chunk_size, _MOST_ITEMS), self._task.batch)

@@ -1,6 +1,8 @@
 """The finest level of a hierarchy: superpixels, smoothed as far as the image's noise asks."""
 
+import math
 from dataclasses import dataclass
+from statistics import fmean
 
 import numpy as np
 
@@ -56,17 +58,17 @@ def make_base(image: CheckedImage, settings: Settings, in_units: bool, workers: 
     shape, channels = image.pixels.shape[:3], 1 if image.lab else image.pixels.shape[3]
     block = sketch_block(grid.step, image.spacing, shape)
     sketch = make_sketch(planes[0], channels, block, workers)
-    variances = estimate_noise(planes[0], image.mask) ** 2
-    passes = smoothing_passes(variances.mean())
+    variances = (estimate_noise(planes[0], image.mask) ** 2).tolist()
+    passes = smoothing_passes(fmean(variances))
     labels, centres = cluster_pixels(
         image, planes, grid, settings._replace(smoothing=passes), workers
     )
     del planes
-    connect(labels, centres, workers)
+    count = connect(labels, centres, workers)
 
-    checked = CheckedLabels(frozen(labels), image.shape, int(labels.max()) + 1)
+    checked = CheckedLabels(frozen(labels), image.shape, count)
     graph = build_graph(checked, image.pixels, 1, image.spacing if in_units else None, workers)
-    noise = float(np.sqrt(variances[:channels].mean() / (channels * np.prod(block))))
+    noise = math.sqrt(fmean(variances[:channels]) / (channels * math.prod(block)))
     return Base(
         image,
         labels,

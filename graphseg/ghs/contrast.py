@@ -3,6 +3,7 @@
 Their logarithm is a weighted sum of the cues in `COEFFICIENTS`.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -10,10 +11,9 @@ import numpy as np
 from smalti.graphseg.arguments import Array
 from smalti.graphseg.ghs.base import Base
 from smalti.graphseg.ghs.weights import Weighing
-from smalti.graphseg.graph import squared_gaps
-from smalti.kernels.cpu.cues import AREA, CueWeigher, spread_colours
+from smalti.kernels.cpu.cues import AREA, CueWeigher, first_sums
 from smalti.kernels.cpu.sketch import labels_of
-from smalti.kernels.cpu.texture import TEXTURE_BINS, boundary_steps, texture_counts
+from smalti.kernels.cpu.texture import boundary_steps, texture_counts
 
 # Printed by `python -m benchmarks.fit_weight`, which fits them on BSDS500's training images.
 COEFFICIENTS = {
@@ -32,7 +32,7 @@ COEFFICIENTS = {
     "image contrast": -1.26,
     "image noise": 0.29,
 }
-_FAINT_STEP, _FAINT_GAP = 3, 8  # added before the logarithm, so that faint contrasts count alike
+_FAINT_STEP, _FAINT_GAP = 3.0, 8.0  # added before the logarithm, so faint contrasts count alike
 _GEOMETRY = slice(3, 7)
 CHROMA_GAIN = (1, 2, 2)  # a step in a or b is likelier to be a boundary than the same step in L
 PRIOR_PAIRS = 0.01  # stands in where the sketch has no pixels on an edge
@@ -54,7 +54,7 @@ def _principal_colours(colours: np.ndarray) -> np.ndarray:
 
 
 def step_contrasts(gaps: Array, pairs: Array, sharp: Array, wide: Array) -> list[Array]:
-    """The sharp, wide and superpixel steps, from the colour gaps and the sketch's sums."""
+    """The sharp, wide and superpixel steps, as `first_sums` has them, for arrays on a GPU."""
     prior, pairs = PRIOR_PAIRS * gaps, pairs + PRIOR_PAIRS
     return [
         (sharp + prior) / pairs + _FAINT_STEP,
@@ -66,36 +66,30 @@ def step_contrasts(gaps: Array, pairs: Array, sharp: Array, wide: Array) -> list
 def gather_cues(base: Base) -> Cues:
     """Sizes are relative to the whole image's, so that resolution does not matter."""
     graph, image, sketch = base.graph, base.image, base.sketch
-    colours = base.colours * (CHROMA_GAIN if image.lab else 1 / image.channel_norm)
+    gain = CHROMA_GAIN if image.lab else 1 / image.channel_norm
+    colours = np.multiply(base.colours, gain, order="C")
     labels, total = labels_of(sketch, base.superpixels), graph.area.sum()
-    areas = graph.area / total
-
-    counts = texture_counts(sketch, labels, graph.n_regions) + PRIOR_PAIRS / TEXTURE_BINS
-    texture = counts / (counts @ np.ones(TEXTURE_BINS))[:, None]
-    region_sums = np.zeros((graph.n_regions, AREA + 1 + colours.shape[1]))
-    spread_colours(_principal_colours(colours), areas, region_sums)
-    region_sums[:, AREA - TEXTURE_BINS : AREA] = texture * areas[:, None]
-    region_sums[:, AREA], region_sums[:, AREA + 1 :] = areas, colours * areas[:, None]
-
-    one, other = graph.edges.T
-    gaps = np.sqrt(squared_gaps(colours, graph.edges))
-    pairs, sharp, wide = boundary_steps(sketch, labels, graph.n_regions, graph.edges).T
-    roughness = texture @ np.arange(1.0, TEXTURE_BINS + 1)
-    contrasts = [
-        *step_contrasts(gaps, pairs, sharp, wide),
-        np.maximum(roughness.take(one), roughness.take(other)),
-    ]
     axes = 3 if min(base.superpixels.shape) > 1 else 2
-    lengths = graph.boundary_length / total ** (1 - 1 / axes)
-    edge_sums = np.column_stack([lengths, *(lengths * contrast for contrast in contrasts)])
-
-    contrast = np.log(contrasts[2]).sum() / max(len(gaps), 1)
+    textures = texture_counts(sketch, labels, graph.n_regions)
+    region_sums = np.zeros((graph.n_regions, AREA + 1 + colours.shape[1]))
+    edge_sums = np.empty((len(graph.edges), 5))
+    logarithms = first_sums(
+        (_principal_colours(colours), colours, graph.area / total, textures),
+        graph.edges,
+        graph.boundary_length / total ** (1 - 1 / axes),
+        boundary_steps(sketch, labels, graph.n_regions, graph.edges),
+        (PRIOR_PAIRS, _FAINT_STEP, _FAINT_GAP),
+        np.empty(graph.n_regions),
+        region_sums,
+        edge_sums,
+    )
+    contrast = logarithms / max(len(graph.edges), 1)
     powers = np.ones(len(COEFFICIENTS))
     powers[_GEOMETRY] = 2 / axes, 2 / axes, 1 / (axes - 1), 1 / (axes - 1)
     return Cues(
         region_sums,
         edge_sums,
-        np.array([1, contrast, np.log1p(base.noise)]),
+        np.array([1, contrast, math.log1p(base.noise)]),
         powers,
     )
 

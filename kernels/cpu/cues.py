@@ -43,6 +43,50 @@ def spread_colours(principal: np.ndarray, areas: np.ndarray, sums: np.ndarray) -
             )
 
 
+@kernel
+def first_sums(
+    regions: tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray],
+    edges: np.ndarray,
+    lengths: np.ndarray,
+    steps: np.ndarray,
+    floors: tuple[float, float, float],
+    roughness: np.ndarray,
+    region_sums: np.ndarray,
+    edge_sums: np.ndarray,
+) -> float:
+    """Fill in the superpixels' sums. Returns the sum of the logarithms of the third contrast.
+
+    The contrasts are the sharp, wide and superpixel steps, and the rougher side's roughness.
+    `steps` is from `boundary_steps`, and `region_sums` starts as zeros.
+    """
+    (principal, colours, areas, textures), (prior, faint_step, faint_gap) = regions, floors
+    spread_colours(principal, areas, region_sums)
+    for region in range(len(areas)):
+        sums, area, pixels = region_sums[region], areas[region], 0.0
+        for level in range(TEXTURE_BINS):
+            pixels += textures[region, level] + prior / TEXTURE_BINS
+        roughness[region], sums[AREA] = 0, area
+        for level in range(TEXTURE_BINS):
+            share = (textures[region, level] + prior / TEXTURE_BINS) / pixels
+            sums[_COLOUR_COLUMNS + level] = share * area
+            roughness[region] += share * (level + 1)
+        for channel in range(colours.shape[1]):
+            sums[AREA + 1 + channel] = colours[region, channel] * area
+    logarithms = 0.0
+    for edge in range(len(edges)):
+        one, other, squares = unsigned(edges[edge, 0]), unsigned(edges[edge, 1]), 0.0
+        for channel in range(colours.shape[1]):
+            squares += (colours[one, channel] - colours[other, channel]) ** 2
+        sums, length, gap = edge_sums[edge], lengths[edge], np.sqrt(squares)
+        for kind in range(1, 3):
+            step = (steps[edge, kind] + prior * gap) / (steps[edge, 0] + prior)
+            sums[kind] = length * (step + faint_step)
+        sums[0], sums[3] = length, length * (gap + faint_gap)
+        sums[4] = length * max(roughness[one], roughness[other])
+        logarithms += np.log(gap + faint_gap)
+    return logarithms
+
+
 @helper
 def _measure(level: Level, roots: np.ndarray, perimeters: np.ndarray, out: np.ndarray) -> None:
     sums, edges, columns = level.region_sums, level.edges, level.region_sums.shape[1]

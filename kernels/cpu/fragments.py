@@ -240,15 +240,15 @@ def _group(contact_lists: list[np.ndarray], kinds: np.ndarray) -> np.ndarray:
         map_ranges(partial(_flatten, groups), count, 5 * count)
 
 
-def connect(labels: np.ndarray, centres: np.ndarray, workers: int) -> None:
-    """Turn cluster numbers, in place, into connected regions numbered in raster order."""
+def connect(labels: np.ndarray, centres: np.ndarray, workers: int) -> int:
+    """Turn cluster numbers, in place, into connected regions in raster order, and count those."""
     depth, height, width = labels.shape
     given = frozen(labels)
     if is_one_call(20 * labels.size, workers):
         row_starts = np.empty(depth * height + 1, np.int32)
         count = count_runs(given, row_starts, 0, depth * height)
-        connect_whole(given, centres, make_scratch(row_starts, width, count, len(centres)), labels)
-        return
+        room = make_scratch(row_starts, width, count, len(centres))
+        return connect_whole(given, centres, room, labels)
     runs = find_runs(given, workers)
     parts = _classify(given, runs, len(centres), workers)
 
@@ -269,3 +269,4 @@ def connect(labels: np.ndarray, centres: np.ndarray, workers: int) -> None:
     for piece in split(len(groups), 5 * len(groups)):
         regions = _number_regions(groups, parts.kinds, numbers, regions, *piece)
     paint_runs(runs, parts.of_run, numbers, labels, workers)
+    return regions

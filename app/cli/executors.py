@@ -1,0 +1,58 @@
+"""The workers that the commands can use in place of local threads."""
+
+import contextlib
+import logging
+import multiprocessing
+import os
+import signal
+import threading
+from collections.abc import Iterator
+from concurrent.futures import ProcessPoolExecutor
+from typing import Any
+
+from PIL import Image
+
+from smalti.cli.console import say
+
+_SECONDS_TO_CONNECT = 10
+
+
+def _end_with_the_command() -> None:
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        os._exit(1)
+
+
+def _start_process() -> None:
+    Image.MAX_IMAGE_PIXELS = None
+    logging.disable()
+    signal.signal(signal.SIGINT, signal.SIG_DFL)  # Ctrl-C ends it, with no traceback
+    threading.Thread(target=_end_with_the_command, daemon=True).start()
+
+
+@contextlib.contextmanager
+def local_processes(workers: int) -> Iterator[ProcessPoolExecutor]:
+    os.environ.setdefault("OMP_NUM_THREADS", "1")  # or each would start torch's for every core
+    pool = ProcessPoolExecutor(workers, multiprocessing.get_context("spawn"), _start_process)
+    try:
+        yield pool
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+@contextlib.contextmanager
+def dask_cluster(scheduler: str) -> Iterator[Any]:
+    try:
+        from distributed import Client
+    except ImportError as error:
+        raise ModuleNotFoundError(
+            "--scheduler needs Dask: run pip install '.[dask]' in smalti's folder", name=error.name
+        ) from error
+    try:
+        client = Client(scheduler, timeout=_SECONDS_TO_CONNECT, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise ConnectionError(f"cannot reach a Dask scheduler at {scheduler}: {error}") from error
+    with contextlib.closing(client):
+        if not client.nthreads():
+            say("The cluster has no workers yet. Waiting for one.")
+        yield client
