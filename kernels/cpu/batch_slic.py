@@ -15,10 +15,9 @@ from smalti.kernels.cpu.planes import (
 )
 from smalti.kernels.cpu.runs import count_runs
 from smalti.kernels.cpu.smoothing import PICTURE_PULLS, smooth_rows
+from smalti.kernels.cpu.value_range import NO_MASK
 from smalti.kernels.jit import frozen, kernel, signed, unsigned
 from smalti.kernels.pool import map_ranges
-
-_NO_MASK = frozen(np.empty((0, 0, 0), np.uint8))
 
 
 @kernel
@@ -115,7 +114,7 @@ def slic_batch(
         room = make_scratch(np.empty(shape[1] + 1, np.int32), shape[2], pixels, cells)
         working = preparing, plan, make_lanes(plan), (features, centres, room)
         _slic_groups(
-            images, _NO_MASK, mappings, *working, frozen(labels), labels, counts, start, stop
+            images, NO_MASK, mappings, *working, frozen(labels), labels, counts, start, stop
         )
 
     work = len(images) * pixels * features * (8 + plan.iterations + 0.1 * passes)

@@ -26,7 +26,7 @@ _TRIMMED_SHARE = 0.005
 # Not a whole number, so that an 8-bit value is never on the fence, where rounding would decide.
 _FENCE_DISTANCE = 3.01
 _PIXELS_OF_AN_OBJECT = 32  # so many beyond a fence are content, such as a cell on a dark ground
-_NO_MASK = frozen(np.empty((0, 0, 0), np.uint8))
+NO_MASK = frozen(np.empty((0, 0, 0), np.uint8))
 _SHUFFLED = np.random.default_rng(0).permutation(POSITIONS)  # its start tells much of the whole
 
 
@@ -231,7 +231,7 @@ def find_range(image: np.ndarray, mask: np.ndarray, workers: int) -> tuple[float
 def find_ranges(images: np.ndarray, workers: int) -> np.ndarray:
     """`find_range` of each of N unmasked images, as (N, 2); NaN for one that is not finite."""
     limits, ranges = np.array(_limits(images.dtype), images.dtype), np.empty((len(images), 2))
-    shared = images, _NO_MASK, _SHUFFLED, limits, images.dtype.kind != "f"
+    shared = images, NO_MASK, _SHUFFLED, limits, images.dtype.kind != "f"
     sampled = len(_SHUFFLED) * images.shape[4]
 
     def task(start: int, stop: int) -> None:
