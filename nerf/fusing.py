@@ -18,6 +18,16 @@ _MOST_VARIANTS = 256  # dtypes, devices, and which inputs need gradients, each m
 _eager_devices: set[str] = set()
 
 
+def _with_any_length(argument: Any, length: int) -> Any:
+    if not isinstance(argument, Tensor):
+        return argument
+    if not argument.requires_grad:  # else the graph would depend on what it is a view of
+        argument = argument.detach()
+    if argument.shape[:1] == (length,):
+        torch._dynamo.maybe_mark_dynamic(argument, 0)
+    return argument
+
+
 def fused(function: Callable[..., Any]) -> Any:
     """Compile `function` as one graph, for any length of its first argument's first axis.
 
@@ -31,12 +41,10 @@ def fused(function: Callable[..., Any]) -> Any:
         if torch.compiler.is_compiling() or first.device.type in _eager_devices or len(first) < 2:
             return function(*arguments)
         graph = compiled()
-        for tensor in arguments:
-            if isinstance(tensor, Tensor) and tensor.shape[:1] == first.shape[:1]:
-                torch._dynamo.maybe_mark_dynamic(tensor, 0)
+        marked = [_with_any_length(argument, len(first)) for argument in arguments]
         try:
             with torch._dynamo.config.patch(recompile_limit=_MOST_VARIANTS):
-                return graph(*arguments)
+                return graph(*marked)
         except torch._dynamo.exc.BackendCompilerFailed as error:
             _eager_devices.add(first.device.type)
             warnings.warn(

@@ -107,7 +107,7 @@ def encoding(points: Tensor, n_frequencies: int) -> Tensor:
 @fused
 def weigh(t_starts: Tensor, t_ends: Tensor, sigmas: Tensor) -> tuple[Tensor, Tensor]:
     """Each interval's weight, and the transmittance at its start."""
-    most = torch.finfo(sigmas.dtype).max
+    most = torch.finfo(sigmas.dtype).max ** 0.8  # leaves room for its gradients
     thickness = (sigmas.clamp(max=most) * (t_ends - t_starts)).clamp(0, _OPAQUE)
     before = torch.nn.functional.pad(thickness[:, :-1], (1, 0)).cumsum(-1)
     transmittance = (-before).exp()

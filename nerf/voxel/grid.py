@@ -1,7 +1,6 @@
 """A sparse grid of nodes, on the host. `kernels.cpu.march` describes its arrays."""
 
 import math
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 

@@ -74,12 +74,11 @@ class VoxelLearner(Learner):
         weights, squares = self.optimiser.moments()[:, [WEIGHT_LANE, SQUARED_WEIGHT_LANE]].T
         peaks = squares / np.maximum(weights, 1e-20)
         view_size = len(self.pixels.rgba) / len(self.pixels.cameras)
-        on_surface = (
-            (self.rays - self.rays_at_growth) * (grid.spacing / space.pixel) ** 2 / view_size
-        )
-        cells, first = kept_cells(
-            grid, (weights > _LEAST_SHARE * min(on_surface, weights.max())) | (peaks > _LEAST_PEAK)
-        )
+        passes = (self.rays - self.rays_at_growth) / view_size
+        on_surface = passes * (grid.spacing / space.pixel) ** 2
+        # An object that is thinner than a cell fills none, so the heaviest node sets the scale.
+        scale = np.clip(weights.max(), 0.01 * on_surface, on_surface)
+        cells, first = kept_cells(grid, (weights > _LEAST_SHARE * scale) | (peaks > _LEAST_PEAK))
         most = min(_MOST_CELLS, _MOST_CELLS_PER_PIXEL * len(self.pixels.rgba))
         factor = min(
             _GROWTH,
