@@ -9,7 +9,6 @@ import json
 import struct
 from typing import Any, BinaryIO
 
-import imagecodecs
 import numpy as np
 import tifffile
 from PIL import Image, PngImagePlugin
@@ -45,6 +44,8 @@ def dump_labels(
 
 def _one_strip_tiff(labels: np.ndarray, stamp: str) -> bytes:
     """What `dump_labels` writes, without tifffile's millisecond under the GIL."""
+    import imagecodecs
+
     height, width = labels.shape
     values: Any = np.ascontiguousarray(labels, "<i4")
     strip = imagecodecs.zlibng_encode(values, level=2)

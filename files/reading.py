@@ -4,9 +4,8 @@ import contextlib
 import struct
 from os import PathLike
 from pathlib import Path
-from typing import Any, BinaryIO, cast, get_args
+from typing import BinaryIO, cast, get_args
 
-import imagecodecs
 import numpy as np
 from PIL import ExifTags, Image, UnidentifiedImageError
 
@@ -33,10 +32,7 @@ IMAGE_SUFFIXES = (
 # Named, so that no file reaches a decoder that runs another program, as PostScript's does.
 _PILLOW_FORMATS = ("JPEG", "PNG", "WEBP", "AVIF", "BMP", "GIF", "JPEG2000", "PPM", "TIFF", "TGA")
 # Pillow would cut these formats' 16-bit colour to 8 bits.
-_DEEP_DECODERS: dict[str | None, Any] = {
-    "PNG": imagecodecs.png_decode,
-    "JPEG2000": imagecodecs.jpeg2k_decode,
-}
+_DEEP_DECODERS = {"PNG": "png_decode", "JPEG2000": "jpeg2k_decode"}
 _PLAIN_MODES = ("L", "LA", "RGB", "RGBA", "I", "I;16", "I;16B", "F")
 _JPEG_SPACES = {"L": "GRAY", "RGB": "RGB"}
 _JPEG_END = b"\xff\xd9"
@@ -71,9 +67,11 @@ def _open_header(stream: BinaryIO, formats: tuple[str, ...]) -> Image.Image:
 
 
 def _decode(image: Image.Image, stream: BinaryIO) -> np.ndarray:
+    import imagecodecs  # on use: work on arrays must not need it
+
     if image.format in _DEEP_DECODERS:
         stream.seek(0)
-        return _DEEP_DECODERS[image.format](stream.read())
+        return getattr(imagecodecs, _DEEP_DECODERS[image.format])(stream.read())
     if image.format == "JPEG" and image.mode in _JPEG_SPACES:
         stream.seek(0)
         # This decoder makes no copies under the GIL, but would pad a file that is cut short.

@@ -3,6 +3,8 @@
 import multiprocessing
 import os
 import signal
+import subprocess
+import sys
 import threading
 import time
 import weakref
@@ -230,3 +232,14 @@ def test_ctrl_c_stops_the_threads(tmp_path, photo):
         thread.join(120)
     assert not any(thread.is_alive() for thread in threads)
     assert smalti.process_collection([photo] * 2, tmp_path, job="superpixels").written == 2
+
+
+def test_arrays_need_no_codecs():
+    program = """if True:
+        import sys
+        sys.modules["imagecodecs"] = None
+        import numpy, smalti
+        smalti.cosegment([numpy.eye(9)] * 2, features="classic").masks[0]
+        smalti.process_batch
+    """
+    subprocess.run([sys.executable, "-c", program], check=True)

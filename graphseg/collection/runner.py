@@ -11,7 +11,7 @@ import threading
 import time
 from collections import deque
 from collections.abc import Generator, Iterable
-from concurrent.futures import FIRST_COMPLETED, Future, wait
+from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, wait
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -65,7 +65,8 @@ def _failure(item: Item, error: Exception) -> Failure:
     if getattr(error, "errno", None) in _ENDS_THE_RUN:
         raise error
     text = str(error) or type(error).__name__
-    kind = next(kind for kind in type(error).__mro__ if kind.__module__ == "builtins")
+    kind: Any = next(kind for kind in type(error).__mro__ if kind.__module__ == "builtins")
+    kind = ValueError if issubclass(kind, UnicodeError) else kind  # those take no plain message
     return Failure(text if item.label in text else f"{item.label}: {text}", kind)
 
 
@@ -175,13 +176,11 @@ class _Feed:
             raise ConnectionError("the workers were lost; run it again to finish")
         try:
             outcomes, seconds = future.result()
-        except (OSError, ValueError, ModuleNotFoundError):
+        except (OSError, ValueError, ModuleNotFoundError, BrokenExecutor):
             raise
         except Exception as error:
             if type(error).__name__ != "KilledWorker":  # Dask's, after several tries
-                raise ChildProcessError(
-                    f"a worker failed ({error!r}); run it again to go on"
-                ) from error
+                raise ChildProcessError(f"a worker failed: {error!r}") from error
             return self._blame(chunk)
         fitting = int(len(outcomes) * _CHUNK_SECONDS / max(seconds, 1e-9))
         self._chunk_size = max(min(fitting, 2 * self._chunk_size, _MOST_ITEMS), self._task.batch)
@@ -215,6 +214,8 @@ def run(
                 finished = feed.land(future)
                 feed.fill()
                 yield finished
+    except BrokenExecutor as error:
+        raise ChildProcessError("a worker died; run it again to go on") from error
     finally:
         for future in feed.flying:
             future.cancel()

@@ -1,8 +1,8 @@
 """One small image as superpixels, with what every kind of feature needs to know of them."""
 
+import zlib
 from dataclasses import dataclass
 
-import imagecodecs
 import numpy as np
 
 from smalti.graphseg.ghs.base import working_colours
@@ -24,7 +24,7 @@ class Layout:
 
     @property
     def labels(self) -> np.ndarray:
-        flat = np.frombuffer(imagecodecs.zlibng_decode(self.deflated.tobytes()), "<u2")
+        flat = np.frombuffer(zlib.decompress(self.deflated.data), "<u2")
         return frozen(flat.reshape(self.shape), np.uint16)
 
     @property
@@ -66,7 +66,7 @@ def lay_out(rgb: np.ndarray, labels: np.ndarray, graph: RegionGraph | None = Non
     graph = graph or region_graph(labels, rgb, workers=1)
     frame = np.concatenate([labels[0], labels[-1], labels[:, 0], labels[:, -1]])
     return Layout(
-        np.frombuffer(imagecodecs.zlibng_encode(labels.astype("<u2").tobytes(), level=2), np.uint8),
+        np.frombuffer(zlib.compress(labels.astype("<u2").tobytes(), 1), np.uint8),
         np.array(labels.shape),
         graph,
         graph.area / labels.size,
