@@ -38,6 +38,7 @@ def data_folder(request):
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "gpu: needs a CUDA GPU, and is skipped without one")
+    config.addinivalue_line("markers", "each_device: compares devices, so the GPU check runs it")
 
 
 @functools.cache

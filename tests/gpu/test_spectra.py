@@ -10,10 +10,18 @@ import smalti
 from smalti import coseg
 from smalti.graphseg.spectral import filtered
 from smalti.graphseg.spectral.blocks import laplacians
+from smalti.kernels.blas import single_threaded_blas
 from smalti.kernels.cuda.arrays import sparse_namespace
 from tests.reference import spectral as reference
 from tests.strategies import GENERATORS
 from tests.test_spectral import HARD, assert_lowest, grid
+
+
+@pytest.fixture(autouse=True, scope="module")
+def one_thread():
+    """BLAS's threads are far slower than one on these small products, if the machine is busy."""
+    with single_threaded_blas():
+        yield
 
 
 def solved_with_numpy(adjacencies, k):

@@ -1,0 +1,92 @@
+"""Each stage of the pipeline as a call with its inputs made ready, on the CPU and on a GPU."""
+
+from functools import partial
+
+import numpy as np
+
+import smalti
+from smalti.graphseg.ghs.base import make_base
+from smalti.graphseg.ghs.contrast import by_contrast, gather_cues
+from smalti.graphseg.ghs.rounds import check_schedule, merge_in_rounds
+from smalti.graphseg.ghs.segmentation import DEFAULT_SCHEDULE
+from smalti.graphseg.images import Reading, check_image
+from smalti.graphseg.superpixels import Settings, cluster_pixels, grid_for
+from smalti.kernels.cpu.fragments import connect
+from smalti.kernels.cpu.smoothing import smooth
+from smalti.kernels.pool import default_workers
+
+STAGES = (
+    "value range",
+    "colour conversion",
+    "smoothing",
+    "clustering",
+    "connectivity",
+    "union-find",
+    "region graph",
+    "GHS cues and rounds",
+)
+_SCHEDULE = check_schedule(DEFAULT_SCHEDULE)
+
+
+def _random_pairs(images):
+    """As many unions as an image has pixels, among as many items."""
+    pixels = images[0, ..., 0].size
+    return np.random.default_rng(0).integers(0, pixels, (pixels, 2), np.int32)
+
+
+def on_cpu(images, n_segments):
+    """A call for each stage, that takes the images one by one."""
+    workers, settings, pairs = default_workers(), Settings(n_segments, 10.0), _random_pairs(images)
+
+    def unite():
+        sets = smalti.DisjointSet(len(pairs))
+        sets.union(*pairs.T)
+        return sets.labels()
+
+    def stages_of(image):
+        checked = check_image(image, workers=workers)
+        grid, planes = grid_for(checked, settings, workers), checked.planes(workers)
+        unsmoothed = settings._replace(smoothing=0)
+        cluster = partial(cluster_pixels, checked, planes, grid, unsmoothed, workers)
+        (clusters, centres), base = cluster(), make_base(checked, settings, False, workers)
+        return [
+            partial(check_image, image, workers=workers),
+            partial(checked.planes, workers),
+            partial(smooth, *planes, 1, checked.spacing, workers),
+            cluster,
+            lambda: connect(clusters.copy(), centres, workers),
+            unite,
+            partial(smalti.region_graph, base.superpixels[0], image),
+            lambda: merge_in_rounds(base.graph.edges, by_contrast(gather_cues(base)), _SCHEDULE),
+        ]
+
+    by_stage = zip(STAGES, zip(*map(stages_of, images), strict=True), strict=True)
+    return {name: lambda calls=calls: [call() for call in calls] for name, calls in by_stage}
+
+
+def on_gpu(cupy, images, n_segments):
+    """A call for each stage, that takes the batch at once."""
+    from smalti.graphseg.gpu import contrast
+    from smalti.graphseg.gpu.graphs import build_graphs
+    from smalti.graphseg.gpu.hierarchies import make_bases
+    from smalti.graphseg.gpu.pictures import check_pictures
+    from smalti.kernels.cuda import clustering, colours, forest, fragments, merging
+
+    pixels, settings = cupy.asarray(images), Settings(n_segments, 10.0)
+    pairs = cupy.tile(cupy.asarray(_random_pairs(images)), (len(images), 1, 1))
+    pictures = check_pictures(pixels, Reading())
+    levels, grid, spacing = pictures.levels(), pictures.grid(n_segments), pictures.spacing
+    options = settings.for_clustering(pictures.channel_norm)
+    cluster = partial(clustering.cluster, levels, pictures.inside, grid, spacing, **options)
+    bases = make_bases(pictures, settings, False)
+    calls = [
+        partial(check_pictures, pixels, Reading()),
+        pictures.levels,
+        partial(colours.smooth, levels, np.ones(len(images), int), spacing),
+        cluster,
+        partial(fragments.connect, *cluster()),
+        partial(forest.number_sets, pairs, pairs.shape[1]),
+        partial(build_graphs, bases.superpixels, bases.graphs.counts, pixels),
+        lambda: merging.merge_all(*contrast.by_contrast(bases), *_SCHEDULE),
+    ]
+    return dict(zip(STAGES, calls, strict=True))

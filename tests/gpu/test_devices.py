@@ -1,0 +1,137 @@
+"""Choosing a device, starting a kernel, and the tools around them."""
+
+import contextlib
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+from types import SimpleNamespace
+from unittest import mock
+
+import numpy as np
+import pytest
+
+import smalti
+from benchmarks import stages
+from smalti.cli import info
+from smalti.graphseg.gpu import devices
+from tests.gpu import runners, stand_in
+
+
+@pytest.fixture
+def one_gpu():
+    with runners.without_a_gpu(runners.run_serially) as cupy:
+        yield cupy
+
+
+def test_device_names(one_gpu):
+    assert [devices.check_device(name) for name in ("cpu", "cuda")] == ["cpu", "cuda:0"]
+    for name, message in [("gpu", "must be"), ("cuda:-1", "must be"), ("cuda:1", "last GPU")]:
+        with pytest.raises(ValueError, match=message):
+            devices.check_device(name)
+
+
+def test_an_absent_gpu_is_an_error_that_names_the_remedy(one_gpu, monkeypatch):
+    one_gpu.cuda.runtime.getDeviceCount = mock.Mock(side_effect=RuntimeError("cudaErrorNoDevice"))
+    with pytest.raises(ValueError, match=r"no GPU \(cudaErrorNoDevice\); use 'cpu'"):
+        smalti.process_batch(np.ones((1, 4, 4)), device="cuda")
+    monkeypatch.setitem(sys.modules, "cupy", None)
+    with pytest.raises(ModuleNotFoundError, match="cuda12"):
+        smalti.process_batch(np.ones((1, 4, 4)), device="cuda")
+    assert "cuda12" in dict(info.describe())["cuda"]
+
+
+def test_arrays_of_another_library_or_gpu_are_refused(one_gpu):
+    with pytest.raises(TypeError, match="from_dlpack"):
+        smalti.slic(SimpleNamespace(__cuda_array_interface__={}))
+    labels, image = one_gpu.zeros((2, 2), int), one_gpu.zeros((2, 2))
+    image.device = SimpleNamespace(id=1)
+    with pytest.raises(ValueError, match="image is on 'cuda:1'"):
+        smalti.region_graph(labels, image)
+
+
+def test_info_shows_devices_versions_and_threads(one_gpu, monkeypatch, capsys):
+    card = {"name": b"A card", "major": 9, "minor": 0, "totalGlobalMem": 80 * 2**30}
+    vars(one_gpu.cuda.runtime).update(
+        driverGetVersion=lambda: 13000,
+        runtimeGetVersion=lambda: 12090,
+        getDeviceProperties=lambda number: card,
+    )
+    monkeypatch.setenv("SMALTI_WORKERS", "7")
+    info.run()
+    shown = capsys.readouterr().out
+    for fact in (f"numpy {np.__version__}", "7 (SMALTI", "runtime 12.9", "A card, sm_90, 80 GiB"):
+        assert fact in shown
+
+
+def test_cpu_calls_load_no_gpu_library():
+    program = """if True:
+        import sys, smalti
+        smalti.laplacian_basis(smalti.region_graph(smalti.paint([[0, 1]], [1, 0])), 1)
+        assert not {"cupy", "numba.cuda"} & set(sys.modules)
+    """
+    subprocess.run([sys.executable, "-c", program], check=True)
+
+
+def test_a_launch_reaches_the_driver_on_the_current_stream_and_does_not_wait(monkeypatch):
+    """Numba's own dispatcher runs, as far as the calls that need a driver."""
+    cuda = pytest.importorskip("numba.cuda")
+    from numba.cuda import dispatcher
+    from numba.cuda.cudadrv import devices as contexts
+    from numba.cuda.cudadrv import driver
+
+    from smalti.kernels.cuda import adjacency, launch
+
+    context, started = mock.Mock(), mock.Mock()
+    context.create_external_stream = lambda at: driver.Context.create_external_stream(None, at)
+    card = SimpleNamespace(compute_capability=(9, 0))
+    interface = property(lambda array: array.values.__array_interface__ | {"stream": 77})
+    for owner, name, value in [
+        (contexts._runtime, "ensure_context", contextlib.nullcontext),
+        (contexts._runtime, "get_or_create_context", lambda number: context),
+        (dispatcher, "get_current_device", lambda: card),
+        (dispatcher, "launch", started),
+        (dispatcher._Kernel, "bind", lambda kernel: None),
+        (cuda.codegen.CUDACodeLibrary, "get_cufunc", mock.Mock()),
+        (driver.Stream, "synchronize", mock.Mock(side_effect=AssertionError("waited"))),
+        (stand_in.Array, "__cuda_array_interface__", interface),
+    ]:
+        monkeypatch.setattr(owner, name, value)
+    monkeypatch.setitem(sys.modules, "cupy", cupy := stand_in.modules()["cupy"])
+    cupy.cuda.get_current_stream = lambda: SimpleNamespace(ptr=77)
+    labels = cupy.zeros((1, 2, 2), np.int32)
+    table = adjacency._Table(cupy.zeros(4, int), cupy.zeros((4, 3), int), cupy.zeros(1, np.int32))
+    launch.launch(cuda.jit(adjacency._count_touching.py_func), 10**10, labels, 1, False, table)
+    stream, config, _, *arguments = started.call_args.args
+    assert (int(stream.handle), config.grid, config.block) == (77, (4096, 1, 1), (256, 1, 1))
+    assert {array.values.ctypes.data for array in (labels, *table)} < {
+        argument for argument in arguments if isinstance(argument, int)
+    }
+
+
+def test_the_benchmarks_stages_do_the_same_work_on_both_devices(cupy, photo):
+    images = np.stack([photo[:60, :80], photo[60:120, :80]])
+    ours, theirs = (
+        {name: call() for name, call in calls.items()}
+        for calls in (stages.on_gpu(cupy, images, 20), stages.on_cpu(images, 20))
+    )
+    np.testing.assert_array_equal(ours["union-find"].get(), theirs["union-find"])
+    assert ours["value range"].ranges[1].tolist() == list(theirs["value range"][1].value_range)
+    assert ours["region graph"].counts.tolist() == [g.n_regions for g in theirs["region graph"]]
+
+
+def test_the_gpu_check_writes_its_results_and_fails_without_a_gpu(tmp_path):
+    command = [sys.executable, "-m", "benchmarks.gpu", tmp_path / "results.json", "-k"]
+    done = subprocess.run(
+        [*command, "test_functional_maps"],
+        cwd=Path(__file__).parents[2],
+        env=os.environ | {"CUDA_VISIBLE_DEVICES": ""},
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 1 and "no GPU was tested" in done.stderr
+    results = json.loads((tmp_path / "results.json").read_text("utf-8"))
+    assert results["status"] == 0, done.stdout
+    assert results["benchmarks"]["test_functional_maps[cpu]"]["per_second"] > 0
+    assert "needs a GPU" in results["tests"]["skipped"][0]["why"]
