@@ -19,7 +19,7 @@ from smalti.graphseg.gpu.pictures import Pictures, check_pictures, superpixels_o
 from smalti.graphseg.graph import RegionGraph
 from smalti.graphseg.images import Reading
 from smalti.graphseg.superpixels import Settings, slic
-from smalti.kernels.cuda.arrays import DeviceArray, fetch
+from smalti.kernels.cuda.arrays import MOST_MATRICES, DeviceArray, fetch
 from smalti.kernels.options import one_of, worker_count
 
 _SHARE_OF_MEMORY = 1 / 8  # for one piece of a batch; the rest is left to the caller
@@ -72,7 +72,7 @@ def _images_at_once(shape: tuple[int, ...], n_segments: int, memory: int) -> int
     regions = min(n_segments, pixels)
     size = pixels * _BYTES_PER_PIXEL + regions * _BYTES_PER_SUPERPIXEL
     size += (pixels + 10 * regions) * channels * _BYTES_PER_CHANNEL
-    return max(min(int(memory * _SHARE_OF_MEMORY) // size, MOST_PIXELS // pixels), 1)
+    return max(min(int(memory * _SHARE_OF_MEMORY) // size, MOST_PIXELS // pixels, MOST_MATRICES), 1)
 
 
 def _process(pixels: DeviceArray, job: _Job, graphs: bool) -> tuple[list[Any], list[np.ndarray]]:

@@ -4,7 +4,7 @@ import numpy as np
 
 from smalti.graphseg.arguments import Array
 from smalti.graphseg.spectral.blocks import Blocks, symmetric_part
-from smalti.kernels.cuda.arrays import namespace
+from smalti.kernels.cuda.arrays import MOST_MATRICES, namespace
 
 _ENTRIES_AT_ONCE = 2**25
 
@@ -16,7 +16,8 @@ def solve_maps(
     xp, (_, k, columns) = namespace(features), features.shape
     identity, maps = xp.eye(k), xp.empty((len(pairs), k, k))
     grams = features @ features.swapaxes(1, 2) + ridges[:, None, None] * identity
-    step = max(_ENTRIES_AT_ONCE // (k * max(k * k if mu else k, columns)), 1)
+    systems = k if mu else 1  # for each edge
+    step = min(_ENTRIES_AT_ONCE // (k * max(systems * k, columns)), MOST_MATRICES // systems) or 1
     for start in range(0, len(pairs), step):
         source, target = (xp.asarray(side.copy()) for side in pairs[start : start + step].T)
         wanted = features[target] @ features[source].swapaxes(1, 2)
@@ -24,8 +25,8 @@ def solve_maps(
             solved = xp.linalg.solve(grams[source], wanted.swapaxes(1, 2)).swapaxes(1, 2)
         else:
             gaps = values[source][:, None] - values[target][..., None]
-            systems = grams[source][:, None] + (mu * gaps * gaps)[..., None] * identity
-            solved = xp.linalg.solve(systems, wanted[..., None])[..., 0]
+            penalised = grams[source][:, None] + (mu * gaps * gaps)[..., None] * identity
+            solved = xp.linalg.solve(penalised, wanted[..., None])[..., 0]
         maps[start : start + step] = solved
     if not xp.isfinite(maps).all():  # cuBLAS reports no singular system by itself
         raise np.linalg.LinAlgError("the maps could not be solved; raise ridge")

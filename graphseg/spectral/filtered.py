@@ -17,7 +17,7 @@ import numpy as np
 from smalti.graphseg.arguments import Array
 from smalti.graphseg.spectral.blocks import Blocks
 from smalti.graphseg.spectral.eigen import oriented
-from smalti.kernels.cuda.arrays import fetch, namespace
+from smalti.kernels.cuda.arrays import MOST_MATRICES, fetch, namespace
 
 _RESIDUAL = 1e-9  # of the largest diagonal entry, or of 1 for a matrix of zeros
 _ORTHOGONALITY = 1e-9
@@ -38,7 +38,7 @@ def batches_of(sizes: np.ndarray, k: int) -> Iterator[np.ndarray]:
     while len(order):
         least = int(sizes[order[0]])
         count = int(sizes[order].searchsorted(2 * least))
-        count = min(count, max(_ENTRIES_AT_ONCE // (least * block_size(k)), 1))
+        count = min(count, MOST_MATRICES, max(_ENTRIES_AT_ONCE // (least * block_size(k)), 1))
         yield order[:count]
         order = order[count:]
 

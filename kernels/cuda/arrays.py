@@ -7,6 +7,8 @@ import numpy as np
 
 DeviceArray = Any  # a CuPy array
 
+MOST_MATRICES = 2**16 - 1  # in one batched call of cuBLAS or cuSOLVER: a launch's limit on y and z
+
 
 def namespace(array: Any) -> Any:
     """The module whose functions take `array`."""

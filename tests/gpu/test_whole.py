@@ -1,6 +1,8 @@
 """Whole jobs on a GPU; and what only hardware can show: tensors, streams, and races at scale."""
 
+import re
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -58,6 +60,12 @@ def test_the_recipe_solves_its_maps_on_the_gpu(cupy, monkeypatch):
     found = smalti.cosegment(list(map(cupy.asarray, pictures)), **options)
     assert solved == [cupy.ndarray] * 2
     np.testing.assert_allclose(found.scores[2].get(), expected.scores[2], atol=1e-3)
+
+
+def test_the_manual_s_examples_run(cupy):
+    page = (Path(__file__).parents[2] / "docs/gpu.md").read_text("utf-8")
+    exec("\n".join(re.findall(r"```py\n(.*?)```", page, re.DOTALL)), names := {})
+    assert isinstance(names["bases"][1].vectors, cupy.ndarray)
 
 
 @pytest.fixture
