@@ -40,6 +40,12 @@ def device(request):
     return Device(request.param)
 
 
+@pytest.fixture(scope="module")
+def photos(tmp_path_factory):
+    """Always scikit-image's samples, so that every machine times the same pixels."""
+    return data.photographs(tmp_path_factory.mktemp("no-data"), 6)
+
+
 @pytest.fixture
 def rate(benchmark, note, device):
     """Time a call that does `count` things, and report the throughput."""

@@ -93,7 +93,7 @@ def test_a_launch_reaches_the_driver_on_the_current_stream_and_does_not_wait(mon
         (dispatcher, "get_current_device", lambda: card),
         (dispatcher, "launch", started),
         (dispatcher._Kernel, "bind", lambda kernel: None),
-        (cuda.codegen.CUDACodeLibrary, "get_cufunc", mock.Mock()),
+        (cuda.codegen.CUDACodeLibrary, "get_cufunc", lambda library: mock.Mock()),
         (driver.Stream, "synchronize", mock.Mock(side_effect=AssertionError("waited"))),
         (stand_in.Array, "__cuda_array_interface__", interface),
     ]:

@@ -126,6 +126,7 @@ def test_rounds_against_reference(cupy, rng, shape):
 
 
 def test_quality_on_people_s_segmentations_is_the_cpu_s(cupy, data_set):
+    pytest.importorskip("imagecodecs")
     images, truths = zip(*bsds(data_set("bsds500/val").parents[1], "val", 20), strict=True)
 
     def scores(label):

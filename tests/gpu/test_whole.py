@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+from PIL import Image
 
 import smalti
 from benchmarks import data
@@ -40,7 +41,7 @@ def test_commands_take_a_device(cupy, photo, tmp_path, command):
 
     pictures = {"a": photo[:90], "b": photo[90:180], "c": photo[:70, :, 0]}
     for name, picture in pictures.items():
-        smalti.write_picture(tmp_path / f"{name}.png", picture)
+        Image.fromarray(picture).save(tmp_path / f"{name}.png")
     out = tmp_path / "out"
     done = CliRunner().invoke(app, [command, str(tmp_path), "-o", str(out), "--device", "cuda"])
     assert done.exit_code == 0, done.output
