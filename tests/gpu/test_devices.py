@@ -11,6 +11,7 @@ from unittest import mock
 
 import numpy as np
 import pytest
+import torch
 
 import smalti
 from benchmarks import stages
@@ -51,6 +52,36 @@ def test_arrays_of_another_library_or_gpu_are_refused(one_gpu):
         smalti.region_graph(labels, image)
 
 
+class CudaTensor(torch.Tensor):
+    is_cuda, device = True, "cuda:0"
+
+
+@pytest.mark.parametrize(("pointer", "version"), [(0, 13), (77, 13), (77, 14)])
+def test_a_tensor_is_worked_on_in_torch_s_stream(one_gpu, monkeypatch, pointer, version):
+    streams = []
+
+    @contextlib.contextmanager
+    def stream(at):
+        streams.append(at)
+        yield
+        streams.append("left")
+
+    one_gpu.cuda.Stream = SimpleNamespace(null=stream(0))
+    if version == 13:
+        one_gpu.cuda.ExternalStream = stream
+    else:
+        one_gpu.cuda.Stream.from_external = lambda given: stream(given.__cuda_stream__()[1])
+    one_gpu.from_dlpack = lambda tensor: streams.append("read") or one_gpu.asarray(tensor.numpy())
+    monkeypatch.setattr(
+        torch.cuda, "current_stream", lambda _: SimpleNamespace(cuda_stream=pointer)
+    )
+    monkeypatch.setattr(torch, "from_dlpack", lambda array: torch.tensor(array.values))
+    image = torch.tensor([[0, 0, 9, 9.0]], dtype=torch.bfloat16, requires_grad=True)
+    labels = smalti.slic(image.as_subclass(CudaTensor), 2)
+    assert streams == [pointer, "read", "left"]
+    assert torch.equal(labels, torch.tensor([[0, 0, 1, 1]], dtype=torch.int32))
+
+
 def test_info_shows_devices_versions_and_threads(one_gpu, monkeypatch, capsys):
     card = {"name": b"A card", "major": 9, "minor": 0, "totalGlobalMem": 80 * 2**30}
     vars(one_gpu.cuda.runtime).update(
@@ -85,7 +116,7 @@ def test_a_launch_reaches_the_driver_on_the_current_stream_and_does_not_wait(mon
 
     context, started = mock.Mock(), mock.Mock()
     context.create_external_stream = lambda at: driver.Context.create_external_stream(None, at)
-    card = SimpleNamespace(compute_capability=(9, 0))
+    card = context.device = SimpleNamespace(compute_capability=(9, 0))
     interface = property(lambda array: array.values.__array_interface__ | {"stream": 77})
     for owner, name, value in [
         (contexts._runtime, "ensure_context", contextlib.nullcontext),
