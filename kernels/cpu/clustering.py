@@ -28,7 +28,7 @@ from smalti.kernels.pool import is_one_call, map_ranges
 
 _BLOCK = 512  # points measured at once; with a few channels, they stay in the first-level cache
 _BLOCK_CAPACITY = _BLOCK + 3 * PIECE
-_LARGE_CELL = 2048  # pixels; from here on, a second vector of samples costs next to nothing
+LARGE_CELL = 2048  # pixels; from here on, a second vector of samples costs next to nothing
 
 
 @kernel
@@ -205,7 +205,7 @@ def _cluster_whole(
 def sample_capacity(grid: Grid) -> int:
     """The most pixels of a cell that the iterations use."""
     largest = int(grid.sizes.max())
-    return min(largest, LANES) if largest < _LARGE_CELL else 2 * LANES
+    return min(largest, LANES) if largest < LARGE_CELL else 2 * LANES
 
 
 def cluster(

@@ -6,7 +6,7 @@ from smalti.kernels.cpu.planes import OUTSIDE, UNIT, Planes, line_start
 from smalti.kernels.cpu.sampling import sample_pixels
 from smalti.kernels.jit import kernel
 
-_MEDIAN_OF_UNIT_NOISE = 0.6745 * 2
+MEDIAN_OF_UNIT_NOISE = 0.6745 * 2
 
 
 @kernel
@@ -44,4 +44,4 @@ def estimate_noise(planes: Planes, mask: np.ndarray) -> np.ndarray:
     twists = np.zeros((planes.channels, len(pixels)), np.float32)
     count = _twists(planes, pixels, twists)
     twists[:, :count].sort()
-    return twists[:, count // 2].astype(float) / (_MEDIAN_OF_UNIT_NOISE * UNIT)
+    return twists[:, count // 2].astype(float) / (MEDIAN_OF_UNIT_NOISE * UNIT)

@@ -22,7 +22,7 @@ from smalti.kernels.cpu.simd import (
 from smalti.kernels.jit import helper, kernel, unsigned
 
 PIECE = 16  # pixels copied at once
-_GOLDEN = (5**0.5 - 1) / 2
+GOLDEN = (5**0.5 - 1) / 2
 
 
 @helper
@@ -95,7 +95,7 @@ def sample_cells(
         stretch = size / samples
         for sample in range(samples):
             # The golden ratio's jitter favours no column, whatever the cell's width.
-            jitter = (sample + 0.5) * _GOLDEN
+            jitter = (sample + 0.5) * GOLDEN
             places[2, sample] = np.floor((sample + jitter - np.floor(jitter)) * stretch)
         if size == (box[0, 1] - box[0, 0]) * (box[1, 1] - box[1, 0]) * (box[2, 1] - box[2, 0]):
             _locate_in_box(box, places, samples)

@@ -10,14 +10,14 @@ from smalti.kernels.jit import helper, kernel
 from smalti.kernels.pool import map_ranges
 
 _LANES = 32
-_CAP = round(10 * UNIT)
+CAP = round(10 * UNIT)
 PICTURE_PULLS = 3  # sixteenths, from each neighbour
 
 
 @helper
 def _pull(values: np.ndarray, neighbour: int, own: Any) -> Any:
     other = load(values, neighbour, _LANES)
-    return where(other != OUTSIDE, minimum(maximum(other - own, -_CAP), _CAP), 0)
+    return where(other != OUTSIDE, minimum(maximum(other - own, -CAP), CAP), 0)
 
 
 @kernel

@@ -21,8 +21,8 @@ from smalti.kernels.pool import is_one_call, map_ranges
 
 TEXTURE_BINS = 8
 _LANES = 32
-_BINS_PER_OCTAVE = 1.2
-_ONE_AS_BITS = 127 << 23
+BINS_PER_OCTAVE = 1.2
+ONE_AS_BITS = 127 << 23
 
 
 @kernel
@@ -42,12 +42,12 @@ def _count_roughness(
             roughness = roughness + maximum(maximum(change, 0 - change), 0)  # NaN counts as 0
         # A float's bits, read as an integer, are a piecewise linear logarithm.
         octaves = convert(
-            reinterpret(roughness * (4 / len(steps)) + 1, np.int32) - _ONE_AS_BITS, np.float32
+            reinterpret(roughness * (4 / len(steps)) + 1, np.int32) - ONE_AS_BITS, np.float32
         )
         store(
             bins,
             0,
-            convert(minimum(octaves * (_BINS_PER_OCTAVE / 2**23), TEXTURE_BINS - 1), np.int32),
+            convert(minimum(octaves * (BINS_PER_OCTAVE / 2**23), TEXTURE_BINS - 1), np.int32),
         )
         for lane in range(min(_LANES, stop - at)):
             counts[unsigned(labels[unsigned(at + lane)] + 1), unsigned(bins[lane])] += 1

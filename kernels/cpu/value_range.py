@@ -22,10 +22,10 @@ from smalti.kernels.pool import is_one_call, map_ranges
 
 _LANES = 32
 _FEW_CHANNELS = 16  # with more, sorting the sample is quicker than `_trimmed_end`
-_TRIMMED_SHARE = 0.005
+TRIMMED_SHARE = 0.005
 # Not a whole number, so that an 8-bit value is never on the fence, where rounding would decide.
-_FENCE_DISTANCE = 3.01
-_PIXELS_OF_AN_OBJECT = 32  # so many beyond a fence are content, such as a cell on a dark ground
+FENCE_DISTANCE = 3.01
+PIXELS_OF_AN_OBJECT = 32  # so many beyond a fence are content, such as a cell on a dark ground
 NO_MASK = frozen(np.empty((0, 0, 0), np.uint8))
 _SHUFFLED = np.random.default_rng(0).permutation(POSITIONS)  # its start tells much of the whole
 
@@ -146,7 +146,7 @@ def _find_ranges(
         if not _fills_its_range(values, sample, len(least) - 1, low, high):
             low = _trimmed_end(values, sample, 1.0, least)
             high = _trimmed_end(values, sample, -1.0, least)
-            reach = _FENCE_DISTANCE * (high - low)
+            reach = FENCE_DISTANCE * (high - low)
             if 0 < reach < np.inf:
                 reach = np.floor(reach) if is_whole else reach
                 if low - reach > limits[0]:
@@ -157,8 +157,8 @@ def _find_ranges(
         while True:
             _, below, above = _extremes(image, mask, gap, fences, extremes, zero, rows)
             low, high = _ends(extremes)
-            if max(below, above) >= _PIXELS_OF_AN_OBJECT * channels:
-                side = signed(below < _PIXELS_OF_AN_OBJECT * channels)
+            if max(below, above) >= PIXELS_OF_AN_OBJECT * channels:
+                side = signed(below < PIXELS_OF_AN_OBJECT * channels)
                 fences[side] = limits[side]
             elif gap and low >= high:
                 gap = zero
@@ -180,9 +180,9 @@ def _fences(image: np.ndarray, mask: np.ndarray) -> np.ndarray:
     sample = pixels.take(sample_pixels(len(pixels), mask), axis=0).reshape(-1)
     sample = sample.astype(np.promote_types(sample.dtype, np.float32))  # NumPy sorts these fastest
     sample.sort()
-    trimmed = int(len(sample) * _TRIMMED_SHARE)
+    trimmed = int(len(sample) * TRIMMED_SHARE)
     low, high = float(sample[trimmed]), float(sample[-1 - trimmed])
-    reach = _FENCE_DISTANCE * (high - low)
+    reach = FENCE_DISTANCE * (high - low)
     least, most = _limits(image.dtype)
     if not 0 < reach < np.inf:
         return np.array([least, most], image.dtype)
@@ -218,7 +218,7 @@ def find_range(image: np.ndarray, mask: np.ndarray, workers: int) -> tuple[float
         if not all(finite):
             return None
         for side, beyond in enumerate((below, above)):
-            if sum(beyond) >= _PIXELS_OF_AN_OBJECT * image.shape[3]:
+            if sum(beyond) >= PIXELS_OF_AN_OBJECT * image.shape[3]:
                 fences[side] = _limits(image.dtype)[side]
                 return scan(gap)
         return min(lows), max(highs)
@@ -235,7 +235,7 @@ def find_ranges(images: np.ndarray, workers: int) -> np.ndarray:
     sampled = len(_SHUFFLED) * images.shape[4]
 
     def task(start: int, stop: int) -> None:
-        least = np.empty(int(sampled * _TRIMMED_SHARE) + 1)
+        least = np.empty(int(sampled * TRIMMED_SHARE) + 1)
         scratch = limits.copy(), np.empty((2, _LANES), images.dtype), least
         _find_ranges(*shared, scratch, ranges, start, stop)
 

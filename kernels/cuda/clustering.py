@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from smalti.kernels.cpu.clustering import _LARGE_CELL
+from smalti.kernels.cpu.clustering import LARGE_CELL
 from smalti.kernels.cpu.grid import Grid
 from smalti.kernels.cpu.nearest import LANES
 from smalti.kernels.cpu.planes import OUTSIDE
-from smalti.kernels.cpu.points import _GOLDEN
+from smalti.kernels.cpu.points import GOLDEN
 from smalti.kernels.cuda.arrays import DeviceArray, namespace
 from smalti.kernels.cuda.launch import divide, helper, kernel, launch, thread_items
 
@@ -38,7 +38,7 @@ def _place_samples(
         is_whole = size == width * (boxes[cell, 1, 1] - top)
         at, passed = -1, 0
         for sample in range(count):
-            jitter = (sample + 0.5) * _GOLDEN
+            jitter = (sample + 0.5) * GOLDEN
             rank = min(np.int64((sample + jitter - math.floor(jitter)) * (size / count)), size - 1)
             while not is_whole and passed <= rank:
                 at += 1
@@ -242,7 +242,7 @@ def cluster(
         launch(_place_samples, count, boxes, sizes, inside, samples)
         return samples
 
-    samples = sample(min(largest, LANES) if largest < _LARGE_CELL else 2 * LANES)
+    samples = sample(min(largest, LANES) if largest < LARGE_CELL else 2 * LANES)
     centres = xp.empty((images, count, channels + 2), np.float32)
     launch(_start_centres, images * count, levels, cells, samples, centres)
     samples = sample(largest) if every_pixel else samples

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from smalti.kernels.cpu.planes import LEVELS, OUTSIDE, UNIT
-from smalti.kernels.cpu.smoothing import _CAP
+from smalti.kernels.cpu.smoothing import CAP
 from smalti.kernels.cuda.arrays import DeviceArray, namespace
 from smalti.kernels.cuda.launch import divide, helper, kernel, launch, thread_items
 
@@ -83,7 +83,7 @@ def working_levels(
 @helper
 def _pull(levels: DeviceArray, neighbour: int, channel: int, own: int) -> Any:
     other = np.int64(levels[neighbour, channel])
-    return 0 if other == OUTSIDE else min(max(other - own, -_CAP), _CAP)
+    return 0 if other == OUTSIDE else min(max(other - own, -CAP), CAP)
 
 
 @kernel

@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba import cuda
 
-from smalti.kernels.cpu.noise import _MEDIAN_OF_UNIT_NOISE
+from smalti.kernels.cpu.noise import MEDIAN_OF_UNIT_NOISE
 from smalti.kernels.cpu.planes import OUTSIDE, UNIT
 from smalti.kernels.cpu.sampling import sample_pixels
 from smalti.kernels.cpu.sketch import BORDER
-from smalti.kernels.cpu.texture import _BINS_PER_OCTAVE, _ONE_AS_BITS, TEXTURE_BINS
+from smalti.kernels.cpu.texture import BINS_PER_OCTAVE, ONE_AS_BITS, TEXTURE_BINS
 from smalti.kernels.cuda.adjacency import Edges, edge_key
 from smalti.kernels.cuda.arrays import DeviceArray, fetch, namespace
 from smalti.kernels.cuda.launch import divide, helper, kernel, launch, thread_items
@@ -44,7 +44,7 @@ def estimate_noise(levels: DeviceArray, mask: np.ndarray) -> np.ndarray:
     squares = levels.reshape(images, -1, channels).take(xp.asarray(corners), axis=1)
     a, b, c, d = (squares[:, corner].astype(np.int32) for corner in range(4))
     medians = xp.sort(abs(a - b - c + d), axis=1)[:, corners.shape[1] // 2]
-    return fetch(medians) / (_MEDIAN_OF_UNIT_NOISE * UNIT)
+    return fetch(medians) / (MEDIAN_OF_UNIT_NOISE * UNIT)
 
 
 @kernel
@@ -103,8 +103,8 @@ def _count_roughness(
             roughness += abs(_known(values[image, at + steps[step]], own) - own)
         # A float's bits, read as an integer, are a piecewise linear logarithm.
         scaled = np.float32(roughness * (np.float32(4) / np.float32(len(steps))) + np.float32(1))
-        octaves = np.float32(scaled.view(np.int32) - _ONE_AS_BITS)
-        place = min(np.int64(octaves * np.float32(_BINS_PER_OCTAVE / 2**23)), TEXTURE_BINS - 1)
+        octaves = np.float32(scaled.view(np.int32) - ONE_AS_BITS)
+        place = min(np.int64(octaves * np.float32(BINS_PER_OCTAVE / 2**23)), TEXTURE_BINS - 1)
         cuda.atomic.add(counts[image, labels[image, at]], place, np.int32(1))
 
 

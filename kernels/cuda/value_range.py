@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from smalti.kernels.cpu.sampling import sample_pixels
-from smalti.kernels.cpu.value_range import _FENCE_DISTANCE, _PIXELS_OF_AN_OBJECT, _TRIMMED_SHARE
+from smalti.kernels.cpu.value_range import FENCE_DISTANCE, PIXELS_OF_AN_OBJECT, TRIMMED_SHARE
 from smalti.kernels.cuda.arrays import DeviceArray, fetch, namespace
 from smalti.kernels.cuda.launch import divide, kernel, launch, thread_items
 
@@ -58,11 +58,11 @@ def _fences(pixels: DeviceArray, mask: np.ndarray, dtype: np.dtype) -> np.ndarra
     xp, (images, height, width, channels) = namespace(pixels), pixels.shape
     chosen = xp.asarray(sample_pixels(height * width, mask))
     sample = pixels.reshape(images, -1, channels).take(chosen, axis=1).reshape(images, -1)
-    trimmed = int(sample.shape[1] * _TRIMMED_SHARE)
+    trimmed = int(sample.shape[1] * TRIMMED_SHARE)
     ordered = xp.sort(sample.astype(dtype), axis=1)
     bulk = fetch(xp.stack([ordered[:, trimmed], ordered[:, -1 - trimmed]], axis=1)).astype(float)
     with np.errstate(invalid="ignore", over="ignore"):
-        reach = _FENCE_DISTANCE * (bulk[:, 1:] - bulk[:, :1])
+        reach = FENCE_DISTANCE * (bulk[:, 1:] - bulk[:, :1])
         steps = reach if pixels.dtype.kind == "f" else np.floor(reach)
         is_usable = (reach > 0) & (reach < np.inf)
         return np.where(is_usable, bulk + steps * [-1, 1], [-np.inf, np.inf]).astype(dtype)
@@ -86,7 +86,7 @@ def find_ranges(pixels: DeviceArray, inside: DeviceArray, mask: np.ndarray) -> n
         ranges, totals = fetch(ends.max(axis=2)) * [-1.0, 1.0], fetch(counts.sum(axis=2))
         if totals[:, 2].any():
             return None
-        is_content = totals[:, :2] >= _PIXELS_OF_AN_OBJECT * channels
+        is_content = totals[:, :2] >= PIXELS_OF_AN_OBJECT * channels
         is_alone = (ranges[:, 0] >= ranges[:, 1]) & (gaps == 1) & ~is_content.any(axis=1)
         if not (is_content.any() or is_alone.any()):
             return ranges
