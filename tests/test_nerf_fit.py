@@ -146,9 +146,10 @@ def test_the_network_s_sparse_backward_pass_loses_nothing(small):
         assert (layer.grad - dense).norm() < 1e-3 * dense.norm()
 
 
-def test_an_empty_scene_and_a_lone_view(small):
-    clear = nerf.Scene([replace(view, pixels=0 * view.pixels) for view in small.train])
-    field = nerf.fit(clear, steps=160)
+def test_an_empty_grid_and_a_lone_view(small, monkeypatch):
+    monkeypatch.setattr(voxel, "_LEAST_SHARE", np.inf)
+    monkeypatch.setattr(voxel, "_LEAST_PEAK", np.inf)
+    field = nerf.fit(small, steps=160)
     assert len(field._engine.grid().nodes) == 1
     image, depth = field.render(small.test[0].camera, depth=True)
     assert (image == 1).all() and (depth == 0).all()

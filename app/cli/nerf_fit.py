@@ -26,13 +26,13 @@ _WATCHED_VIEWS, _WORK_PER_LOOK = 3, 15
 class Source:
     """How to load the scene again."""
 
-    path: str
+    scene: str
     images: str | None = None
     max_size: int = 800
 
     def load(self, workers: int | None) -> nerf.Scene:
         return nerf.load_scene(
-            self.path, images=self.images, max_size=self.max_size, workers=workers
+            self.scene, images=self.images, max_size=self.max_size, workers=workers
         )
 
 
@@ -115,13 +115,13 @@ def fit(source: Source, folder: Path, workers: int | None, **options: Any) -> No
 def _source(record: Path, scene: Path | None, images: Path | None) -> Source:
     try:
         saved = json.loads(record.read_bytes())
-        source = Source(saved["path"], saved["images"], saved["max_size"])
+        source = Source(saved["scene"], saved["images"], saved["max_size"])
     except (OSError, ValueError, KeyError, TypeError):
         if scene is None:
             raise ValueError(f"{record} does not say where the scene is; give --scene") from None
         source = Source(str(scene))
     if scene:
-        source = replace(source, path=str(scene), images=None)
+        source = replace(source, scene=str(scene), images=None)
     return replace(source, images=str(images)) if images else source
 
 

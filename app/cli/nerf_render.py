@@ -89,6 +89,5 @@ def run(
                 add_depth(depth_picture(depth, *span))
     _remove_later_frames(folder, len(cameras))
     videos = ", with video.mp4 and depth.mp4" if fps else ""
-    say(
-        f"Wrote {counted(len(cameras), 'frame')} of {first.width}×{first.height} to {folder}{videos}."
-    )
+    written = f"{counted(len(cameras), 'frame')} of {first.width}×{first.height}"
+    say(f"Wrote {written} to {folder}{videos}.")

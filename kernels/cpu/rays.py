@@ -100,7 +100,7 @@ def cast_rays(
 def draw_pixels(
     rgba: Any, firsts: Any, walk: Any, noise: Any, background: Any, drawn: Any, targets: Any
 ) -> None:
-    """Take pixels `walk[0] + i * walk[1]`, modulo their count, from the views that begin at `firsts`.
+    """Take pixels `walk[0] + i * walk[1]`, modulo their count. Views begin at `firsts`.
 
     `drawn` gets their views and pixel numbers, and `targets` their colour (4) on a background (4):
     `background`, moved toward the ray's `noise` by its last element.

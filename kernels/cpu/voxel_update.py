@@ -109,9 +109,9 @@ def update_planes(
 ) -> None:
     """Update the planes from `start`, at least 1, to `stop`, at most the last but one.
 
-    `model` is (rows, neighbours, values, moments). `settings` has each lane's rate, then its smoothing.
-    Smoothing reads the planes on either side, which must not change meanwhile. `sums` and `touched`
-    hold two planes' nodes, and are zero before and after.
+    `model` is (rows, neighbours, values, moments). `settings` has each lane's rate, then its
+    smoothing. That reads the planes on either side, which must not change meanwhile. `sums` and
+    `touched` hold two planes' nodes, and are zero before and after.
     """
     half = len(touched) // 2
     rates, smoothing = load(settings, 0, 16), load(settings, 16, 16)
