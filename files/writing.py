@@ -25,6 +25,8 @@ from smalti.files.encoding import (
     encode_json,
 )
 
+DRAFTS = ".smalti-*.part"
+
 
 def written_by_smalti(path: Path) -> bool:
     """Whether the file is a TIFF or PNG with smalti's Software tag, or has its format key."""
@@ -64,7 +66,7 @@ def replacing(
     """A stream that becomes `path` once it is whole."""
     refuse_foreign(path, is_ours)
     path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".smalti-{uuid.uuid4().hex}.part")
+    draft = path.with_name(DRAFTS.replace("*", uuid.uuid4().hex))
     try:
         with draft.open("xb") as stream:
             yield stream

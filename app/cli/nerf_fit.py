@@ -6,6 +6,7 @@ import time
 import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,8 @@ from rich.progress import Progress as Bars
 
 from smalti import nerf
 from smalti.cli.console import complain, counted, errors, say
-from smalti.files.writing import refuse_foreign, write_json
+from smalti.files.outlet import claim
+from smalti.files.writing import DRAFTS, refuse_foreign, write_json
 from smalti.nerf.evaluation import psnr
 from smalti.nerf.training import was_fitted_to
 
@@ -82,8 +84,6 @@ class _Watcher:
 
 @plain_warnings()
 def fit(source: Source, folder: Path, workers: int | None, **options: Any) -> None:
-    if folder.exists() and not folder.is_dir():
-        raise ValueError(f"{folder} is a file; --output must be a folder")
     refuse_foreign(folder / _FIELD)
     refuse_foreign(folder / _SOURCE)
     scene = source.load(workers)
@@ -92,7 +92,10 @@ def fit(source: Source, folder: Path, workers: int | None, **options: Any) -> No
         f"Fitting {counted(len(scene.train), 'view')} of {camera.width}×{camera.height}, with "
         f"{len(scene.test)} held out. The first run compiles the kernels."
     )
-    with Bars(console=errors, transient=True) as bars:
+    waiting = partial(say, f"Waiting for another run to finish with {folder}.")
+    with claim(folder, waiting), Bars(console=errors, transient=True) as bars:
+        for draft in folder.glob(DRAFTS):  # a kill can leave half a checkpoint
+            draft.unlink()
         watch = _Watcher(bars, scene.test, workers)
 
         def callback(progress: nerf.Progress) -> None:
