@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet
 
-.PHONY: demo test test-bounds lint bench peers link
+.PHONY: demo test test-bounds test-install lint bench peers link
 
 demo: link
 	NUMBA_CACHE_DIR=.cache/numba/demo $(BIN)/smalti demo
@@ -13,16 +13,20 @@ test: .venv/dev.stamp link
 test-bounds: .venv/dev.stamp link
 	NUMBA_BOUNDSCHECK=1 $(BIN)/python -m pytest tests
 
+test-install: .venv/dev.stamp
+	$(BIN)/python tests/installs.py $(ARGS)
+
 lint: .venv/dev.stamp link
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy -p smalti
+	$(BIN)/lint-imports --no-cache
 
 bench: peers
-	$(BIN)/python -m pytest --benchmark-only $(ARGS)
+	$(BIN)/python -m pytest --benchmark-only --benchmark-autosave $(ARGS)
 
 peers: .venv/dev.stamp link
-	$(PIP) cvxpy higra cython wheel
+	$(PIP) cvxpy higra nerfacc cython wheel
 	$(PIP) --no-build-isolation fast-slic
 
 # The editable install links files one by one, so it is renewed to pick up new ones.

@@ -1,4 +1,4 @@
-"""Fast superpixels, region graphs and hierarchical segmentation.
+"""Fast superpixels, region graphs, segmentation, co-segmentation and radiance fields.
 
 Names load on first use, from the list in `__init__.pyi`.
 """

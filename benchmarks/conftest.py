@@ -2,12 +2,19 @@
 
 import statistics
 import time
+from importlib import metadata
 
 import pytest
 
 from benchmarks import data
 
 _RESULTS = pytest.StashKey[list]()
+_PACKAGES = "smalti numba numpy scipy torch scikit-image fast-slic higra cvxpy nerfacc distributed"
+
+
+def pytest_benchmark_update_machine_info(machine_info):
+    found = {package.name.lower(): package.version for package in metadata.distributions()}
+    machine_info["packages"] = {name: found[name] for name in _PACKAGES.split() if name in found}
 
 
 def pytest_collection_modifyitems(config, items):
@@ -66,8 +73,9 @@ def race(benchmark, note):
             peer(inputs[0])
         benchmark.pedantic(run, (ours,), setup=time_peer, rounds=rounds)
         mine, theirs = benchmark.stats["median"], statistics.median(peer_seconds)
+        each, rate = 1000 / len(inputs), len(inputs) / mine
         benchmark.extra_info.update(peer_seconds=theirs, ratio=theirs / mine)
-        each = 1000 / len(inputs)
-        note(f"{theirs / mine:7.2f}× as fast: {mine * each:.2f} ms against {theirs * each:.2f} ms")
+        times = f"{mine * each:.2f} ms against {theirs * each:.2f} ms"
+        note(f"{theirs / mine:7.2f}× as fast: {times}; {rate:,.1f} calls a second")
 
     return race

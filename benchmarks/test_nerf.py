@@ -49,6 +49,7 @@ def timed_fit(benchmark, scene, **options):
     nerf.fit(scene, steps=1, device=options.get("device", "cpu"))
     field = benchmark.pedantic(partial(nerf.fit, scene, workers=THREADS, **options))
     _, psnr, ssim = zip(*nerf.evaluate(field, scene.test), strict=True)
+    benchmark.extra_info["psnr"] = np.mean(psnr)
     return f"{np.mean(psnr):.2f} dB, SSIM {np.mean(ssim):.3f}, in {benchmark.stats['median']:.1f} s"
 
 

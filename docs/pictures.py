@@ -9,6 +9,7 @@ from PIL import Image
 
 import smalti
 from smalti.cli.batch import four_pictures
+from smalti.cli.nerf_render import depth_picture, depth_range, to_bytes
 
 DOCS = Path(__file__).parent
 
@@ -39,3 +40,9 @@ save_sheet(
     [[image, *cutouts], [smalti.draw_boundaries(image, page["large"]), page["mosaic"], strength]],
     "uses.jpg",
 )
+
+field = smalti.nerf.fit(smalti.nerf.generated_scene(size=192), steps=900)
+images, depths = map(
+    np.hstack, zip(*(field.render(c, depth=True) for c in field.orbit(5)), strict=True)
+)
+save_sheet([[to_bytes(images)], [depth_picture(depths, *depth_range([depths]))]], "nerf.jpg")

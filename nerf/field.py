@@ -16,7 +16,7 @@ from smalti.nerf.orbit import orbit, upright_lens
 from smalti.nerf.scene import Backdrop, View, backdrop_of
 from smalti.nerf.space import Space, space_for
 
-FORMAT = "radiance field", 1
+KIND, VERSION = "radiance field", 1
 _PIXELS_AT_ONCE = 1 << 16
 _LEAST_OPACITY_FOR_DEPTH = 0.01
 
@@ -105,7 +105,7 @@ class Field(ABC):
 
 def write_field(path: str | PathLike[str], field: Field, **more: Any) -> None:
     write_arrays(
-        path, *FORMAT, model=field.model, **field._stage.arrays(), **field._arrays(), **more
+        path, KIND, VERSION, model=field.model, **field._stage.arrays(), **field._arrays(), **more
     )
 
 

@@ -15,7 +15,7 @@ import numpy as np
 from smalti.files.writing import read_arrays
 from smalti.kernels.options import one_of, real_number, whole_number, worker_count
 from smalti.nerf.cameras import to_table
-from smalti.nerf.field import FORMAT, Field, Learner, Stage, write_field
+from smalti.nerf.field import KIND, VERSION, Field, Learner, Stage, write_field
 from smalti.nerf.scene import Scene, View
 
 _MODELS = {"voxel": "smalti.nerf.voxel.model", "tiny": "smalti.nerf.tiny"}
@@ -58,7 +58,7 @@ def load_field(
     path: str | PathLike[str], *, device: str = "cpu", backend: str | None = None
 ) -> Field:
     """Open a checkpoint, or what `Field.save` wrote, whichever device made it."""
-    backend, arrays = _check_device(device, backend), read_arrays(path, *FORMAT)
+    backend, arrays = _check_device(device, backend), read_arrays(path, KIND, VERSION)
     try:
         model = importlib.import_module(_MODELS[str(arrays["model"])])
         return model.load(Stage.from_arrays(arrays), arrays, device, backend)
@@ -69,7 +69,7 @@ def load_field(
 def _resumed(path: Path, identity: dict[str, Any]) -> dict[str, Any]:
     if path.suffix != ".npz":
         raise ValueError(f"checkpoint must end in .npz, not {path}")
-    saved = read_arrays(path, *FORMAT) if path.exists() else {}
+    saved = read_arrays(path, KIND, VERSION) if path.exists() else {}
     for key, value in identity.items():
         if saved and saved.get(key) != value:
             what = "scene, or another size of it" if key == "scene" else key
@@ -126,10 +126,10 @@ def fit(
         raise TypeError(f"scene must be a Scene, as from load_scene, not {type(scene).__name__}")
     share_of = _budget(one_of(model, "model", tuple(_MODELS)), seconds, steps)
     backend, workers = _check_device(device, backend), worker_count(workers)
-    identity = {"seed": whole_number(seed, "seed", 0, 2**63 - 1)}
+    identity: dict[str, Any] = {"seed": whole_number(seed, "seed", 0, 2**63 - 1)}
     saved: dict[str, Any] = {}
     if checkpoint is not None:
-        identity |= {"scene": _fingerprint(scene.train)}  # type: ignore[dict-item]
+        identity["scene"] = _fingerprint(scene.train)
         saved = _resumed(Path(checkpoint), {"model": model} | identity)
     stage = Stage.from_arrays(saved) if saved else Stage.of(scene.train)
     learner: Learner = importlib.import_module(_MODELS[model]).learner(

@@ -5,7 +5,6 @@ import subprocess
 import sys
 import time
 
-import av
 import numpy as np
 import pytest
 import tifffile
@@ -13,6 +12,8 @@ from PIL import Image
 
 from smalti import nerf
 from tests.test_cli import run  # noqa: F401
+
+av = pytest.importorskip("av")
 
 
 @pytest.fixture

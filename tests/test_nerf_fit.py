@@ -10,7 +10,7 @@ from smalti import nerf
 from smalti.files.writing import read_arrays, write_arrays
 from smalti.nerf import generated, tiny
 from smalti.nerf.evaluation import psnr
-from smalti.nerf.field import FORMAT, Stage
+from smalti.nerf.field import KIND, VERSION, Stage
 from smalti.nerf.voxel import model as voxel
 
 
@@ -109,9 +109,9 @@ def test_another_fit_s_checkpoint_is_left_alone(scene, small, tmp_path):
 )
 def test_a_damaged_field_never_reaches_a_kernel(field, tmp_path, damage):
     field.save(path := tmp_path / "field.npz")
-    arrays = read_arrays(path, *FORMAT) | damage
+    arrays = read_arrays(path, KIND, VERSION) | damage
     del arrays["version"], arrays["smalti_format"]
-    write_arrays(path, *FORMAT, **arrays)
+    write_arrays(path, KIND, VERSION, **arrays)
     with pytest.raises(ValueError, match="damaged"):
         nerf.load_field(path)
 

@@ -3,6 +3,7 @@
 import doctest
 import os
 import re
+import runpy
 import shutil
 import subprocess
 import sys
@@ -70,7 +71,7 @@ def unpacked_wheel(tmp_path_factory):
         shutil.copytree(
             ROOT / folder, work / "source" / folder, ignore=shutil.ignore_patterns("__pycache__")
         )
-    for name in ("pyproject.toml", "README.md"):
+    for name in ("pyproject.toml", "README.md", "LICENSE"):
         shutil.copy(ROOT / name, work / "source")
     build = [sys.executable, "-m", "pip", "wheel", "-q", "--no-deps", "--no-build-isolation"]
     subprocess.run([*build, "-w", work, work / "source"], check=True, capture_output=True)
@@ -114,6 +115,17 @@ def test_docstring_examples():
         for example in doctest.DocTestFinder().find(getattr(smalti, name), name):
             runner.run(example)
     assert runner.tries > 10 and runner.failures == 0
+
+
+def test_the_api_reference_is_current():
+    reference = runpy.run_path(str(ROOT / "docs/reference.py"))
+    assert reference["PAGE"].read_text("utf-8") == reference["page"](), "run docs/reference.py"
+
+
+def test_links_in_the_docs_lead_somewhere():
+    for page in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]:
+        for target in re.findall(r"\]\(([\w./-]+)[#)]", page.read_text("utf-8")):
+            assert (page.parent / target).exists(), f"{page.name} links to {target}"
 
 
 PAGES = [

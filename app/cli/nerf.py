@@ -39,7 +39,8 @@ def fit(
     """Fit a scene. Run it again to resume, or with a larger budget to go on."""
     from smalti.cli import nerf_fit
 
-    source = nerf_fit.Source(str(scene.absolute()), images and str(images.absolute()), max_size)
+    folder = str(images.absolute()) if images else None
+    source = nerf_fit.Source(str(scene.absolute()), folder, max_size)
     budget = {"seconds": seconds, "steps": steps}
     nerf_fit.fit(source, output, workers, model=model, seed=seed, device=device, **budget)
 

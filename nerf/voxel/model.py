@@ -83,7 +83,7 @@ class VoxelLearner(Learner):
         factor = min(
             _GROWTH,
             grid.spacing / (_FINEST * space.pixel),
-            (most / max(np.count_nonzero(cells), 1)) ** (1 / 3),
+            (most / (np.count_nonzero(cells) or 1)) ** (1 / 3),
             (_MOST_CELLS_IN_BOX / cells.size) ** (1 / 3),
         )
         finer = regridded(grid, cells, first, factor if factor > 1.1 else 1, self.workers)

@@ -1,0 +1,42 @@
+import json
+
+from benchmarks import report
+from benchmarks.compare import compare
+from benchmarks.saved import results
+
+
+def save(path, **runs):
+    cpu = {"count": 2, "brand_raw": "a chip"}
+    about = {"cpu": cpu, "python_version": "3.11", "packages": {"fast-slic": "0.4"}}
+    benchmarks = [
+        {
+            "fullname": "benchmarks/test_slic.py::",
+            "name": f"test_{name}",
+            "stats": {"median": seconds},
+            "extra_info": extra,
+        }
+        for name, (seconds, extra) in runs.items()
+    ]
+    path.write_text(json.dumps({"machine_info": about, "benchmarks": benchmarks}))
+    return path
+
+
+def test_regressions_are_told_from_a_slow_machine(tmp_path):
+    raced, fitted = (1, {"ratio": 3}), (1, {"psnr": 30})
+    old = save(tmp_path / "old", a=raced, b=raced, c=(1, {}), d=fitted, e=raced)
+    new = save(
+        tmp_path / "new", a=(2, {"ratio": 3}), b=(1, {"ratio": 2}), c=(2, {}), d=(1, {"psnr": 29})
+    )
+    flags = [is_worse for _, is_worse in compare(results(old), results(new), 0.2)]
+    assert flags == [False, True, True, True, False]
+
+
+def test_the_report_replaces_only_its_own_part(tmp_path):
+    (tmp_path / "images").mkdir()
+    (page := tmp_path / "benchmarks.md").write_text(f"Method\n{report.MARK}\nstale")
+    report.main(
+        [save(tmp_path / "run", a_vs_b=(1, {"ratio": 0.5, "notes": [" a loss"]}))], tmp_path
+    )
+    text = page.read_text()
+    assert text.startswith("Method") and "stale" not in text and "| a vs b | a loss |" in text
+    assert "a chip" in text and "fast-slic 0.4" in text and (tmp_path / "images/speed.png").exists()
