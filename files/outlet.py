@@ -66,9 +66,11 @@ class Outlet(NamedTuple):
 
 def _move(draft: str, path: str, is_ours: Callable[[Path], bool]) -> None:
     try:
-        if not os.path.isdir(folder := os.path.dirname(path)):
-            os.makedirs(folder, exist_ok=True)
-        os.replace(draft, path)
+        try:
+            os.replace(draft, path)
+        except FileNotFoundError:
+            os.makedirs(os.path.dirname(path), exist_ok=True)
+            os.replace(draft, path)
     except OSError as error:
         if error.errno != errno.EXDEV:  # a sub-folder on another disk
             raise

@@ -77,8 +77,10 @@ class Reader(NamedTuple):
             nonlocal digest, need
             if (need := self.need(extent)) > allowance:
                 return False
-            if is_wanted and not digest:
-                with io.BytesIO(content) if content else open(str(item.path), "rb") as whole:
+            if is_wanted and not digest and content:
+                digest = hashlib.sha256(content).hexdigest()
+            elif is_wanted and not digest:
+                with open(str(item.path), "rb") as whole:
                     digest = hashlib.file_digest(whole, "sha256").hexdigest()
             return is_wanted is None or is_wanted(digest)
 

@@ -17,6 +17,8 @@ from smalti.graphseg.graph import region_graph
 from smalti.graphseg.images import channels_last
 from smalti.graphseg.regions import relabel
 from smalti.graphseg.superpixels import slic
+from smalti.kernels.cpu.regions import paint_regions
+from smalti.kernels.jit import frozen
 
 _STEMS = {"superpixels": ".superpixels", "segment": ".segments"}
 _DRAWINGS = ("mosaic", "boundaries", "graph", "segmentation")
@@ -82,7 +84,9 @@ class Labeller(Writer):
             return labels, labels
         cut = {name: options.pop(name) for name in ("n_regions", "scale")}
         tree = hierarchy(picture.pixels, **options)
-        return tree.superpixels, tree.cut(**cut, workers=threads)
+        # `tree.cut`, less its checks of labels that were made just now.
+        table = np.concatenate([[-1], tree.groups(**cut)], dtype=np.int32)
+        return tree.superpixels, paint_regions(frozen(tree.superpixels), table, threads)
 
     def _on_gpu(
         self, pictures: list[Picture], wants_superpixels: bool

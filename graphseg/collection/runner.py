@@ -22,7 +22,8 @@ from smalti.graphseg.collection.items import Item, NeedsRoom
 from smalti.kernels.blas import single_threaded_blas
 from smalti.kernels.pool import inside_task
 
-_CHUNK_SECONDS = 0.2  # long beside a Dask task's few milliseconds, and short beside a run
+# Long beside the cost of sending a chunk, and short because the last one runs alone.
+_CHUNK_SECONDS, _THREAD_CHUNK_SECONDS = 0.2, 0.08
 _MOST_ITEMS = 256
 _HEAP_BYTES = 16 << 20
 _MOST_HELD_BYTES = 16 << 20
@@ -182,7 +183,8 @@ class _Feed:
             if type(error).__name__ != "KilledWorker":  # Dask's, after several tries
                 raise ChildProcessError(f"a worker failed: {error!r}") from error
             return self._blame(chunk)
-        fitting = int(len(outcomes) * _CHUNK_SECONDS / max(seconds, 1e-9))
+        wanted = _CHUNK_SECONDS if self._crew.stop is None else _THREAD_CHUNK_SECONDS
+        fitting = int(len(outcomes) * wanted / max(seconds, 1e-9))
         self._chunk_size = max(min(fitting, 2 * self._chunk_size, _MOST_ITEMS), self._task.batch)
         self._waiting.extendleft(reversed(chunk[len(outcomes) :]))
         finished = []
