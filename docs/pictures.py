@@ -8,7 +8,7 @@ import skimage.data
 from PIL import Image
 
 import smalti
-from smalti.cli.batch import four_pictures
+from smalti.graphseg.collection.labelling import four_pictures
 from smalti.cli.nerf_render import depth_picture, depth_range, to_bytes
 
 DOCS = Path(__file__).parent

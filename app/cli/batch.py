@@ -11,7 +11,6 @@ from rich.progress import TaskID
 from smalti.cli.console import complain, counted, progress_bars, say
 from smalti.cli.executors import dask_cluster, local_processes
 from smalti.files.discovery import Found, find_images
-from smalti.graphseg.collection.labelling import four_pictures as four_pictures
 from smalti.graphseg.collection.process import process_collection
 from smalti.graphseg.collection.session import Progress, Report
 from smalti.kernels.options import worker_count

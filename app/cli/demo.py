@@ -8,9 +8,9 @@ import skimage.data
 
 import smalti
 from smalti import nerf
-from smalti.cli.batch import four_pictures
+from smalti.graphseg.collection.labelling import four_pictures
 from smalti.cli.console import say
-from smalti.cli.cosegment import contact_sheet, overlay
+from smalti.graphseg.coseg.sheets import contact_sheet, overlay
 from smalti.cli.generated import fish_collection
 from smalti.cli.nerf_render import depth_picture, depth_range, to_bytes
 

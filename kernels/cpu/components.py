@@ -32,18 +32,14 @@ def _join_band(
     stop: int,
 ) -> None:
     """Join rows to the rows behind them: those in the band or, with `seams`, those before it."""
-    starts = runs.starts
     for row in range(start, stop):
         for axis in range(2):
             upper = row_behind(row, height, axis)
             if upper < 0 or (upper < start) != seams:
                 continue
-            matches = 0
-            for pair in range(list_overlaps(runs, width, upper, row, pairs)):
-                above, below = pairs[pair, 0], pairs[pair, 1]
-                pairs[unsigned(matches), 0], pairs[unsigned(matches), 1] = above, below
-                matches += labels[unsigned(starts[above])] == labels[unsigned(starts[below])]
-            for pair in range(matches):
+            for pair in range(
+                list_overlaps(labels, runs, width, upper, row, np.bool_(True), pairs)
+            ):
                 one = root_of(parents, signed(parents[pairs[pair, 0]]))
                 other = root_of(parents, signed(pairs[pair, 1]))
                 parents[unsigned(max(one, other))] = min(one, other)

@@ -80,9 +80,8 @@ def _note_contact(
 
 @kernel
 def _list_contacts(
+    labels: np.ndarray,
     runs: Runs,
-    height: int,
-    width: int,
     parts: _Components,
     centres: np.ndarray,
     pairs: np.ndarray,
@@ -94,14 +93,15 @@ def _list_contacts(
 
     Stops when `contacts` might not hold another row. Returns the next row and the count.
     """
-    row, count = start, signed(0)
+    (_, height, width), row, count = labels.shape, start, signed(0)
+    flat, alike = labels.reshape(labels.size), np.bool_(False)
     while row < stop and count + 3 * len(pairs) <= len(contacts):
         for run in range(runs.row_starts[row] + 1, runs.row_starts[row + 1]):
             count = _note_contact(parts, run - 1, run, contacts, count)
         for axis in range(2):
             upper = row_behind(row, height, axis)
             if upper >= 0:
-                for pair in range(list_overlaps(runs, width, upper, row, pairs)):
+                for pair in range(list_overlaps(flat, runs, width, upper, row, alike, pairs)):
                     above, below = signed(pairs[pair, 0]), signed(pairs[pair, 1])
                     count = _note_contact(parts, above, below, contacts, count)
         row += 1
@@ -193,7 +193,7 @@ def make_scratch(row_starts: np.ndarray, width: int, runs: int, clusters: int) -
 @kernel
 def connect_whole(labels: np.ndarray, centres: np.ndarray, room: Scratch, out: np.ndarray) -> int:
     """The steps of `connect` after `count_runs`. `out` may be `labels`. Counts the regions."""
-    (depth, height, width), first = labels.shape, signed(0)
+    (depth, height, _), first = labels.shape, signed(0)
     runs = Runs(room.per_run[0], room.row_starts)
     of_run = room.per_run[1][: list_counted_runs(labels, runs)]
     count = number_components(labels, runs, of_run, room.pairs)
@@ -206,7 +206,7 @@ def connect_whole(labels: np.ndarray, centres: np.ndarray, room: Scratch, out: n
     _measure(labels.reshape(labels.size), runs.starts, parts, sizes, first, len(of_run))
     _keep_largest(parts, sizes, room.largest, first, count)
     _, left = _list_contacts(
-        runs, height, width, parts, centres, room.pairs, room.contacts, first, depth * height
+        labels, runs, parts, centres, room.pairs, room.contacts, first, depth * height
     )
     while left:
         left = _choose(room.contacts[:left], groups, parts.kinds, room.choices)
@@ -256,9 +256,7 @@ def connect(labels: np.ndarray, centres: np.ndarray, workers: int) -> int:
         pairs, found = overlap_buffer(runs, width), []
         buffer = np.empty((3 * len(pairs) + _CONTACTS_AT_ONCE, 3), np.int32)
         while start < stop:
-            start, count = _list_contacts(
-                runs, height, width, parts, centres, pairs, buffer, start, stop
-            )
+            start, count = _list_contacts(given, runs, parts, centres, pairs, buffer, start, stop)
             found.append(buffer[:count].copy())
         return found
 

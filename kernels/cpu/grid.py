@@ -13,6 +13,7 @@ from smalti.kernels.pool import map_ranges
 _LANES = 32
 _COUNT_TOLERANCE = 0.04
 _MOST_ATTEMPTS = 8
+_MOST_REMEMBERED_CELLS = 4096
 
 
 class Grid(NamedTuple):
@@ -157,14 +158,31 @@ def _fit_to_mask(
 def make_grid(
     shape: tuple[int, ...], mask: np.ndarray, spacing: tuple[float, ...], cells: int, workers: int
 ) -> Grid:
-    """About `cells` cells over a raster. `mask` has a pixel inside, or is an empty array."""
+    """About `cells` cells over a raster. `mask` has a pixel inside, or is an empty array.
+
+    The grid may be shared with other calls, and must not be changed.
+    """
     if mask.size:
-        cuts, sizes, step = _fit_to_mask(mask, spacing, cells, workers)
-    else:
-        counts, step = _divide(shape, spacing, min(cells, math.prod(shape)))
-        cuts = _cut((0, 0, 0), shape, counts)
-        deep, high, wide = (edges[1:] - edges[:-1] for edges in cuts)
-        sizes = deep[:, None, None] * high[:, None] * wide
+        return _describe(*_fit_to_mask(mask, spacing, cells, workers), workers)
+    if cells <= _MOST_REMEMBERED_CELLS:
+        return _remembered_grid(shape, spacing, cells, 1)
+    return _plain_grid(shape, spacing, cells, workers)
+
+
+def _plain_grid(
+    shape: tuple[int, ...], spacing: tuple[float, ...], cells: int, workers: int
+) -> Grid:
+    counts, step = _divide(shape, spacing, min(cells, math.prod(shape)))
+    cuts = _cut((0, 0, 0), shape, counts)
+    deep, high, wide = (edges[1:] - edges[:-1] for edges in cuts)
+    return _describe(cuts, deep[:, None, None] * high[:, None] * wide, step, workers)
+
+
+# A collection has few sizes of picture.
+_remembered_grid = functools.lru_cache(8)(_plain_grid)
+
+
+def _describe(cuts: tuple[np.ndarray, ...], sizes: np.ndarray, step: float, workers: int) -> Grid:
     places = np.flatnonzero(sizes)
     numbers = np.full(sizes.shape, -1, np.int32)
     numbers.put(places, np.arange(len(places)))

@@ -72,18 +72,36 @@ def list_counted_runs(labels: np.ndarray, runs: Runs) -> int:
 
 
 @helper
-def list_overlaps(runs: Runs, width: int, upper: int, lower: int, pairs: np.ndarray) -> int:
-    """Write the pairs of runs, one from each row, that share a column. Returns their number."""
-    starts, shift = runs.starts, (lower - upper) * width
+def list_overlaps(
+    labels: np.ndarray,
+    runs: Runs,
+    width: int,
+    upper: int,
+    lower: int,
+    alike: bool,
+    pairs: np.ndarray,
+) -> int:
+    """Write the pairs of runs, one from each row, that share a column. Returns their number.
+
+    With `alike` only those of one label are written, and without it only the others. A pair begins
+    where either run does, and counting bits names its runs, so that no pair waits for the last.
+    """
     above, below = signed(runs.row_starts[upper]), signed(runs.row_starts[lower])
-    stop, count = runs.row_starts[lower + 1], 0
-    # Callers, too, avoid branches on the labels: half of them would be mispredicted.
-    while below < stop:
-        pairs[count, 0], pairs[count, 1] = above, below
-        count += 1
-        upper_end, lower_end = starts[unsigned(above + 1)] + shift, starts[unsigned(below + 1)]
-        above += upper_end <= lower_end
-        below += upper_end >= lower_end
+    top, bottom, count = upper * width, lower * width, 0
+    pairs[0, 0], pairs[0, 1] = above, below
+    count += (labels[unsigned(top)] == labels[unsigned(bottom)]) == alike
+    for x in range(1, width, WORD):
+        new_above = differences(labels, top + x, top + x - 1, width - x)
+        new_below = differences(labels, bottom + x, bottom + x - 1, width - x)
+        found = (new_above | new_below) & (
+            differences(labels, top + x, bottom + x, WORD) ^ -signed(alike)
+        )
+        while found:
+            so_far = found ^ (found - 1)
+            pairs[unsigned(count), 0] = above + count_bits(new_above & so_far)
+            pairs[unsigned(count), 1] = below + count_bits(new_below & so_far)
+            count, found = count + 1, found & (found - 1)
+        above, below = above + count_bits(new_above), below + count_bits(new_below)
     return count
 
 
