@@ -45,11 +45,12 @@ def fused(function: Callable[..., Any]) -> Any:
         try:
             with torch._dynamo.config.patch(recompile_limit=_MOST_VARIANTS):
                 return graph(*marked)
-        except torch._dynamo.exc.BackendCompilerFailed as error:
+        except torch._dynamo.exc.ShortenTraceback as error:  # also for no Triton, or an old GPU
             _eager_devices.add(first.device.type)
             warnings.warn(
                 "torch.compile cannot build here, so smalti's NeRF primitives run eagerly, "
-                f"which is slower. Is a C++ compiler installed? ({str(error).splitlines()[0]})",
+                "which is slower. It needs a C++ compiler, and Triton for CUDA. "
+                f"({str(error).splitlines()[0]})",
                 stacklevel=3,
             )
             return function(*arguments)

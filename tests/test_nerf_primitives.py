@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose
 from scipy.spatial.transform import Rotation
 
 from smalti import nerf
+from smalti.nerf import fusing
 from tests.reference import nerf as reference
 
 pytestmark = pytest.mark.filterwarnings("error:torch.compile cannot build")
@@ -174,6 +175,18 @@ def test_without_a_compiler_they_run_eagerly_and_say_so_once(tmp_path):
     )
     assert done.stdout.strip() == "[0.25, 0.75]", done.stderr
     assert done.stderr.count("run eagerly") == 1
+
+
+def test_without_triton_they_run_eagerly(monkeypatch):
+    from torch._inductor.exc import TritonMissing
+
+    def fail(*_):
+        raise TritonMissing(None)
+
+    monkeypatch.setattr(fusing, "_eager_devices", set())
+    monkeypatch.setattr(torch, "compile", lambda *_, **__: fail)
+    with pytest.warns(UserWarning, match="run eagerly"):
+        assert fusing.fused(torch.neg)(torch.ones(2)).tolist() == [-1, -1]
 
 
 def test_wrong_arguments_are_named():
