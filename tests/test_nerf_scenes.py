@@ -71,6 +71,41 @@ def test_transforms_as_people_save_them(folder, form):
     check(nerf.load_scene(folder))
 
 
+def test_accents_as_macos_writes_them(folder):
+    for number in range(9):
+        (folder / f"images/a.{number}.png").rename(folder / f"images/\xe9{number}.png")
+    write(folder / "transforms.json", "images/e\u0301{}.png", fl_x=50)
+    check(nerf.load_scene(folder))
+
+
+def test_distortion_as_one_list(folder):
+    write(folder / "transforms.json", fl_x=50, own={"distortion_params": [0.1, 0.2, 0.3, 0, 4, 5]})
+    assert nerf.load_scene(folder).train[0].camera.distortion[:5].tolist() == [0.1, 0.2, 4, 5, 0.3]
+
+
+@pytest.mark.parametrize("place", ["images", "shots"])
+def test_equal_names_from_another_machine_stay_apart(folder, place):
+    for number in range(9):
+        (folder / place / str(number)).mkdir(parents=True)
+        (folder / f"images/a.{number}.png").rename(folder / place / f"{number}/a.png")
+    write(folder / "transforms.json", "/gone/shots/{}/a.png", fl_x=50)
+    check(nerf.load_scene(folder))
+    with pytest.raises(ValueError, match="both lead to"):
+        nerf.load_scene(folder, images=folder / place / "0")
+
+
+@pytest.mark.parametrize(
+    ("pixels", "shade"),
+    [(np.uint8(51), 0.2), (np.uint16(13107), 0.2), (np.uint8([0, 51]), 0.8), (np.True_, 1)],
+)
+def test_a_grey_picture_of_another_size_among_the_others(folder, pixels, shade):
+    Image.fromarray(np.full((60, 80, *pixels.shape), pixels)).save(folder / "images/a.0.png")
+    write(folder / "transforms.json", fl_x=50, w=40, h=30)
+    view = nerf.load_scene(folder).test[0]
+    assert_allclose(view.image, np.full((60, 80, 3), shade), atol=1e-6)
+    assert_allclose(view.camera.intrinsics, (100, 100, 40, 30))
+
+
 def test_test_views_never_train(folder):
     write(folder / "transforms_train.json", numbers=range(7), fl_x=50)
     write(folder / "transforms_test.json", "./images/a.{}", [6, 7], fl_x=50)
@@ -90,6 +125,8 @@ def test_test_views_never_train(folder):
         ({"fl_x": 50, "w": 30, "h": 40}, "turned or cropped"),
         ({"fl_x": 50, "w": 40, "h": 20}, "turned or cropped"),
         ({"fl_x": 400, "cx": 160, "cy": 120}, "give the w and h"),
+        ({"fl_x": 100, "cx": 39.5, "cy": 29.5}, "give the w and h"),
+        ({"fl_x": 50, "distortion_params": [0.1]}, "distortion_params must"),
         ({}, "no focal length"),
         ({"camera_angle_x": 45}, "radians"),
         ({"fl_x": "wide"}, "fl_x must be a number"),

@@ -1,6 +1,7 @@
 """What every format shares: finding a frame's picture, and fitting its camera to it."""
 
 import functools
+import unicodedata
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -39,6 +40,11 @@ def picture_folders(root: Path) -> list[Path]:
     return [root / "images", *sorted(copies, key=lambda path: int(path.name[7:]))]
 
 
+def _composed(name: str) -> str:
+    """macOS writes an accent apart from its letter."""
+    return unicodedata.normalize("NFC", name)
+
+
 class _Finder:
     """Finds a picture by a name that may have lost its suffix, or come from another machine."""
 
@@ -49,24 +55,39 @@ class _Finder:
 
     @staticmethod
     def _by_stem(folder: Path) -> dict[str, Path]:
-        return {path.stem: path for path in reversed(pictures_in(folder))}
+        return {_composed(path.stem): path for path in reversed(pictures_in(folder))}
 
     def _at(self, path: Path) -> Path | None:
         if path.is_file():
             return path
         has_suffix = path.suffix.lower() in IMAGE_SUFFIXES
-        return self.by_stem(path.parent).get(path.stem if has_suffix else path.name)
+        return self.by_stem(path.parent).get(_composed(path.stem if has_suffix else path.name))
 
     def __call__(self, name: str) -> Path | None:
         given = PurePosixPath(name.replace("\\", "/"))
         parts = given.parts
         after = [at + 1 for at, part in enumerate(parts[:-1]) if part == "images"]
         is_absolute = given.is_absolute() or name[1:2] == ":"
-        tail = parts[after[-1] :] if after else parts[-1:] if is_absolute else parts
-        places = [folder.joinpath(*tail) for folder in self.folders]
-        places = places if self.images else [self.root / given, *places]
+        tails = [parts[after[-1] :]] if after else [] if is_absolute else [parts]
+        # The longest ending first, so that equal names in two sub-folders stay apart.
+        endings = [parts[at:] for at in range(1, len(parts))] if is_absolute else []
+        places = [folder.joinpath(*tail) for tail in tails or endings for folder in self.folders]
+        if not self.images:
+            moved = (self.root.joinpath(*ending) for ending in endings)
+            places = [self.root / given, *places, *moved]
         found = next(filter(None, map(self._at, places)), None)
         return found and found.resolve()
+
+
+def _by_picture(frames: Sequence[Frame], paths: dict[Frame, Path | None]) -> dict[Path, Frame]:
+    found: dict[Path, Frame] = {}
+    for frame in frames:
+        if (path := paths[frame]) and found.setdefault(path, frame).name != frame.name:
+            raise ValueError(
+                f"the frames {found[path].name} and {frame.name} both lead to {path}; "
+                "lay the pictures out as the scene's file names them"
+            )
+    return found
 
 
 @dataclass(frozen=True)
@@ -86,8 +107,7 @@ class Reader:
         find = _Finder(root, self.images)
         paths = {frame: find(frame.name) for frame in (*train, *test)}
         missing = tuple(frame.name for frame, path in paths.items() if path is None)
-        to_fit = {path: frame for frame in train if (path := paths[frame])}
-        to_test = {path: frame for frame in test if (path := paths[frame])}
+        to_fit, to_test = _by_picture(train, paths), _by_picture(test, paths)
         if not to_fit:
             example = f", such as {missing[0]}" if missing else ""
             raise ValueError(

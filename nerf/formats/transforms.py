@@ -14,6 +14,7 @@ from smalti.nerf.scene import Scene
 
 PINHOLE_MODELS = ("SIMPLE_PINHOLE", "PINHOLE", "SIMPLE_RADIAL", "RADIAL", "OPENCV", "FULL_OPENCV")
 DISTORTION = ("k1", "k2", "p1", "p2", "k3", "k4", "k5", "k6")
+_LISTED_DISTORTION = ("k1", "k2", "k3", "k4", "p1", "p2")
 # instant-ngp names no model: it marks its other lenses with these keys.
 _OTHER_LENSES = {
     "is_fisheye": "fisheye",
@@ -54,8 +55,11 @@ def _camera(settings: Mapping[str, Any], width: int, height: int) -> Camera:
     if not (fx or fy):
         raise ValueError("it has no focal length: give fl_x or camera_angle_x")
     cx, cy = _number(settings, "cx", stated_width / 2), _number(settings, "cy", stated_height / 2)
-    if not (0 <= cx <= stated_width and 0 <= cy <= stated_height) and not _stated_size(settings):
-        raise ValueError("cx and cy lie outside the picture: give the w and h that they are for")
+    # Those of a picture twice the size would still lie inside this one, near its corner.
+    if max(abs(cx / width - 0.5), abs(cy / height - 0.5)) > 0.2 and not _stated_size(settings):
+        raise ValueError(
+            "cx and cy lie far from the picture's centre: give the w and h that they are for"
+        )
     across, down = width / stated_width, height / stated_height
     intrinsics = (fx or fy) * across, (fy or fx) * down, cx * across, cy * down
     if "transform_matrix" not in settings:
@@ -73,10 +77,19 @@ def _stated_size(settings: Mapping[str, Any]) -> tuple[float, float] | None:
     return width, height
 
 
+def _with_named_distortion(settings: dict[str, Any]) -> dict[str, Any]:
+    """nerfstudio also takes the coefficients as one list."""
+    if (listed := settings.get("distortion_params")) is None:
+        return settings
+    if not isinstance(listed, list) or len(listed) != len(_LISTED_DISTORTION):
+        raise ValueError(f"distortion_params must be a list of {', '.join(_LISTED_DISTORTION)}")
+    return settings | dict(zip(_LISTED_DISTORTION, listed, strict=True))
+
+
 def _frame(path: Path, number: int, shared: dict[str, Any], own: dict[str, Any]) -> Frame:
     if _FOCAL_KEYS & own.keys():
         shared = {key: value for key, value in shared.items() if key not in _FOCAL_KEYS}
-    settings, place = shared | own, f"{path}, frame {number}"
+    place = f"{path}, frame {number}"
 
     def camera(width: int, height: int) -> Camera:
         try:
@@ -85,6 +98,7 @@ def _frame(path: Path, number: int, shared: dict[str, Any], own: dict[str, Any])
             raise ValueError(f"{place}: {error}") from None
 
     try:
+        settings = _with_named_distortion(shared) | _with_named_distortion(own)
         model = str(settings.get("camera_model") or "OPENCV")
         check_model(next((name for key, name in _OTHER_LENSES.items() if settings.get(key)), model))
         if _number(settings, "k4") and model != "FULL_OPENCV":
