@@ -19,6 +19,11 @@ from smalti.nerf.space import Space, space_for
 KIND, VERSION = "radiance field", 1
 _PIXELS_AT_ONCE = 1 << 16
 _LEAST_OPACITY_FOR_DEPTH = 0.01
+_STAGE_SHAPES = (
+    {"frame": (3, 4), "box": (2, 3)}
+    | dict.fromkeys(("up", "centre", "colour", "lens"), (3,))
+    | dict.fromkeys(("near", "pixel", "shell", "deep"), ())
+)
 
 Arrays = Mapping[str, Any]
 
@@ -43,6 +48,14 @@ class Stage:
 
     @classmethod
     def from_arrays(cls, arrays: Arrays) -> "Stage":
+        for key, shape in _STAGE_SHAPES.items():
+            array = arrays[key]
+            if (
+                array.shape != shape
+                or array.dtype.kind not in "fiu"
+                or not np.isfinite(array).all()
+            ):
+                raise ValueError(f"the field is damaged: its {key} is impossible")
         values = {key: value if value.ndim else value.item() for key, value in arrays.items()}
         values["cameras"] = from_table(values["cameras"])
         parts: list[Any] = [
@@ -113,6 +126,7 @@ class Learner(ABC):
     """A field, and what it takes to improve it."""
 
     field: Field
+    has_short_steps: ClassVar[bool] = False  # so that Ctrl-C can wait for one to end
 
     @abstractmethod
     def step(self, number: int, share: float, seed: int) -> None:

@@ -7,6 +7,7 @@ from typing import Literal
 import numpy as np
 
 from smalti.nerf.cameras import Camera
+from smalti.nerf.parallax import typical_depth
 from smalti.nerf.scene import View
 
 _FORWARD_COSINE = np.cos(np.radians(25))
@@ -92,6 +93,9 @@ def layout_of(views: Sequence[View]) -> Layout:
         else:
             nearest = min(1.5 * spread, 0.5 * (closest or np.inf))
             depth = closest or 6 * spread
+            # A walk along a wall, or a flight over a field, is longer than its subject is far.
+            if (seen := typical_depth(views, spread)) < 1.5 * nearest:
+                nearest, depth = 0.5 * seen, seen
         if np.ptp(positions @ heading) < nearest:
             return Layout("forward", cameras, up, middle + depth * heading, nearest)
     nearest = 0.25 * (closest or 0.2 * spread)

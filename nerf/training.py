@@ -1,10 +1,13 @@
 """The trainer that both models share: budgets, checkpoints and resuming."""
 
+import contextlib
 import hashlib
 import importlib
 import re
+import signal
+import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
@@ -54,16 +57,22 @@ def was_fitted_to(path: Path, scene: Scene) -> bool | None:
         return str(archive["scene"]) == _fingerprint(scene.train) if "scene" in archive else None
 
 
+@contextlib.contextmanager
+def _reading(path: str | PathLike[str] | None) -> Iterator[None]:
+    try:
+        yield
+    except (KeyError, IndexError) as error:
+        raise ValueError(f"{path} is damaged: a part is missing ({error})") from None
+
+
 def load_field(
     path: str | PathLike[str], *, device: str = "cpu", backend: str | None = None
 ) -> Field:
     """Open a checkpoint, or what `Field.save` wrote, whichever device made it."""
     backend, arrays = _check_device(device, backend), read_arrays(path, KIND, VERSION)
-    try:
+    with _reading(path):
         model = importlib.import_module(_MODELS[str(arrays["model"])])
         return model.load(Stage.from_arrays(arrays), arrays, device, backend)
-    except KeyError as error:
-        raise ValueError(f"{path} is damaged: it has no {error}") from None
 
 
 def _resumed(path: Path, identity: dict[str, Any]) -> dict[str, Any]:
@@ -86,6 +95,37 @@ def _budget(model: str, seconds: float | None, steps: int | None) -> Callable[[i
         return lambda done, _: min(1, done / most)
     allowed = real_number(_DEFAULT_SECONDS if seconds is None else seconds, "seconds", 1e-3, 1e7)
     return lambda _, spent: min(1, spent / allowed)
+
+
+def check_options(model: str, seconds: float | None, steps: int | None, device: str) -> None:
+    """Raise now what `fit` would, for a caller that has yet to load the scene or make a folder."""
+    _budget(model, seconds, steps)
+    if _check_device(device, None) == "torch" or model == "tiny":
+        importlib.import_module("smalti.nerf.fusing").torch_device(device)
+
+
+@contextlib.contextmanager
+def _holding_ctrl_c(is_wanted: bool) -> Iterator[None]:
+    """A first Ctrl-C waits for the block's end, so that half a step is not saved."""
+    usual = signal.getsignal(signal.SIGINT)
+    if not (
+        is_wanted and callable(usual) and threading.current_thread() is threading.main_thread()
+    ):
+        yield
+        return
+    held = []
+
+    def hold(*given: Any) -> None:
+        held.append(given)
+        signal.signal(signal.SIGINT, usual)
+
+    signal.signal(signal.SIGINT, hold)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, usual)
+    if held:
+        usual(*held[0])
 
 
 def fit(
@@ -131,10 +171,11 @@ def fit(
     if checkpoint is not None:
         identity["scene"] = _fingerprint(scene.train)
         saved = _resumed(Path(checkpoint), {"model": model} | identity)
-    stage = Stage.from_arrays(saved) if saved else Stage.of(scene.train)
-    learner: Learner = importlib.import_module(_MODELS[model]).learner(
-        stage, scene.train, saved, seed, device, backend, workers
-    )
+    with _reading(checkpoint) if saved else contextlib.nullcontext():
+        stage = Stage.from_arrays(saved) if saved else Stage.of(scene.train)
+        learner: Learner = importlib.import_module(_MODELS[model]).learner(
+            stage, scene.train, saved, seed, device, backend, workers
+        )
     done, spent = int(saved.get("steps", 0)), float(saved.get("seconds", 0))
     first = saved_at = done
     save_after = spent + _LEAST_SECONDS_BETWEEN_SAVES
@@ -152,10 +193,12 @@ def fit(
         while (share := share_of(done, spent)) < 1:
             started = time.perf_counter()
             own_seed = np.random.SeedSequence([seed, done]).generate_state(1)[0]
-            learner.step(done, share, int(own_seed))
-            learner.wait()
-            spent += (time.perf_counter() - started) * (done > first)  # the first step compiles
-            done += 1
+            is_compiled = done > first
+            with _holding_ctrl_c(learner.has_short_steps and is_compiled):
+                learner.step(done, share, int(own_seed))
+                learner.wait()
+                spent += (time.perf_counter() - started) * is_compiled
+                done += 1
             if spent > save_after:
                 save()
             if callback:

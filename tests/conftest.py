@@ -1,4 +1,5 @@
 import importlib
+import signal
 
 import pytest
 import skimage.data
@@ -23,6 +24,14 @@ def photo():
     image = skimage.data.astronaut()[:300, 80:400].copy()
     image.flags.writeable = False
     return image
+
+
+@pytest.fixture
+def ctrl_c():
+    """A background job ignores Ctrl-C, and so would the processes that it starts."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
 
 
 @pytest.fixture

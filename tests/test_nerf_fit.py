@@ -1,8 +1,10 @@
 import copy
+import signal
 from dataclasses import replace
 
 import numpy as np
 import pytest
+import skimage.data
 import torch
 from numpy.testing import assert_allclose, assert_array_equal
 
@@ -12,6 +14,7 @@ from smalti.nerf import generated, tiny
 from smalti.nerf.evaluation import psnr
 from smalti.nerf.field import KIND, VERSION, Stage
 from smalti.nerf.voxel import model as voxel
+from smalti.nerf.voxel import threads
 
 
 @pytest.fixture(scope="module")
@@ -94,6 +97,35 @@ def test_a_resumed_fit_equals_an_unbroken_one(small, tmp_path, model, steps, sto
         assert_array_equal(field.orbit(3)[1].pose, resumed.orbit(3)[1].pose)
 
 
+@pytest.mark.usefixtures("ctrl_c")
+def test_ctrl_c_within_a_step_saves_no_half_of_it(small, tmp_path, monkeypatch):
+    path, camera = tmp_path / "field.npz", small.test[0].camera
+    expected, update = nerf.fit(small, steps=4).render(camera), threads.update_planes
+
+    def update_and_interrupt(*given):
+        update(*given)
+        monkeypatch.setattr(threads, "update_planes", update)
+        signal.raise_signal(signal.SIGINT)
+
+    def arm(_):
+        monkeypatch.setattr(threads, "update_planes", update_and_interrupt)
+
+    with pytest.raises(KeyboardInterrupt):
+        nerf.fit(small, steps=4, checkpoint=path, callback=arm, workers=1)
+    assert_array_equal(nerf.fit(small, steps=4, checkpoint=path).render(camera), expected)
+
+
+def test_a_walk_along_a_wall_is_longer_than_the_wall_is_far():
+    wall, views = skimage.data.astronaut()[60:204:4, ::2], []
+    for left in range(0, 200, 8):
+        pose = np.column_stack([np.eye(3), (left / 15, 0, 3)])
+        views.append(nerf.View(nerf.Camera(48, 36, (45, 45, 24, 18), pose), wall[:, left:][:, :48]))
+    scene = nerf.Scene([view for at, view in enumerate(views) if at % 8 != 4], views[4::8])
+    field = nerf.fit(scene, steps=120)
+    assert score(field, scene) > 20
+    assert np.median(field.render(views[12].camera, depth=True)[1]) == pytest.approx(3, rel=0.25)
+
+
 def test_another_fit_s_checkpoint_is_left_alone(scene, small, tmp_path):
     nerf.fit(small, steps=1, checkpoint=(path := tmp_path / "field.npz"))
     before = path.read_bytes()
@@ -105,7 +137,16 @@ def test_another_fit_s_checkpoint_is_left_alone(scene, small, tmp_path):
 
 @pytest.mark.parametrize(
     "damage",
-    [{"shape": (900, 900, 900)}, {"values": np.zeros((3, 16))}, {"spacing": 0}, {"model": "x"}],
+    [
+        {"shape": (900, 900, 900)},
+        {"values": np.zeros((3, 16))},
+        {"spacing": 0},
+        {"low": (0, np.inf, 0)},
+        {"model": "x"},
+        {"colour": [1.0]},
+        {"shell": np.nan},
+        {"cameras": np.zeros((1, 0))},
+    ],
 )
 def test_a_damaged_field_never_reaches_a_kernel(field, tmp_path, damage):
     field.save(path := tmp_path / "field.npz")

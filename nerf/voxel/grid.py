@@ -15,6 +15,7 @@ from smalti.nerf.space import Space
 
 _STEP = 0.9  # between samples, in cells
 _FIRST_SIDE = 24  # cells, if the box were a cube
+_MOST_SIDE = 2**24  # float32 positions could round past a longer one
 _FOG, _CLEAR = -2.0, -3.0  # log densities
 
 
@@ -73,12 +74,14 @@ class Grid:
         """Kernels check no bounds, so a file is held to all that they assume."""
         shape, packed = arrays["shape"].tolist(), arrays["occupied"].view(np.uint8)
         low, spacing = arrays["low"].astype(float).reshape(3), float(arrays["spacing"])
-        if len(shape) != 3 or min(shape) < 4 or math.prod(shape) > min(8 * packed.size, 2**31 - 1):
+        has_sides = len(shape) == 3 and all(4 <= side <= _MOST_SIDE for side in shape)
+        if not has_sides or math.prod(shape) > min(8 * packed.size, 2**31 - 1):
             raise ValueError("the field is damaged: its grid has an impossible shape")
         cells = np.unpackbits(packed, count=math.prod(shape), bitorder="little").reshape(shape)
         inner = cells.view(bool)[1:-2, 1:-2, 1:-2]
         grid = cls(np.pad(inner, (1, 2)), low, spacing)
-        if arrays["values"].shape != grid.values.shape or not 1e-5 < spacing < 1e5:
+        is_placed = np.isfinite(low).all() and 1e-5 < spacing < 1e5
+        if arrays["values"].shape != grid.values.shape or not is_placed:
             raise ValueError("the field is damaged: its values do not fit its grid")
         grid.values[:] = arrays["values"]
         return grid

@@ -50,6 +50,7 @@ def load(stage: Stage, arrays: Arrays, device: str, backend: str) -> VoxelField:
 
 class VoxelLearner(Learner):
     field: VoxelField
+    has_short_steps = True
 
     def __init__(
         self, field: VoxelField, views: Sequence[View], saved: Arrays, seed: int, workers: int

@@ -20,7 +20,8 @@ _NANOSECONDS_A_RAY = 1000
 
 class Engine:
     def __init__(self, grid: Grid, space: Space, device: str) -> None:
-        self._grid, self.most_samples = grid, grid.most_samples(space)
+        # The march takes whole blocks of 16, and rounding can lengthen a distant camera's rays.
+        self._grid, self.most_samples = grid, -(-grid.most_samples(space) // 16) * 16
         self.packed = grid.rows, grid.occupied, grid.values, grid.place(space)
         self.casting = np.array([space.near, space.shell, space.deep], float), grid.box
 
