@@ -42,11 +42,14 @@ def test_fit_eval_and_render(run, capture, tmp_path):  # noqa: F811
     assert "Background: white" in output
 
     assert run("nerf", "render", "out", "--frames", 20)[0] == 0
+    for killed in (".smalti-1.part", "frames/.smalti-2.part"):
+        (tmp_path / "out/render" / killed).touch()
     assert (
         run("nerf", "render", "out", "--path", "moved/transforms.json", "--size", "47x33")[0] == 0
     )
     folder = tmp_path / "out/render"
     assert len(list(folder.glob("frames/*.png"))) == len(list(folder.glob("depth/*.tif"))) == 18
+    assert not list(folder.rglob("*.part"))
     frame, depth = (
         np.array(Image.open(folder / "frames/00000.png")),
         tifffile.imread(folder / "depth/00000.tif"),
@@ -59,11 +62,19 @@ def test_fit_eval_and_render(run, capture, tmp_path):  # noqa: F811
     (folder / "video.mp4").write_text("mine")
     assert "did not write it" in run("nerf", "render", "out")[2][0]
     assert (folder / "video.mp4").read_text() == "mine"
-    assert "--size" in run("nerf", "render", "out", "--size", "big")[2][0]
+    for size in ("big", "0"):
+        assert "--size" in run("nerf", "render", "out", "--size", size)[2][0]
     (tmp_path / "moved/1.png").unlink()
     assert "other training views" in run("nerf", "eval", "out", "--scene", "moved")[2][-1]
 
 
+@pytest.mark.parametrize("words", ["--seconds 0", "--seconds 1 --steps 1", "--device cuda:99"])
+def test_wrong_options_make_no_folder(run, capture, tmp_path, words):  # noqa: F811
+    status, _, errors = run("nerf", "fit", capture, "-o", "out", *words.split())
+    assert status == 1 and len(errors) == 1 and not (tmp_path / "out").exists()
+
+
+@pytest.mark.usefixtures("ctrl_c")
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
 def test_it_resumes_after_a_signal(run, capture, tmp_path, stop):  # noqa: F811
     words = "nerf", "fit", capture, "-o", tmp_path / "out"

@@ -18,7 +18,7 @@ from smalti.cli.console import complain, counted, errors, say
 from smalti.files.outlet import claim
 from smalti.files.writing import DRAFTS, refuse_foreign, write_json
 from smalti.nerf.evaluation import psnr
-from smalti.nerf.training import was_fitted_to
+from smalti.nerf.training import check_options, was_fitted_to
 
 _FIELD, _SOURCE = "field.npz", "scene.json"
 _WATCHED_VIEWS, _WORK_PER_LOOK = 3, 15
@@ -42,6 +42,16 @@ class Source:
 def plain_warnings() -> Iterator[None]:
     with warnings.catch_warnings():
         warnings.showwarning = lambda message, *_, **__: complain(message)
+        yield
+
+
+@contextlib.contextmanager
+def holding(folder: Path, *inner: str) -> Iterator[None]:
+    """Keep other runs out, and clear the half-written files of one that was killed."""
+    with claim(folder, partial(say, f"Waiting for another run to finish with {folder}.")):
+        for place in (folder, *(folder / name for name in inner)):
+            for draft in place.glob(DRAFTS):
+                draft.unlink()
         yield
 
 
@@ -84,6 +94,7 @@ class _Watcher:
 
 @plain_warnings()
 def fit(source: Source, folder: Path, workers: int | None, **options: Any) -> None:
+    check_options(*(options[name] for name in ("model", "seconds", "steps", "device")))
     refuse_foreign(folder / _FIELD)
     refuse_foreign(folder / _SOURCE)
     scene = source.load(workers)
@@ -92,10 +103,7 @@ def fit(source: Source, folder: Path, workers: int | None, **options: Any) -> No
         f"Fitting {counted(len(scene.train), 'view')} of {camera.width}×{camera.height}, with "
         f"{len(scene.test)} held out. The first run compiles the kernels."
     )
-    waiting = partial(say, f"Waiting for another run to finish with {folder}.")
-    with claim(folder, waiting), Bars(console=errors, transient=True) as bars:
-        for draft in folder.glob(DRAFTS):  # a kill can leave half a checkpoint
-            draft.unlink()
+    with holding(folder), Bars(console=errors, transient=True) as bars:
         watch = _Watcher(bars, scene.test, workers)
 
         def callback(progress: nerf.Progress) -> None:

@@ -9,7 +9,7 @@ import numpy as np
 
 from smalti import nerf
 from smalti.cli.console import counted, progress_bars, say
-from smalti.cli.nerf_fit import field_file, plain_warnings
+from smalti.cli.nerf_fit import field_file, holding, plain_warnings
 from smalti.files.views import write_depth
 from smalti.files.writing import write_picture, written_by_smalti
 
@@ -18,7 +18,7 @@ def _sized(camera: nerf.Camera, size: str | None) -> nerf.Camera:
     """Another shape keeps the pixels square, and crops the view to fit."""
     if size is None:
         return camera
-    if not (found := re.fullmatch(r"(\d{1,9})(?:[xX×](\d{1,9}))?", size)):
+    if not (found := re.fullmatch(r"([1-9]\d{0,8})(?:[xX×]([1-9]\d{0,8}))?", size)):
         raise ValueError(f"--size must be like 640x480, or one number for the longest side: {size}")
     old = np.array([camera.width, camera.height])
     new = np.array([int(found[1]), int(found[2])] if found[2] else old * int(found[1]) / old.max())
@@ -62,6 +62,8 @@ def run(
     device: str,
     workers: int | None,
 ) -> None:
+    if fps:
+        from smalti.files.video import writing_video
     field = nerf.load_field(source := field_file(fitted), device=device)
     folder, cameras = folder or source.parent / "render", field.orbit(frames)
     if path:
@@ -72,9 +74,8 @@ def run(
     span = depth_range([field.render(c, depth=True, workers=workers)[1] for c in glimpses])
 
     with contextlib.ExitStack() as stack:
+        stack.enter_context(holding(folder, "frames", "depth"))
         if fps:
-            from smalti.files.video import writing_video
-
             add_colour, add_depth = (
                 stack.enter_context(writing_video(folder / name, first.width, first.height, fps))
                 for name in ("video.mp4", "depth.mp4")
@@ -87,7 +88,7 @@ def run(
             if fps:
                 add_colour(picture)
                 add_depth(depth_picture(depth, *span))
-    _remove_later_frames(folder, len(cameras))
+        _remove_later_frames(folder, len(cameras))
     videos = ", with video.mp4 and depth.mp4" if fps else ""
     written = f"{counted(len(cameras), 'frame')} of {first.width}×{first.height}"
     say(f"Wrote {written} to {folder}{videos}.")
