@@ -113,7 +113,7 @@ def _holding_ctrl_c(is_wanted: bool) -> Iterator[None]:
     ):
         yield
         return
-    held = []
+    held: list[tuple[Any, ...]] = []
 
     def hold(*given: Any) -> None:
         held.append(given)
