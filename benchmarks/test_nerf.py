@@ -1,7 +1,6 @@
 """Radiance fields, on two threads. Budgets are in "steps" of a plain torch network."""
 
 import itertools
-import math
 import os
 import statistics
 import subprocess
@@ -91,13 +90,8 @@ def finished(device, function):
     return run
 
 
-def usual_encoding(points):
-    scaled = [2**k * math.pi * points for k in range(6)]
-    return torch.cat([points, *(wave(x) for x in scaled for wave in (torch.sin, torch.cos))], -1)
-
-
 @pytest.mark.parametrize("device", DEVICES)
-@pytest.mark.parametrize("encoding", ["the same", "by sin, cos and cat", "none"])
+@pytest.mark.parametrize("encoding", ["with encoding", "without encoding"])
 def test_primitives_vs_eager(race, note, monkeypatch, device, encoding):
     """10,000 rays of 64 samples, forward and backward, down to the rays' origins."""
     count = 10_000 if device == "cpu" else 100_000
@@ -107,11 +101,13 @@ def test_primitives_vs_eager(race, note, monkeypatch, device, encoding):
     leaves = [tensor.clone().requires_grad_() for tensor in (origins, sigmas, rgbs)]
     upstream = torch.rand(count, 64, 39, device=device)
 
-    def run(encode):
+    def run():
         outputs = []
 
         def field(points, _):
-            outputs.extend([] if encoding == "none" else [encode(points)])
+            outputs.extend(
+                [nerf.positional_encoding(points)] if encoding == "with encoding" else []
+            )
             return leaves[2], leaves[1]
 
         colours = nerf.render_rays(field, leaves[0], directions, near, far).colors
@@ -121,9 +117,9 @@ def test_primitives_vs_eager(race, note, monkeypatch, device, encoding):
     def eagerly():
         with monkeypatch.context() as patch:
             patch.setattr(fusing, "_eager_devices", {device})
-            run(usual_encoding if "cat" in encoding else nerf.positional_encoding)
+            run()
 
-    compiled = finished(device, partial(run, nerf.positional_encoding))
+    compiled = finished(device, run)
     started = time.perf_counter()
     compiled(None)
     first_call = time.perf_counter() - started

@@ -8,6 +8,8 @@ import math
 from smalti.kernels.cpu.rays import UNDISTORTION_ROUNDS
 from smalti.nerf.fusing import Tensor, fused, torch
 
+# sin(2πu) / u in powers of u², interpolated at Chebyshev points for |u| up to a half.
+_SINE_SERIES = 6.2831853, -41.3417, 81.605131, -76.703006, 42.025851, -14.899578, 3.2377801
 _OPAQUE = 1e4  # optical depth; keeps infinite densities out of sums and gradients
 
 
@@ -89,19 +91,31 @@ def inverse_distribution(
     return torch.lerp(t_ends.gather(1, bins), t_starts.gather(1, bins), left)
 
 
+def _sine_of_turns(turns: Tensor) -> Tensor:
+    """sin(2π turns), as a polynomial where float32 allows: it costs a fraction of a CPU's sine."""
+    turns = turns - turns.detach().round()
+    if turns.dtype != torch.float32:
+        return (2 * math.pi * turns).sin()
+    square, series = turns * turns, _SINE_SERIES[-1]
+    for coefficient in _SINE_SERIES[-2::-1]:
+        series = series * square + coefficient
+    return series * turns
+
+
 @fused
 def encoding(points: Tensor, n_frequencies: int) -> Tensor:
-    """One expression for every output column, so that a row is computed as whole vectors."""
-    axes = points.shape[1]
-    columns = torch.arange(axes * (1 + 2 * n_frequencies), device=points.device)
-    group = columns // axes
-    frequencies = (2.0 ** ((group - 1) // 2 - 1)).to(points.dtype)
-    phases = ((group + 1) % 2 / 4).to(points.dtype)
-    values = points[:, :1]
-    for axis in range(1, axes):
-        values = torch.where(columns % axes == axis, points[:, axis : axis + 1], values)
+    axes, halves = points.shape[1], [2.0 ** (k - 1) for k in range(n_frequencies)]
+    if not torch.compiler.is_compiling():
+        angles = [2 * math.pi * half * points for half in halves]
+        return torch.cat([points, *(wave for a in angles for wave in (a.sin(), a.cos()))], 1)
+    # Compiled, one expression for every column lets a row be computed as whole vectors.
+    waves = [(0, 0), *((half, phase) for half in halves for phase in (0, 0.25))]
+    table = [(*wave, axis) for wave in waves for axis in range(axes)]
+    frequencies, phases, sources = (points.new_tensor(row) for row in zip(*table, strict=True))
+    values = sum(torch.where(sources == axis, points[:, axis, None], 0) for axis in range(axes))
     turns = values * frequencies
-    return torch.where(group == 0, values, (2 * math.pi * (turns - turns.round() + phases)).sin())
+    sines = _sine_of_turns(turns - turns.detach().round() + phases)
+    return torch.where(frequencies == 0, values, sines)
 
 
 @fused
