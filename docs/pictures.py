@@ -8,8 +8,8 @@ import skimage.data
 from PIL import Image
 
 import smalti
-from smalti.graphseg.collection.labelling import four_pictures
 from smalti.cli.nerf_render import depth_picture, depth_range, to_bytes
+from smalti.graphseg.collection.labelling import four_pictures
 
 DOCS = Path(__file__).parent
 

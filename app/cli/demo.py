@@ -8,11 +8,11 @@ import skimage.data
 
 import smalti
 from smalti import nerf
-from smalti.graphseg.collection.labelling import four_pictures
 from smalti.cli.console import say
-from smalti.graphseg.coseg.sheets import contact_sheet, overlay
 from smalti.cli.generated import fish_collection
 from smalti.cli.nerf_render import depth_picture, depth_range, to_bytes
+from smalti.graphseg.collection.labelling import four_pictures
+from smalti.graphseg.coseg.sheets import contact_sheet, overlay
 
 
 def _segment(folder: Path) -> None:
