@@ -40,6 +40,8 @@ def fused(function: Callable[..., Any]) -> Any:
         first = arguments[0]
         if torch.compiler.is_compiling() or first.device.type in _eager_devices or len(first) < 2:
             return function(*arguments)
+        if torch._dynamo.config.disable:  # under TORCH_COMPILE_DISABLE, a full graph would raise
+            return function(*arguments)
         graph = compiled()
         marked = [_with_any_length(argument, len(first)) for argument in arguments]
         try:

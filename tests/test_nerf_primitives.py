@@ -185,8 +185,13 @@ def test_without_triton_they_run_eagerly(monkeypatch):
 
     monkeypatch.setattr(fusing, "_eager_devices", set())
     monkeypatch.setattr(torch, "compile", lambda *_, **__: fail)
-    with pytest.warns(UserWarning, match="run eagerly"):
+    with torch._dynamo.config.patch(disable=False), pytest.warns(UserWarning, match="eagerly"):
         assert fusing.fused(torch.neg)(torch.ones(2)).tolist() == [-1, -1]
+
+
+def test_they_run_with_compiling_switched_off():
+    with torch._dynamo.config.patch(disable=True):
+        assert fusing.fused(lambda values: -values)(torch.ones(2)).tolist() == [-1, -1]
 
 
 def test_wrong_arguments_are_named():
