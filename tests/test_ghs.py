@@ -153,3 +153,11 @@ def test_a_weight_cannot_damage_the_rounds(photo):
 def test_bad_arguments_are_named(photo, options, message):
     with pytest.raises(ValueError, match=message):
         smalti.segment(photo[:20, :20], **options)
+
+
+def test_weighing_only_changed_edges_gives_the_same_merges(photo, monkeypatch):
+    tree = smalti.hierarchy(photo)
+    monkeypatch.setattr("smalti.kernels.cpu.merging.CueWeigher", type(None))  # so all are weighed
+    expected = smalti.hierarchy(photo)
+    np.testing.assert_array_equal(tree.merges, expected.merges)
+    np.testing.assert_allclose(tree.heights, expected.heights, rtol=1e-5)

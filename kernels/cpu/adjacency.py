@@ -9,11 +9,29 @@ import numpy as np
 from smalti.kernels.cpu.pair_counts import add_duplicates, count_pair, count_pairs
 from smalti.kernels.cpu.runs import WORD, differences
 from smalti.kernels.cpu.simd import lowest_bit
-from smalti.kernels.jit import kernel, signed, unsigned
+from smalti.kernels.jit import helper, kernel, signed, unsigned
 from smalti.kernels.pool import is_one_call
 
 _FACES = np.array([(0, 0, 1), (0, 1, 0)], np.int64)
 _FEW_REGIONS = 4096
+
+
+@helper
+def _count_stretches(
+    labels: np.ndarray, pixel: int, step: int, count: int, table: np.ndarray
+) -> int:
+    """Count each stretch of like pairs at once. Returns how many pairs are new to the table."""
+    found, ends, added = differences(labels, pixel, pixel + step, count), -1, 0
+    if found and step != 1:
+        ends = differences(labels, pixel, pixel + 1, count) | 1 << (count - 1)
+        ends |= differences(labels, pixel + step, pixel + step + 1, count)
+        found &= ends << 1 | 1
+    while found:
+        x, found = lowest_bit(found), found & (found - 1)
+        one, other = labels[unsigned(pixel + x)], labels[unsigned(pixel + x + step)]
+        if (one | other) >= 0:
+            added += count_pair(table, min(one, other), max(one, other), lowest_bit(ends >> x) + 1)
+    return added
 
 
 @kernel
@@ -39,13 +57,7 @@ def _count_touching(
                 first, end = max(left, -dx), min(left + WORD, width, width - dx)
                 if first < end and z + dz < depth and 0 <= y + dy < height:
                     pixel, step = row * width + first, (dz * height + dy) * width + dx
-                    found = differences(labels, pixel, pixel + step, end - first)
-                    while found:
-                        at = pixel + lowest_bit(found)
-                        found &= found - 1
-                        one, other = labels[unsigned(at)], labels[unsigned(at + step)]
-                        if (one | other) >= 0:
-                            room -= count_pair(table, min(one, other), max(one, other), 1)
+                    room -= _count_stretches(labels, pixel, step, end - first, table)
     return stop
 
 

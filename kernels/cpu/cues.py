@@ -88,48 +88,63 @@ def first_sums(
 
 
 @helper
-def _measure(level: Level, roots: np.ndarray, perimeters: np.ndarray, out: np.ndarray) -> None:
+def _take_roots(sums: np.ndarray, region: int, roots: np.ndarray) -> None:
+    share, source, target = 1 / sums[region, AREA], region * sums.shape[1], region * _ROOT_COLUMNS
+    for column in range(0, _COLOUR_COLUMNS, _LANES):
+        counts = convert(load(sums, source + column, _LANES), np.float32)
+        store(roots, target + column, sqrt(counts * share))
+    counts = convert(load(sums, source + _COLOUR_COLUMNS, TEXTURE_BINS), np.float32)
+    store(roots, target + _COLOUR_COLUMNS, sqrt(counts * share))
+
+
+@helper
+def _measure(
+    level: Level, chosen: np.ndarray, roots: np.ndarray, perimeters: np.ndarray, out: np.ndarray
+) -> None:
     sums, edges, columns = level.region_sums, level.edges, level.region_sums.shape[1]
     for region in range(level.sizes[0]):
-        share, source, target = 1 / sums[region, AREA], region * columns, region * _ROOT_COLUMNS
         perimeters[region] = 0
-        for column in range(0, _COLOUR_COLUMNS, _LANES):
-            counts = convert(load(sums, source + column, _LANES), np.float32)
-            store(roots, target + column, sqrt(counts * share))
-        counts = convert(load(sums, source + _COLOUR_COLUMNS, TEXTURE_BINS), np.float32)
-        store(roots, target + _COLOUR_COLUMNS, sqrt(counts * share))
+    for edge in chosen:  # for now, a mark on the regions that are needed
+        perimeters[unsigned(edges[unsigned(edge), 0])] = perimeters[
+            unsigned(edges[unsigned(edge), 1])
+        ] = 1
+    for region in range(level.sizes[0]):
+        if perimeters[region]:
+            _take_roots(sums, region, roots)
+            perimeters[region] = 0
     for edge in range(level.sizes[1]):
         perimeters[unsigned(edges[edge, 0])] += level.edge_sums[edge, 0]
         perimeters[unsigned(edges[edge, 1])] += level.edge_sums[edge, 0]
-
-    for edge in range(level.sizes[1]):
+    for at in range(len(chosen)):
+        edge = unsigned(chosen[at])
         one, other = unsigned(edges[edge, 0]), unsigned(edges[edge, 1])
         left, right = edges[edge, 0] * _ROOT_COLUMNS, edges[edge, 1] * _ROOT_COLUMNS
         squares = splat(np.float32(0), _LANES)
         for column in range(0, _COLOUR_COLUMNS, _LANES):
             gaps = load(roots, left + column, _LANES) - load(roots, right + column, _LANES)
             squares = squares + gaps * gaps
-        out[0, edge] = total(squares)
+        out[0, at] = total(squares)
         left, right = left + _COLOUR_COLUMNS, right + _COLOUR_COLUMNS
         roughness = load(roots, left, TEXTURE_BINS) - load(roots, right, TEXTURE_BINS)
-        out[1, edge] = total(roughness * roughness)
+        out[1, at] = total(roughness * roughness)
 
         length, area, other_area = level.edge_sums[edge, 0], sums[one, AREA], sums[other, AREA]
         distance = 0.0
         for column in range(AREA + 1, columns):
             gap = sums[one, unsigned(column)] * other_area - sums[other, unsigned(column)] * area
             distance += gap * gap
-        out[2, edge] = np.sqrt(np.float32(distance / (area * other_area) ** 2)) + 5
-        out[3, edge], out[4, edge] = area * other_area / (area + other_area), max(area, other_area)
-        out[5, edge], out[6, edge] = length, min(perimeters[one], perimeters[other])
+        out[2, at] = np.sqrt(np.float32(distance / (area * other_area) ** 2)) + 5
+        out[3, at], out[4, at] = area * other_area / (area + other_area), max(area, other_area)
+        out[5, at], out[6, at] = length, min(perimeters[one], perimeters[other])
         per_length = 1 / length
         for column in range(1, level.edge_sums.shape[1]):
-            out[6 + column, edge] = level.edge_sums[edge, column] * per_length
+            out[6 + column, at] = level.edge_sums[edge, column] * per_length
 
 
 @helper
 def weigh_cues(
     level: Level,
+    chosen: np.ndarray,
     coefficients: np.ndarray,
     offset: float,
     roots: np.ndarray,
@@ -137,8 +152,9 @@ def weigh_cues(
     cues: np.ndarray,
     weights: np.ndarray,
 ) -> None:
-    _measure(level, roots, perimeters, cues)
-    for edge in range(0, level.sizes[1], _LANES):
+    """Write the `chosen` edges' cues and weights, in their order."""
+    _measure(level, chosen, roots, perimeters, cues)
+    for edge in range(0, len(chosen), _LANES):
         log_odds = splat(np.float32(offset), _LANES)
         for cue in range(len(cues)):
             at = cue * cues.shape[1] + edge
@@ -149,8 +165,8 @@ def weigh_cues(
 
 
 @kernel
-def _weigh(level: Level, arguments: tuple[Any, ...]) -> None:
-    weigh_cues(level, *arguments)
+def _weigh(level: Level, chosen: np.ndarray, arguments: tuple[Any, ...]) -> None:
+    weigh_cues(level, chosen, *arguments)
 
 
 class CueWeigher:
@@ -170,5 +186,5 @@ class CueWeigher:
         self.arguments = coefficients.astype(np.float32), offset, *scratch
 
     def __call__(self, level: Level) -> np.ndarray:
-        _weigh(level, self.arguments)
+        _weigh(level, np.arange(level.sizes[1], dtype=np.int32), self.arguments)
         return self.weights

@@ -65,12 +65,10 @@ def _merge_round(
     merges: np.ndarray,
     merge_weights: np.ndarray,
     per_region: np.ndarray,
-    per_edge: np.ndarray,
-    spare: np.ndarray,
 ) -> float:
-    """Returns the round's threshold."""
-    forest, heap, numbers = per_region[0], per_region[1], per_region[2]
-    size = _nominate(level, weights, numbers, heap)
+    """Leaves the round's merges in `per_region[0]`, as a forest. Returns its threshold."""
+    forest, heap = per_region[0], per_region[1]
+    size = _nominate(level, weights, per_region[2], heap)
     for at in range(size // 2 - 1, -1, -1):
         _sink(heap, size, at, weights)
     for step in steps:
@@ -92,26 +90,55 @@ def _merge_round(
         merges[done, 0], merges[done, 1] = level.firsts[one], level.firsts[other]
         merge_weights[done], threshold = weights[edge], max(threshold, weights[edge])
         done += 1
+    return threshold
+
+
+@helper
+def _contract(
+    level: Level, per_region: np.ndarray, per_edge: np.ndarray, spare: np.ndarray
+) -> None:
+    """Leaves a mark in `per_region[3]` on each new region that grew."""
+    forest, numbers, before = per_region[0], per_region[2], level.sizes[0]
     contract_regions(level, forest, numbers)
+    for region in range(before):
+        per_region[3, unsigned(numbers[region])] = forest[region] != -1
     contract_edges(level, numbers, per_region[:2], per_edge[:2], per_edge[2:], spare)
+
+
+@kernel
+def _round(level: Level, weights: np.ndarray, threshold: float, state: Any, room: Any) -> float:
+    threshold = _merge_round(level, weights, threshold, *state)
+    _contract(level, *room)
     return threshold
 
 
 @kernel
-def _round(level: Level, weights: np.ndarray, threshold: float, state: tuple[Any, ...]) -> float:
-    return _merge_round(level, weights, threshold, *state)
-
-
-@kernel
 def _rounds_by_cues(
-    level: Level, cues: tuple[Any, ...], threshold: float, state: tuple[Any, ...]
+    level: Level, cues: Any, threshold: float, state: Any, room: Any, lists: np.ndarray
 ) -> float:
-    """Many rounds in one call: taking the GIL back after each would stall other threads."""
-    weighed = 0
+    """Many rounds in one call: taking the GIL back after each would stall other threads.
+
+    An edge between two regions that did not grow keeps its weight, and its order among such edges.
+    """
+    forest, grew, chosen, edges = room[0][0], room[0][3], room[1][0], level.edges
+    weights, held, fresh, weighed = lists[0], lists[1], cues[-1], 0
+    for region in range(level.sizes[0]):
+        grew[region] = 1
     while level.sizes[1] and weighed < _EDGES_PER_CALL:
-        weighed += level.sizes[1]
-        weigh_cues(level, *cues)
-        threshold = _merge_round(level, cues[-1], threshold, *state)
+        weighed, count = weighed + level.sizes[1], 0
+        for edge in range(level.sizes[1]):
+            chosen[unsigned(count)], weights[edge] = edge, held[unsigned(edge - count)]
+            count += grew[unsigned(edges[edge, 0])] | grew[unsigned(edges[edge, 1])]
+        weigh_cues(level, chosen[:count], *cues)
+        for at in range(count):
+            weights[unsigned(chosen[at])] = fresh[at]
+        threshold, count = _merge_round(level, weights, threshold, *state), 0
+        for edge in range(level.sizes[1]):
+            held[unsigned(count)] = weights[edge]
+            count += (forest[unsigned(edges[edge, 0])] == -1) & (
+                forest[unsigned(edges[edge, 1])] == -1
+            )
+        _contract(level, *room)
     return threshold
 
 
@@ -127,15 +154,19 @@ def merge_all(
     regions, threshold = len(level.firsts), 0.0
     merges, weights = np.empty((regions, 2), np.int32), np.empty(regions)
     per_region, per_edge = (
-        np.empty((3, regions + 1), np.int32),
+        np.empty((4, regions + 1), np.int32),
         np.empty((4, len(level.edges)), np.int32),
     )
-    state = share, steps, merges, weights, per_region, per_edge, np.empty(level.edge_sums.shape)
+    state = share, steps, merges, weights, per_region
+    room, lists = (
+        (per_region, per_edge, np.empty(level.edge_sums.shape)),
+        np.empty(per_edge[:2].shape),
+    )
     while level.sizes[1]:
         check_stop()
         if isinstance(weigh, CueWeigher):
-            threshold = _rounds_by_cues(level, weigh.arguments, threshold, state)
+            threshold = _rounds_by_cues(level, weigh.arguments, threshold, state, room, lists)
         else:
-            threshold = _round(level, weigh(level), threshold, state)
+            threshold = _round(level, weigh(level), threshold, state, room)
     done = regions - level.sizes[0]
     return merges[:done], weights[:done]
