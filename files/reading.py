@@ -38,7 +38,7 @@ _JPEG_SPACES = {"L": "GRAY", "RGB": "RGB"}
 _JPEG_END = b"\xff\xd9"
 
 
-def _formats_for(path: Path) -> tuple[str, ...]:
+def formats_for(path: Path) -> tuple[str, ...]:
     if path.suffix.lower() not in _HEIF_SUFFIXES:
         return _PILLOW_FORMATS
     try:
@@ -86,7 +86,7 @@ def _decode(image: Image.Image, stream: BinaryIO) -> np.ndarray:
 def _read_photograph(
     path: Path, stream: BinaryIO, max_pixels: int, pages: Pages | None, admit: Admit
 ) -> Picture | None:
-    with _open_header(stream, _formats_for(path)) as image:
+    with _open_header(stream, formats_for(path)) as image:
         if image.format == "TIFF":
             return read_tiff(path, max_pixels, pages, admit)
         check_size(image.size, max_pixels)

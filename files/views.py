@@ -9,7 +9,7 @@ from PIL import ExifTags, Image
 
 from smalti.files.encoding import SOFTWARE
 from smalti.files.picture import MAX_PIXELS, check_size
-from smalti.files.reading import _formats_for
+from smalti.files.reading import formats_for
 from smalti.files.writing import replacing
 
 _TURNS = {3: 2, 6: 3, 8: 1}  # EXIF orientations, as anticlockwise quarter turns
@@ -58,7 +58,7 @@ def _read(image: Image.Image, stated: tuple[float, float] | None, max_size: int)
 def read_shot(path: Path, stated: tuple[float, float] | None, max_size: int) -> Shot:
     """Shrinks while decoding. `stated` is the width and height of the camera, if known."""
     try:
-        with Image.open(path, formats=_formats_for(path)) as image:
+        with Image.open(path, formats=formats_for(path)) as image:
             return _read(image, stated, max_size)
     except Exception as error:  # each codec has errors of its own for a damaged file
         raise ValueError(f"cannot use {path}: {error}") from error

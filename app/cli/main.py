@@ -185,3 +185,6 @@ def main() -> None:
     except (OSError, ValueError, TypeError, ModuleNotFoundError) as error:
         complain(error)
         sys.exit(1)
+    except MemoryError as error:
+        complain(f"out of memory: {error}")
+        sys.exit(1)

@@ -7,28 +7,37 @@ from llvmlite import ir
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from smalti.kernels.cpu.simd import Vector, _call, _indices, _literal_intrinsic, _splat, _suffix
+from smalti.kernels.cpu.simd import (
+    Vector,
+    call_llvm,
+    constant_lanes,
+    emit_splat,
+    literal_intrinsic,
+    llvm_suffix,
+)
 
 
 def _picking(order: list[int]) -> Callable[..., Any]:
-    return lambda _, builder, __, args: builder.shuffle_vector(args[0], args[0], _indices(order))
+    return lambda _, builder, __, args: builder.shuffle_vector(
+        args[0], args[0], constant_lanes(order)
+    )
 
 
-@_literal_intrinsic
+@literal_intrinsic
 def tiled(_: Any, vector: Any, times: Any) -> Any:
     """`np.tile`."""
     order = list(range(vector.lanes)) * times.literal_value
     return Vector(vector.dtype, len(order))(vector, times), _picking(order)
 
 
-@_literal_intrinsic
+@literal_intrinsic
 def repeated(_: Any, vector: Any, times: Any) -> Any:
     """`np.repeat`."""
     order = sorted(list(range(vector.lanes)) * times.literal_value)
     return Vector(vector.dtype, len(order))(vector, times), _picking(order)
 
 
-@_literal_intrinsic
+@literal_intrinsic
 def part(_: Any, vector: Any, start: Any, stop: Any) -> Any:
     """`vector[start:stop]`."""
     order = list(range(start.literal_value, stop.literal_value))
@@ -48,14 +57,14 @@ def gather(_: Any, array: Any, indices: Any) -> Any:
             touched = builder.extract_element(offsets, ir.IntType(32)(lane))
             cgutils.do_boundscheck(context, builder, touched, source.nitems)
         # llvmlite cannot index a pointer by a vector, so the addresses are worked out by hand.
-        base = _splat(builder, builder.ptrtoint(source.data, longs.element), indices.lanes)
-        size = _splat(builder, longs.element(array.dtype.bitwidth // 8), indices.lanes)
+        base = emit_splat(builder, builder.ptrtoint(source.data, longs.element), indices.lanes)
+        size = emit_splat(builder, longs.element(array.dtype.bitwidth // 8), indices.lanes)
         addresses = builder.add(base, builder.mul(offsets, size))
         pointers = builder.inttoptr(addresses, ir.VectorType(source.data.type, indices.lanes))
         vector = context.get_value_type(result)
-        every_lane = _splat(builder, ir.IntType(1)(1), indices.lanes)
-        name = f"llvm.masked.gather.{_suffix(result)}.v{indices.lanes}p0"
+        every_lane = emit_splat(builder, ir.IntType(1)(1), indices.lanes)
+        name = f"llvm.masked.gather.{llvm_suffix(result)}.v{indices.lanes}p0"
         alignment, unused = ir.IntType(32)(1), ir.Constant(vector, None)
-        return _call(builder, name, vector, pointers, alignment, every_lane, unused)
+        return call_llvm(builder, name, vector, pointers, alignment, every_lane, unused)
 
     return result(array, indices), emit

@@ -15,7 +15,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 _I1, _I8, _I32, _I64 = (ir.IntType(width) for width in (1, 8, 32, 64))
-_literal_intrinsic = intrinsic(prefer_literal=True)
+literal_intrinsic = intrinsic(prefer_literal=True)
 
 
 class Vector(types.Type):
@@ -31,21 +31,21 @@ class _VectorModel(models.PrimitiveModel):
         super().__init__(manager, vector, ir.VectorType(element, vector.lanes))
 
 
-def _indices(values: Any) -> Any:
+def constant_lanes(values: Any) -> Any:
     values = list(values)
     return ir.Constant(ir.VectorType(_I32, len(values)), values)
 
 
-def _splat(builder: Any, scalar: Any, lanes: int) -> Any:
+def emit_splat(builder: Any, scalar: Any, lanes: int) -> Any:
     empty = ir.Constant(ir.VectorType(scalar.type, lanes), ir.Undefined)
     single = builder.insert_element(empty, scalar, _I32(0))
-    return builder.shuffle_vector(single, empty, _indices([0] * lanes))
+    return builder.shuffle_vector(single, empty, constant_lanes([0] * lanes))
 
 
 def _as_vector(context: Any, builder: Any, value: Any, given: Any, vector: Vector) -> Any:
     if isinstance(given, Vector):
         return value
-    return _splat(builder, context.cast(builder, value, given, vector.dtype), vector.lanes)
+    return emit_splat(builder, context.cast(builder, value, given, vector.dtype), vector.lanes)
 
 
 def _shared_type(left: Any, right: Any) -> Vector | None:
@@ -56,12 +56,12 @@ def _shared_type(left: Any, right: Any) -> Vector | None:
     return None
 
 
-def _call(builder: Any, name: str, result: Any, *args: Any) -> Any:
+def call_llvm(builder: Any, name: str, result: Any, *args: Any) -> Any:
     signature = ir.FunctionType(result, [arg.type for arg in args])
     return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), args)
 
 
-def _suffix(vector: Vector) -> str:
+def llvm_suffix(vector: Vector) -> str:
     kind = "f" if isinstance(vector.dtype, types.Float) else "i"
     return f"v{vector.lanes}{kind}{vector.dtype.bitwidth}"
 
@@ -155,8 +155,8 @@ def _lanes_below(builder: Any, count: Any, lanes: int) -> Any:
     """Flags for the first `count` lanes, and that count held to 0..lanes."""
     count = builder.select(builder.icmp_signed("<", count, _I64(lanes)), count, _I64(lanes))
     count = builder.select(builder.icmp_signed(">", count, _I64(0)), count, _I64(0))
-    limit = _splat(builder, builder.trunc(count, _I32), lanes)
-    return builder.icmp_signed("<", _indices(range(lanes)), limit), count
+    limit = emit_splat(builder, builder.trunc(count, _I32), lanes)
+    return builder.icmp_signed("<", constant_lanes(range(lanes)), limit), count
 
 
 def _load(context: Any, builder: Any, signature: Any, args: Any) -> Any:
@@ -165,13 +165,13 @@ def _load(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     return builder.load(builder.bitcast(address, vector.as_pointer()), align=1)
 
 
-@_literal_intrinsic
+@literal_intrinsic
 def load(_: Any, array: Any, index: Any, lanes: Any) -> Any:
     """`lanes` elements from `index` on."""
     return Vector(array.dtype, lanes.literal_value)(array, index, lanes), _load
 
 
-@_literal_intrinsic
+@literal_intrinsic
 def load_clipped(_: Any, array: Any, index: Any, lanes: Any) -> Any:
     """Like `load`, for arrays with no slack at their end: lanes past it hold zero."""
 
@@ -217,9 +217,9 @@ def store_first(_: Any, array: Any, index: Any, vector: Any, count: Any) -> Any:
         flags, written = _lanes_below(builder, args[3], vector.lanes)
         address = _address(context, builder, signature, args, written)
         address = builder.bitcast(address, args[2].type.as_pointer())
-        name = f"llvm.masked.store.{_suffix(vector)}.p0"
+        name = f"llvm.masked.store.{llvm_suffix(vector)}.p0"
         if vector.dtype.bitwidth >= 32:
-            _call(builder, name, ir.VoidType(), args[2], address, _I32(1), flags)
+            call_llvm(builder, name, ir.VoidType(), args[2], address, _I32(1), flags)
             return
         # Before AVX-512, a masked store of narrow lanes is a branch per lane.
         with builder.if_else(builder.icmp_signed("==", written, _I64(vector.lanes))) as (
@@ -229,13 +229,13 @@ def store_first(_: Any, array: Any, index: Any, vector: Any, count: Any) -> Any:
             with whole:
                 builder.store(args[2], address, align=1)
             with part:
-                _call(builder, name, ir.VoidType(), args[2], address, _I32(1), flags)
+                call_llvm(builder, name, ir.VoidType(), args[2], address, _I32(1), flags)
 
     signature = types.void(array, index, vector, types.int64)
     return (signature, emit) if array.dtype == vector.dtype else None
 
 
-@_literal_intrinsic
+@literal_intrinsic
 def splat(_: Any, value: Any, lanes: Any) -> Any:
     """`value` in every lane."""
 
@@ -245,14 +245,14 @@ def splat(_: Any, value: Any, lanes: Any) -> Any:
     return Vector(types.unliteral(value), lanes.literal_value)(value, lanes), emit
 
 
-@_literal_intrinsic
+@literal_intrinsic
 def lane_numbers(_: Any, lanes: Any) -> Any:
     """0, 1, 2, ... as int32."""
     count = lanes.literal_value
-    return Vector(types.int32, count)(lanes), lambda *_: _indices(range(count))
+    return Vector(types.int32, count)(lanes), lambda *_: constant_lanes(range(count))
 
 
-@_literal_intrinsic
+@literal_intrinsic
 def first_lanes(_: Any, count: Any, lanes: Any) -> Any:
     """Flags that are set in the first `count` lanes."""
 
@@ -262,13 +262,13 @@ def first_lanes(_: Any, count: Any, lanes: Any) -> Any:
     return Vector(types.boolean, lanes.literal_value)(types.int64, lanes), emit
 
 
-@_literal_intrinsic
+@literal_intrinsic
 def every(_: Any, vector: Any, start: Any, step: Any) -> Any:
     """`vector[start::step]`."""
     chosen = range(start.literal_value, vector.lanes, step.literal_value)
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.shuffle_vector(args[0], args[0], _indices(chosen))
+        return builder.shuffle_vector(args[0], args[0], constant_lanes(chosen))
 
     return Vector(vector.dtype, len(chosen))(vector, start, step), emit
 
@@ -321,7 +321,7 @@ def reinterpret(_: Any, vector: Any, dtype: Any) -> Any:
 @intrinsic
 def sqrt(_: Any, vector: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return _call(builder, f"llvm.sqrt.{_suffix(vector)}", args[0].type, args[0])
+        return call_llvm(builder, f"llvm.sqrt.{llvm_suffix(vector)}", args[0].type, args[0])
 
     return vector(vector), emit
 
@@ -333,8 +333,8 @@ def total(_: Any, vector: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         value, add = args[0], _arithmetic("add", "fadd")
         while (half := value.type.count // 2) > 0:
-            low = builder.shuffle_vector(value, value, _indices(range(half)))
-            high = builder.shuffle_vector(value, value, _indices(range(half, 2 * half)))
+            low = builder.shuffle_vector(value, value, constant_lanes(range(half)))
+            high = builder.shuffle_vector(value, value, constant_lanes(range(half, 2 * half)))
             value = add(builder, vector.dtype, low, high)
         return builder.extract_element(value, _I32(0))
 
@@ -369,6 +369,6 @@ def prefetch(_: Any, array: Any, index: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
         address = _address(context, builder, signature, args, _I64(1))
         address = builder.bitcast(address, _I8.as_pointer())
-        _call(builder, "llvm.prefetch.p0", ir.VoidType(), address, _I32(0), _I32(3), _I32(1))
+        call_llvm(builder, "llvm.prefetch.p0", ir.VoidType(), address, _I32(0), _I32(3), _I32(1))
 
     return types.void(array, index), emit
