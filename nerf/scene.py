@@ -30,6 +30,8 @@ class View:
         How far along the camera's axis the visible things are, if that is known.
     turns : int
         The anticlockwise quarter turns that would show the picture upright.
+    mask : (height, width) bool array or None
+        False where `fit` is to ignore the picture, as on a passer-by.
     """
 
     camera: Camera
@@ -37,6 +39,7 @@ class View:
     name: str = ""
     depths: tuple[float, float] | None = None
     turns: int = 0
+    mask: np.ndarray | None = None
 
     def __post_init__(self) -> None:
         if not isinstance(self.camera, Camera):
@@ -52,7 +55,10 @@ class View:
             raise ValueError("pixels must be uint8, or floats from 0 to 1")
         if self.depths is not None and not 0 < self.depths[0] <= self.depths[1] < np.inf:
             raise ValueError(f"depths must be a positive (near, far), not {self.depths}")
-        vars(self).update(pixels=pixels)
+        mask = None if self.mask is None else np.asarray(self.mask) != 0
+        if mask is not None and mask.shape != size:
+            raise ValueError(f"mask must have the camera's shape {size}, not {mask.shape}")
+        vars(self).update(pixels=pixels, mask=mask)
 
     @property
     def image(self) -> np.ndarray:
@@ -66,6 +72,14 @@ class View:
         if flat.dtype != np.uint8:
             flat = np.rint(flat.clip(0, 1) * 255).astype(np.uint8)
         return np.pad(flat, ((0, 0), (0, 4 - flat.shape[1])), constant_values=255)
+
+    def to_fit(self) -> np.ndarray:
+        """`rgba`, in which a clear pixel has no red unless it is masked."""
+        flat = self.rgba()
+        flat[:, 0] *= flat[:, 3] > 0
+        if self.mask is not None:
+            flat[~self.mask.ravel()] = 255, 0, 0, 0
+        return flat
 
 
 def _border(view: View) -> np.ndarray:

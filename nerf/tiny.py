@@ -99,7 +99,7 @@ class TinyLearner(Learner):
     def __init__(self, field: TinyField, views: Sequence[View], saved: Arrays) -> None:
         self.field, caster = field, field._caster
         self.cameras = caster.upload(field._space.table([view.camera for view in views]))
-        self.images = [torch.from_numpy(view.rgba()).to(caster.device) for view in views]
+        self.images = [torch.from_numpy(view.to_fit()).to(caster.device) for view in views]
         shown = np.mean([(abs(v.image - field.background).max(2) > _VISIBLE).mean() for v in views])
         # Left alone, the network would give up a small object to get the background right.
         self.emphasis = 0.5 / max(float(shown), 1e-5) if shown < _SMALL_OBJECT else 1.0
@@ -121,7 +121,9 @@ class TinyLearner(Learner):
                 raw = field._network(encoded)
             colours = field._composite(t_starts, t_ends, raw.requires_grad_())[0]
             shows_object = (target - field._background).abs().amax(1, keepdim=True) > _VISIBLE
-            ((colours - target).square() * (1 + (emphasis - 1) * shows_object)).sum().backward()
+            counts = (rgba[:, 3:] > 0) | (rgba[:, :1] == 0)
+            errors = (colours - target).square() * counts
+            (errors * (1 + (emphasis - 1) * shows_object)).sum().backward()
             if image.is_cpu:
                 # Most samples are in empty space or hidden, so the network's backward pass can
                 # leave them out. Picking them would stall a GPU.

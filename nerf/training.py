@@ -48,6 +48,7 @@ def _fingerprint(views: Sequence[View]) -> str:
     digest = hashlib.sha256(to_table([view.camera for view in views]).astype(np.float32).data)
     for view in views:
         digest.update(np.ascontiguousarray(view.pixels).data)
+        digest.update(b"" if view.mask is None else view.mask.tobytes())
     return digest.hexdigest()
 
 

@@ -252,3 +252,18 @@ def test_a_budget_in_seconds_ends_the_fit(small):
     seen = []
     nerf.fit(small, seconds=0.2, callback=seen.append)
     assert seen[-2].seconds < 0.2 <= seen[-1].seconds and seen[-1].share == 1
+
+
+@pytest.mark.parametrize("model", ["voxel", "tiny"])
+def test_masked_pixels_are_not_fitted(scene, model):
+    mask, camera = np.arange(1600).reshape(40, 40) // 80 != 10, scene.test[0].camera.resized(9, 9)
+
+    def rendered(shade, mask):
+        painted = [view.pixels.copy() for view in scene.train]
+        for pixels in painted:
+            pixels[20:22, 15:25] = shade, shade, shade, 255
+        views = [replace(v, pixels=p, mask=mask) for v, p in zip(scene.train, painted, strict=True)]
+        return nerf.fit(nerf.Scene(views), model=model, steps=2).render(camera)
+
+    assert_array_equal(rendered(0, mask), rendered(200, mask))
+    assert not np.array_equal(rendered(0, None), rendered(200, None))

@@ -26,7 +26,7 @@ COSTS = 0.05, 0.02
 USED = np.array(per_lane(1, 1, 1)) > 0
 
 
-def setting(kind, seed, fill=0.6, density=1.0):
+def setting(kind, seed, fill=0.6, density=1.0, masked=0):
     """Small views of noise, their stage, and a random grid over it."""
     rng, poses = np.random.default_rng(seed), ring([0, 1.5, 3, 4.5])
     if kind == "forward":
@@ -38,7 +38,7 @@ def setting(kind, seed, fill=0.6, density=1.0):
         if kind == "object":
             pixels[..., 3] = np.pad(pixels[1:-1, 1:-1, 3], 1)
         camera = nerf.Camera(6, 5, (8, 9, 3, 2.4), pose, (-0.2, 0.05, 0.01, -0.01))
-        views.append(nerf.View(camera, pixels))
+        views.append(nerf.View(camera, pixels, mask=rng.random((5, 6)) > masked))
     stage = Stage.of(views)
     assert (stage.space.shell > 0, stage.space.deep > 0) == (kind == "capture", kind == "forward")
     sides = np.ptp(stage.space.box, axis=0)
@@ -149,10 +149,11 @@ def test_drawn_pixels_cover_the_views_once_a_pass():
 @pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize("kind", KINDS)
 def test_tensors_render_and_learn_as_the_kernels_do(kind, device, monkeypatch):
-    views, stage, grid, _ = setting(kind, 1, density=2)
+    views, stage, grid, _ = setting(kind, 1, density=2, masked=0.2)
     pixels, camera = Pixels(stage, views), stage.space.table([views[2].camera])
     own, twin = (
-        b.Engine(setting(kind, 1, density=2)[2], stage.space, device) for b in (threads, tensors)
+        b.Engine(setting(kind, 1, density=2, masked=0.2)[2], stage.space, device)
+        for b in (threads, tensors)
     )
     traces = (engine.trace(camera, 0, 30, stage.backdrop.colour, 1) for engine in (own, twin))
     for result, expected in zip(*traces, strict=True):
@@ -165,6 +166,7 @@ def test_tensors_render_and_learn_as_the_kernels_do(kind, device, monkeypatch):
         backend.Optimiser(engine, moments.copy(), pixels, 1)
         for backend, engine in ((threads, own), (tensors, twin))
     )
+    rays[:, 7] = np.where(targets[:, 3], rays[:, 6], rays[:, 7])
     assert_allclose(second.draw(batch)[0][:, :11].cpu(), rays[:, :11], atol=1e-4)
     same_noise = twin.move(rays), twin.move(targets[:, [0, 1, 2, 4, 5, 6]])
     monkeypatch.setattr(second, "draw", lambda _: same_noise)

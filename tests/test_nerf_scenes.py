@@ -260,3 +260,14 @@ def test_views_and_cameras_are_checked():
             replace(view.camera, **change)
     with pytest.raises(ValueError, match="at least one view"):
         nerf.Scene([])
+
+
+def test_nerfstudio_s_masks(folder):
+    mask = Image.new("1", (80, 60), 1)
+    mask.paste(0, (0, 0, 20, 60))
+    mask.save(folder / "mask.png")
+    write(folder / "transforms.json", fl_x=50, own={"mask_path": "mask.png"})
+    assert (nerf.load_scene(folder).train[0].mask == (np.arange(40) >= 10)).all()
+    (folder / "mask.png").unlink()
+    with pytest.raises(ValueError, match=r"mask\.png"):
+        nerf.load_scene(folder)

@@ -206,6 +206,8 @@ def trace_gradients(
     is_density, width, written = lane_numbers(4) == 3, scratch.shape[1], 0
     shares, spread_cost, near_cost = scratch[_SHARES], f32(costs[0]), f32(costs[1])
     for number in range(len(rays)):
+        if targets[number, 3]:  # masked
+            continue
         count, colour, light, moment = _march(grid, rays[number], scratch, corners)
         background = load(targets, 8 * number + 4, 4)
         error = where(is_density, 0, colour + background * light - load(targets, 8 * number, 4))

@@ -103,7 +103,8 @@ def draw_pixels(
     """Take pixels `walk[0] + i * walk[1]`, modulo their count. Views begin at `firsts`.
 
     `drawn` gets their views and pixel numbers, and `targets` their colour (4) on a background (4):
-    `background`, moved toward the ray's `noise` by its last element.
+    `background`, moved toward the ray's `noise` by its last element. The colour's fourth element
+    marks a masked pixel, which `rgba` gives as clear and red.
     """
     pixel = walk[0]
     for at in range(len(targets)):
@@ -113,6 +114,7 @@ def draw_pixels(
             view += half * (firsts[view + half] <= pixel)
             count -= half
         drawn[0][at], drawn[1][at] = view, pixel - firsts[view]
+        targets[at, 3] = (rgba[pixel, 3] == 0) & (rgba[pixel, 0] > 0)
         alpha = np.float32(rgba[pixel, 3] / 255)
         for channel in range(3):
             behind = (

@@ -7,6 +7,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
+import numpy as np
+from PIL import Image
+
 from smalti.files.reading import IMAGE_SUFFIXES
 from smalti.files.views import read_shot
 from smalti.kernels.blas import map_items
@@ -20,6 +23,7 @@ class Frame:
     size: tuple[float, float] | None  # the width and height that the camera is for
     camera: Callable[[int, int], Camera]  # from the picture's width and height
     depths: tuple[float, float] | None = None
+    mask: Path | None = None
 
 
 def stated_frame(name: str, camera: Camera, depths: tuple[float, float] | None) -> Frame:
@@ -101,7 +105,13 @@ class Reader:
         shot = read_shot(path, frame.size, self.max_size)
         height, width, _ = shot.pixels.shape
         camera = frame.camera(*shot.full_size).resized(width, height)
-        return View(camera, shot.pixels, frame.name, frame.depths, shot.turns)
+        mask = None
+        if frame.mask:
+            grey = Image.fromarray(
+                read_shot(frame.mask, shot.full_size, self.max_size).pixels[..., 0]
+            )
+            mask = np.asarray(grey.resize((width, height))) > 127
+        return View(camera, shot.pixels, frame.name, frame.depths, shot.turns, mask)
 
     def scene(self, root: Path, train: Sequence[Frame], test: Sequence[Frame] = ()) -> Scene:
         find = _Finder(root, self.images)

@@ -2,7 +2,6 @@
 
 import json
 import math
-import warnings
 from collections.abc import Mapping
 from os import PathLike
 from pathlib import Path, PurePosixPath
@@ -103,7 +102,9 @@ def _frame(path: Path, number: int, shared: dict[str, Any], own: dict[str, Any])
         check_model(next((name for key, name in _OTHER_LENSES.items() if settings.get(key)), model))
         if _number(settings, "k4") and model != "FULL_OPENCV":
             check_model(f"{model} with k4 (a fisheye's coefficient)")
-        return Frame(str(own.get("file_path", f"frame {number}")), _stated_size(settings), camera)
+        name, mask = str(own.get("file_path", f"frame {number}")), own.get("mask_path")
+        mask_file = path.parent / str(mask).replace("\\", "/") if mask else None
+        return Frame(name, _stated_size(settings), camera, mask=mask_file)
     except ValueError as error:
         raise ValueError(f"{place}: {error}") from None
 
@@ -129,8 +130,6 @@ def _listed(content: dict[str, Any], split: str, frames: list[Frame]) -> list[Fr
 
 def read_transforms(path: Path, reader: Reader) -> Scene:
     content, frames = _read(path)
-    if any(own.get("mask_path") for own in content["frames"]):
-        warnings.warn(f"{path} names masks, which smalti does not use", stacklevel=3)
     test = _listed(content, "test", frames) or _listed(content, "val", frames)
     if path.stem.endswith("_train"):
         others = (path.with_stem(path.stem[:-5] + split) for split in ("test", "val"))

@@ -26,7 +26,7 @@ class Pixels:
             )
         self.rgba = np.empty((self.firsts[-1], 4), np.uint8)
         for view, first, stop in zip(views, self.firsts, self.firsts[1:], strict=False):
-            self.rgba[first:stop] = view.rgba()
+            self.rgba[first:stop] = view.to_fit()
         # A background that changes from ray to ray can only be matched by the right opacity.
         noise = 0 if stage.backdrop.is_painted else _BACKGROUND_NOISE
         self.background = np.array([*stage.backdrop.colour, noise], np.float32)

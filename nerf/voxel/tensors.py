@@ -177,19 +177,16 @@ class Optimiser:
     def draw(self, batch: Batch) -> tuple[Tensor, Tensor]:
         """Rays, and rows of their colour and background."""
         device = self.rgba.device
-        pixels = (batch.first + torch.arange(batch.count, device=device) * batch.stride) % len(
-            self.rgba
-        )
+        walk = batch.first + torch.arange(batch.count, device=device) * batch.stride
+        pixels, generator = walk % len(self.rgba), self.generator.manual_seed(batch.seed)
         views = torch.searchsorted(self.firsts, pixels, right=True) - 1
-        noise = torch.rand(
-            batch.count, 4, device=device, generator=self.generator.manual_seed(batch.seed)
-        )
+        noise = torch.rand(batch.count, 4, device=device, generator=generator)
         rgba = self.rgba[pixels] / 255
         behind = torch.lerp(self.background[:3], noise[:, :3], self.background[3])
-        targets = torch.cat([torch.lerp(behind, rgba[:, :3], rgba[:, 3:]), behind], 1)
-        return self.engine.cast(
-            self.cameras[views], pixels - self.firsts[views], noise[:, 3]
-        ), targets
+        rays = self.engine.cast(self.cameras[views], pixels - self.firsts[views], noise[:, 3])
+        is_masked = (rgba[:, 3] == 0) & (rgba[:, 0] > 0)
+        rays[:, 7] = torch.where(is_masked, rays[:, 6], rays[:, 7])
+        return rays, torch.cat([torch.lerp(behind, rgba[:, :3], rgba[:, 3:]), behind], 1)
 
     def gradients(self, rays: Tensor, targets: Tensor, costs: Tensor) -> Tensor:
         engine, sums = self.engine, torch.zeros_like(self._moments)
