@@ -163,8 +163,8 @@ def test_demo_says_where_its_picture_is(run, tmp_path):
     path = tmp_path / "smalti-demo/segmentation.png"
     assert status == 0 and str(path) in output
     assert smalti.read_image(path).pixels.shape == (800, 1200, 3)
-    (sheet,) = path.parent.glob("*generated*.png")
-    assert str(sheet) in output
+    masks, views = path.parent.glob("*generated*.png")
+    assert str(masks) in output and str(views) in output
 
 
 def test_cosegment_writes_masks_cutouts_and_a_sheet(run, tmp_path):
