@@ -77,7 +77,7 @@ def check(work, from_git, with_extras):
         subprocess.run(words, check=True, cwd=work, env=settings)
 
     if from_git:
-        source = f"git+{ROOT.as_uri()}"
+        source = ROOT.as_uri().replace("file://", "git+file://localhost")
     else:
         run(sys.executable, "-m", "build", "--quiet", "--outdir", work / "dist", ROOT)
         source = next(work.glob("dist/*.whl")).as_uri()
