@@ -44,7 +44,8 @@ assert smalti.read_image("a.heic").pixels.shape == image.shape
 """,
     "dask": """
 from distributed import Client
-with Client(host="127.0.0.1", processes=False, dashboard_address=None) as client:
+loopback = dict(host="127.0.0.1", protocol="tcp://", dashboard_address="127.0.0.1:0")
+with Client(processes=False, **loopback) as client:
     assert smalti.process_collection([image], "by-dask", executor=client).written == 1
 """,
     "colmap": """

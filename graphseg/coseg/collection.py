@@ -77,7 +77,7 @@ def cosegment(
     progress : callable, optional
         Called with the number of images that have been described so far.
     workers : int, optional
-        Threads, for all but the network, which uses torch's.
+        Threads. Each runs the network on an image of its own.
     device : str, optional
         Where the network runs: "cpu", "cuda" or "cuda:N". By default where the first image is.
 

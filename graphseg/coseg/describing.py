@@ -4,7 +4,7 @@ import contextlib
 import os
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -32,6 +32,24 @@ from smalti.kernels.options import one_of, whole_number
 _DICTIONARY_IMAGES = 32
 _GPU_BATCH = 16
 _network_locks: dict[int, threading.Lock] = {}  # by process, since a fork may copy one that is held
+
+
+_usual_threads: list[int] = []  # torch's setting, once for each thread that has changed it
+
+
+@contextlib.contextmanager
+def _on_one_torch_thread() -> Iterator[None]:
+    """A pass for each worker beats one pass spread over cores that the other workers need."""
+    torch, lock = sys.modules["torch"], _network_locks[os.getpid()]
+    with lock:
+        own = torch.get_num_threads()  # a new thread starts with whatever was set last
+        _usual_threads.append(_usual_threads[0] if _usual_threads else own)
+        torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        with lock:
+            torch.set_num_threads(_usual_threads.pop())
 
 
 class Features(NamedTuple):
@@ -149,9 +167,7 @@ class Describer(Task):
 
     def finish(self, states: list[tuple[str, np.ndarray]], threads: int) -> list[Described]:
         reader, smalls = self.features.reader(), [small for _, small in states]
-        # Where torch spreads one pass over the cores, the other threads prepare their images.
-        is_spread = self.features.model and sys.modules["torch"].get_num_threads() > 1
-        with _network_locks[os.getpid()] if is_spread else contextlib.nullcontext():
+        with _on_one_torch_thread() if self.features.model else contextlib.nullcontext():
             looks = reader.look(smalls)
         return [self._describe(reader, *s, seen) for s, seen in zip(states, looks, strict=True)]
 
