@@ -15,14 +15,13 @@ from smalti.graphseg.arguments import (
     raster_spacing,
 )
 from smalti.kernels.cpu.planes import Planes, empty_planes, fill_planes
-from smalti.kernels.cpu.value_range import find_range
+from smalti.kernels.cpu.value_range import NO_MASK, find_range
 from smalti.kernels.cuda.arrays import namespace
 from smalti.kernels.jit import frozen
 from smalti.kernels.options import whole_number
 
 ChannelAxis = int | Literal["auto"] | None
 
-NO_MASK = frozen(np.empty((0, 0, 0), np.uint8))
 NOT_FINITE = "image holds NaN or infinity; replace those values, or hide them with mask="
 _MOST_CHANNELS = 2**16
 
@@ -36,13 +35,11 @@ class Reading(NamedTuple):
     value_range: Any = None
 
 
-@dataclass(frozen=True)
-class CheckedImage:
-    pixels: np.ndarray  # (depth, height, width, channels)
-    shape: tuple[int, ...]  # the caller's spatial axes
-    mask: np.ndarray  # (depth, height, width) of 0 and 1, or NO_MASK
-    spacing: tuple[float, ...]  # (z, y, x)
-    value_range: tuple[float, float]
+class Checked:
+    """What checked images have in common, on the host or on a GPU."""
+
+    pixels: Array  # four axes, with the channels last
+    mask: np.ndarray
     lab: bool
 
     @property
@@ -53,6 +50,16 @@ class CheckedImage:
     def channel_norm(self) -> float:
         """Divides a distance between colours, so that it does not grow with the channel count."""
         return 1.0 if self.lab else math.sqrt(self.pixels.shape[3])
+
+
+@dataclass(frozen=True)
+class CheckedImage(Checked):
+    pixels: np.ndarray  # (depth, height, width, channels)
+    shape: tuple[int, ...]  # the caller's spatial axes
+    mask: np.ndarray  # (depth, height, width) of 0 and 1, or NO_MASK
+    spacing: tuple[float, ...]  # (z, y, x)
+    value_range: tuple[float, float]
+    lab: bool
 
     def planes(self, workers: int) -> list[Planes]:
         """The image in its working colours, and room for a second copy."""

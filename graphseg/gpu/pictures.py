@@ -1,13 +1,19 @@
 """A checked batch of pictures on a GPU, and its superpixels."""
 
-import math
 from dataclasses import dataclass
 
 import numpy as np
 
 from smalti.graphseg.arguments import raster_shape, raster_spacing
 from smalti.graphseg.gpu.devices import to_host
-from smalti.graphseg.images import NOT_FINITE, Reading, check_mask, check_range, works_in_lab
+from smalti.graphseg.images import (
+    NOT_FINITE,
+    Checked,
+    Reading,
+    check_mask,
+    check_range,
+    works_in_lab,
+)
 from smalti.graphseg.superpixels import Settings
 from smalti.kernels.cpu.grid import Grid, make_grid
 from smalti.kernels.cuda.arrays import DeviceArray, namespace
@@ -20,21 +26,13 @@ _MOST_CHANNELS = 1024  # the default weight takes the eigenvectors of their cova
 
 
 @dataclass(frozen=True)
-class Pictures:
+class Pictures(Checked):
     pixels: DeviceArray  # (images, height, width, channels)
     inside: DeviceArray  # (height, width) bool
     mask: np.ndarray  # the same on the host, where the grid is laid out; as in CheckedImage
     spacing: tuple[float, ...]  # (y, x)
     ranges: np.ndarray  # (images, 2)
     lab: bool
-
-    @property
-    def all_masked(self) -> bool:
-        return self.mask.size > 0 and not self.mask.any()
-
-    @property
-    def channel_norm(self) -> float:
-        return 1.0 if self.lab else math.sqrt(self.pixels.shape[3])
 
     def no_labels(self) -> DeviceArray:
         return namespace(self.pixels).full(self.pixels.shape[:3], -1, np.int32)
