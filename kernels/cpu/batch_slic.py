@@ -13,7 +13,7 @@ from smalti.kernels.cpu.planes import (
     level_scratch,
     line_start,
 )
-from smalti.kernels.cpu.runs import count_runs
+from smalti.kernels.cpu.runs import border_buffers, count_runs
 from smalti.kernels.cpu.smoothing import PICTURE_PULLS, smooth_rows
 from smalti.kernels.cpu.value_range import NO_MASK
 from smalti.kernels.jit import frozen, kernel, signed, unsigned
@@ -67,8 +67,8 @@ def _connect_lanes(
             for feature in range(features):
                 at = (cell * features + feature) * LANES + lane
                 centres[unsigned(cell), unsigned(feature)] = lanes.centres[unsigned(at)]
-        count_runs(given[lane], room.row_starts, signed(0), labels.shape[2])
-        counts[lane] = connect_whole(given[lane], centres, room, labels[lane])
+        count_runs(given[lane], room.row_starts, room.borders, signed(0), labels.shape[2])
+        counts[lane] = connect_whole(labels[lane], centres, room)
 
 
 @kernel
@@ -111,7 +111,7 @@ def slic_batch(
         planes, spare = empty_planes(shape, 2)
         preparing = lab, passes, planes, spare, level_scratch(planes)
         centres = np.zeros((cells, (features // ROW_LANES + 1) * ROW_LANES), np.float32)
-        room = make_scratch(np.empty(shape[1] + 1, np.int32), shape[2], pixels, cells)
+        room = make_scratch(border_buffers(shape[:3], behind=True), shape[2], pixels, cells)
         working = preparing, plan, make_lanes(plan), (features, centres, room)
         _slic_groups(
             images, NO_MASK, mappings, *working, frozen(labels), labels, counts, start, stop

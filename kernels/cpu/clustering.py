@@ -12,22 +12,25 @@ import numpy as np
 from smalti.kernels.cpu.grid import Grid
 from smalti.kernels.cpu.nearest import LANES, ROW_LANES, Block, Clusters, assign, squares, tally
 from smalti.kernels.cpu.planes import Planes
-from smalti.kernels.cpu.points import PIECE, copy_piece, sample_cells
+from smalti.kernels.cpu.points import (
+    BLOCK,
+    BLOCK_CAPACITY,
+    Tile,
+    copy_tile,
+    label_tile,
+    sample_cells,
+)
 from smalti.kernels.cpu.simd import (
     first_lanes,
     load,
-    prefetch,
     splat,
     store,
-    store_first,
     total,
     where,
 )
 from smalti.kernels.jit import aligned_zeros, kernel, signed, unsigned
 from smalti.kernels.pool import is_one_call, map_ranges
 
-_BLOCK = 512  # points measured at once; with a few channels, they stay in the first-level cache
-_BLOCK_CAPACITY = _BLOCK + 3 * PIECE
 LARGE_CELL = 2048  # pixels; from here on, a second vector of samples costs next to nothing
 
 
@@ -93,37 +96,30 @@ def _visit_pixels(
     labels: np.ndarray,
     points: np.ndarray,
     nearest: np.ndarray,
-    pieces: np.ndarray,
     start: int,
     stop: int,
 ) -> None:
     """Label every pixel of the cells, and tally them too unless `tallies` is empty."""
-    capacity = signed(_BLOCK_CAPACITY)
     for cell in range(start, stop):
-        front, back = signed(boxes[cell, 0, 0]), boxes[cell, 0, 1]
-        top, bottom = signed(boxes[cell, 1, 0]), boxes[cell, 1, 1]
-        left, right = signed(boxes[cell, 2, 0]), boxes[cell, 2, 1]
-        z, y, x = front, top, left
-        while z < back:
-            count, copied = signed(0), 0
-            while count < _BLOCK and z < back:
-                copy_piece(planes, scales, z, y, x, points, count, capacity)
-                length, pixel = min(PIECE, right - x), (z * planes.height + y) * planes.width + x
-                pieces[unsigned(copied), 0], pieces[unsigned(copied), 1] = pixel, length
-                prefetch(labels, min(pixel + 2 * PIECE, labels.size - 1))
-                count, copied, x = count + length, copied + 1, x + length
-                if x == right:
-                    x, y = left, y + 1
-                    if y == bottom:
-                        y, z = top, z + 1
-            block = Block(points, signed(0), capacity, count)
-            assign(block, clusters, cell, nearest)
-            if tallies.size:
-                tally(block, np.float32(1), clusters, cell, nearest, tallies)
-            point = 0
-            for piece in range(copied):
-                store_first(labels, pieces[piece, 0], load(nearest, point, PIECE), pieces[piece, 1])
-                point += pieces[piece, 1]
+        front, back = signed(boxes[cell, 0, 0]), signed(boxes[cell, 0, 1])
+        top, bottom = signed(boxes[cell, 1, 0]), signed(boxes[cell, 1, 1])
+        left, right = signed(boxes[cell, 2, 0]), signed(boxes[cell, 2, 1])
+        wide = min(right - left, BLOCK)
+        high = min(bottom - top, BLOCK // wide)
+        deep = BLOCK // (wide * high)
+        for z in range(front, back, deep):
+            for y in range(top, bottom, high):
+                for x in range(left, right, wide):
+                    rectangle = y, x, min(high, bottom - y), min(wide, right - x)
+                    area, layers = rectangle[2] * rectangle[3], min(deep, back - z)
+                    for layer in range(layers):
+                        copy_tile(planes, scales, Tile(z + layer, *rectangle), points, layer * area)
+                    block = Block(points, signed(0), signed(BLOCK_CAPACITY), layers * area)
+                    assign(block, clusters, cell, nearest)
+                    if tallies.size:
+                        tally(block, np.float32(1), clusters, cell, nearest, tallies)
+                    for layer in range(layers):
+                        label_tile(labels, Tile(z + layer, *rectangle), nearest, layer * area)
 
 
 @kernel
@@ -177,7 +173,7 @@ def _cluster_whole(
     scratch: tuple[Any, ...],
 ) -> None:
     """The steps of `cluster`, on samples. `sums` starts as zeros."""
-    (places, sources, points, nearest, pieces), first, cells = scratch, signed(0), len(sums)
+    (places, sources, points, nearest), first, cells = scratch, signed(0), len(sums)
     sample_cells(planes, grid, scales, samples, capacity, places, sources, first, cells)
     _start_centres(samples, capacity, grid.sizes, clusters, points, first, cells)
     for _ in range(iterations):
@@ -187,18 +183,9 @@ def _cluster_whole(
             break
         for at in range(0, sums.size, ROW_LANES):
             store(sums, at, splat(np.float32(0), ROW_LANES))
+    untallied = tallies[:0]
     _visit_pixels(
-        planes,
-        grid.boxes,
-        scales,
-        clusters,
-        tallies[:0],
-        labels,
-        points,
-        nearest,
-        pieces,
-        first,
-        cells,
+        planes, grid.boxes, scales, clusters, untallied, labels, points, nearest, first, cells
     )
 
 
@@ -243,9 +230,9 @@ def cluster(
         return np.empty((3, capacity)), np.empty(capacity, np.intp)
 
     def pixel_scratch() -> tuple[np.ndarray, ...]:
-        lines = aligned_zeros((features + 1) * _BLOCK_CAPACITY, np.float32)
-        nearest = lines[:_BLOCK_CAPACITY].view(np.int32)
-        return lines[_BLOCK_CAPACITY:], nearest, np.empty((_BLOCK, 2), np.intp)
+        lines = aligned_zeros((features + 1) * BLOCK_CAPACITY, np.float32)
+        nearest = lines[:BLOCK_CAPACITY].view(np.int32)
+        return lines[BLOCK_CAPACITY:], nearest
 
     if not every_pixel and is_one_call(iterations * sample_work + point_work * pixels, workers):
         state = clusters, samples, capacity, tallies, np.zeros(centres.shape, np.float32)

@@ -21,10 +21,8 @@ def root_of(parents: np.ndarray, item: int) -> int:
 
 @kernel
 def _join_band(
-    labels: np.ndarray,
-    height: int,
-    width: int,
     runs: Runs,
+    height: int,
     parents: np.ndarray,
     pairs: np.ndarray,
     seams: bool,
@@ -37,11 +35,9 @@ def _join_band(
             upper = row_behind(row, height, axis)
             if upper < 0 or (upper < start) != seams:
                 continue
-            for pair in range(
-                list_overlaps(labels, runs, width, upper, row, np.bool_(True), pairs)
-            ):
-                one = root_of(parents, signed(parents[pairs[pair, 0]]))
-                other = root_of(parents, signed(pairs[pair, 1]))
+            for pair in range(list_overlaps(runs, upper, row, axis, np.bool_(True), pairs)):
+                one = root_of(parents, signed(parents[pairs[0, pair]]))
+                other = root_of(parents, signed(pairs[1, pair]))
                 parents[unsigned(max(one, other))] = min(one, other)
 
 
@@ -57,24 +53,23 @@ def _number(parents: np.ndarray, count: int, start: int, stop: int) -> int:
 
 
 @kernel
-def number_components(labels: np.ndarray, runs: Runs, of_run: np.ndarray, pairs: np.ndarray) -> int:
+def number_components(runs: Runs, height: int, of_run: np.ndarray, pairs: np.ndarray) -> int:
     """`find_components` in one call."""
-    depth, height, width = labels.shape
     for run in range(len(of_run)):
         of_run[run] = run
-    flat, first = labels.reshape(labels.size), signed(0)
-    _join_band(flat, height, width, runs, of_run, pairs, np.bool_(False), first, depth * height)
+    first = signed(0)
+    _join_band(runs, height, of_run, pairs, np.bool_(False), first, len(runs.borders))
     return _number(of_run, first, first, len(of_run))
 
 
-def find_components(labels: np.ndarray, runs: Runs, workers: int) -> tuple[np.ndarray, int]:
+def find_components(runs: Runs, shape: tuple[int, ...], workers: int) -> tuple[np.ndarray, int]:
     """Each run's component, numbered in raster order, and their count. -1 is a label too."""
-    depth, height, width = labels.shape
+    depth, height, width = shape
     parents = np.arange(len(runs.starts) - 1, dtype=np.int32)
 
     def join(seams: bool, start: int, stop: int) -> tuple[int, int]:
         pairs = overlap_buffer(runs, width)
-        _join_band(labels.reshape(-1), height, width, runs, parents, pairs, seams, start, stop)
+        _join_band(runs, height, parents, pairs, seams, start, stop)
         return start, stop
 
     work = len(parents) * (25 if depth > 1 else 12)

@@ -15,6 +15,7 @@ from smalti.kernels.cpu.components import find_components, number_components, ro
 from smalti.kernels.cpu.nearest import ROW_LANES
 from smalti.kernels.cpu.runs import (
     Runs,
+    border_buffers,
     count_runs,
     fill_runs,
     find_runs,
@@ -42,25 +43,26 @@ class _Components(NamedTuple):
 
 @kernel
 def _measure(
-    labels: np.ndarray,
-    starts: np.ndarray,
-    parts: _Components,
-    sizes: np.ndarray,
-    start: int,
-    stop: int,
+    starts: np.ndarray, parts: _Components, sizes: np.ndarray, start: int, stop: int
 ) -> None:
+    """In place of its cluster, each component gets one of its pixels."""
     for run in range(start, stop):
         component, first = unsigned(parts.of_run[unsigned(run)]), starts[unsigned(run)]
-        parts.clusters[component] = labels[unsigned(first)]
+        parts.clusters[component] = first
         sizes[component] += starts[unsigned(run + 1)] - first
 
 
 @kernel
 def _keep_largest(
-    parts: _Components, sizes: np.ndarray, largest: np.ndarray, start: int, stop: int
+    labels: np.ndarray,
+    parts: _Components,
+    sizes: np.ndarray,
+    largest: np.ndarray,
+    start: int,
+    stop: int,
 ) -> None:
     for component in range(start, stop):
-        cluster = parts.clusters[component]
+        parts.clusters[component] = cluster = labels[unsigned(parts.clusters[component])]
         parts.kinds[component] = _LOOSE if cluster >= 0 else _MASKED
         if cluster >= 0 and (largest[cluster] < 0 or sizes[component] > sizes[largest[cluster]]):
             if largest[cluster] >= 0:
@@ -69,19 +71,29 @@ def _keep_largest(
 
 
 @helper
-def _note_contact(
-    parts: _Components, run: int, other_run: int, contacts: np.ndarray, count: int
-) -> int:
-    one, other = parts.of_run[unsigned(run)], parts.of_run[unsigned(other_run)]
-    contacts[unsigned(count), 0], contacts[unsigned(count), 1] = one, other
-    kinds = parts.kinds[unsigned(one)] | parts.kinds[unsigned(other)]
-    return count + ((kinds == _LOOSE) & (one != other))
+def _note_contact(kinds: np.ndarray, one: int, other: int, contacts: np.ndarray, count: int) -> int:
+    """Write the pair of components, and count it if it matters."""
+    contacts[unsigned(3 * count)], contacts[unsigned(3 * count + 1)] = one, other
+    return count + (kinds[unsigned(one)] | kinds[unsigned(other)] == _LOOSE)
+
+
+@helper
+def _price(clusters: np.ndarray, centres: np.ndarray, columns: int, contacts: np.ndarray) -> None:
+    for at in range(0, len(contacts), 3):
+        one = clusters[unsigned(contacts[unsigned(at)])] * columns
+        other = clusters[unsigned(contacts[unsigned(at + 1)])] * columns
+        squares = splat(np.float32(0), ROW_LANES)
+        for column in range(0, columns, ROW_LANES):
+            gap = load(centres, one + column, ROW_LANES) - load(centres, other + column, ROW_LANES)
+            squares = squares + gap * gap
+        # The bits of floats that are not negative sort as the floats do.
+        contacts[unsigned(at + 2)] = np.float32(total(squares)).view(np.int32)
 
 
 @kernel
 def _list_contacts(
-    labels: np.ndarray,
     runs: Runs,
+    height: int,
     parts: _Components,
     centres: np.ndarray,
     pairs: np.ndarray,
@@ -89,51 +101,48 @@ def _list_contacts(
     start: int,
     stop: int,
 ) -> tuple[int, int]:
-    """List (component, component, cost) where a fragment touches another component.
+    """List component, component and cost, wherever a fragment touches another component.
 
-    Stops when `contacts` might not hold another row. Returns the next row and the count.
+    Stops when `contacts` might not hold another row. Returns the next row and the length used.
     """
-    (_, height, width), row, count = labels.shape, start, signed(0)
-    flat, alike = labels.reshape(labels.size), np.bool_(False)
-    while row < stop and count + 3 * len(pairs) <= len(contacts):
+    (of_run, clusters, kinds), row, count = parts, start, signed(0)
+    while row < stop and 3 * (count + 3 * pairs.shape[1]) <= len(contacts):
         for run in range(runs.row_starts[row] + 1, runs.row_starts[row + 1]):
-            count = _note_contact(parts, run - 1, run, contacts, count)
+            one, other = of_run[unsigned(run - 1)], of_run[unsigned(run)]
+            count = _note_contact(kinds, one, other, contacts, count)
         for axis in range(2):
             upper = row_behind(row, height, axis)
             if upper >= 0:
-                for pair in range(list_overlaps(flat, runs, width, upper, row, alike, pairs)):
-                    above, below = signed(pairs[pair, 0]), signed(pairs[pair, 1])
-                    count = _note_contact(parts, above, below, contacts, count)
+                for pair in range(list_overlaps(runs, upper, row, axis, np.bool_(False), pairs)):
+                    one, other = of_run[pairs[0, pair]], of_run[pairs[1, pair]]
+                    count = _note_contact(kinds, one, other, contacts, count)
         row += 1
-    columns = centres.shape[1]
-    for contact in range(count):
-        one = parts.clusters[unsigned(contacts[contact, 0])] * columns
-        other = parts.clusters[unsigned(contacts[contact, 1])] * columns
-        squares, column = splat(np.float32(0), ROW_LANES), 0
-        while column < columns:
-            gap = load(centres, one + column, ROW_LANES) - load(centres, other + column, ROW_LANES)
-            squares, column = squares + gap * gap, column + ROW_LANES
-        # The bits of floats that are not negative sort as the floats do.
-        contacts[contact, 2] = np.float32(total(squares)).view(np.int32)
-    return row, count
+    if centres.shape[1] == ROW_LANES:
+        _price(clusters, centres, signed(ROW_LANES), contacts[: 3 * count])
+    else:
+        _price(clusters, centres, centres.shape[1], contacts[: 3 * count])
+    return row, 3 * count
 
 
 @kernel
-def _choose(
-    contacts: np.ndarray, groups: np.ndarray, kinds: np.ndarray, choices: np.ndarray
-) -> int:
-    """Drop contacts that no longer matter, and let each group note its cheapest neighbour."""
-    kept = 0
-    for contact in range(len(contacts)):
-        one, other = groups[unsigned(contacts[contact, 0])], groups[unsigned(contacts[contact, 1])]
-        at = unsigned(kept)
-        contacts[at, 0], contacts[at, 1], contacts[at, 2] = one, other, contacts[contact, 2]
-        kept += (one != other) & (kinds[unsigned(one)] | kinds[unsigned(other)] == _LOOSE)
-    for contact in range(kept):
-        one, other = contacts[contact, 0], contacts[contact, 1]
-        cost = np.int64(contacts[contact, 2]) << 32
+def _choose(contacts: np.ndarray, choices: np.ndarray) -> None:
+    """Let each group note its cheapest neighbour."""
+    for at in range(0, len(contacts), 3):
+        one, other = contacts[unsigned(at)], contacts[unsigned(at + 1)]
+        cost = np.int64(contacts[unsigned(at + 2)]) << 32
         choices[unsigned(one)] = min(choices[unsigned(one)], cost | other)
         choices[unsigned(other)] = min(choices[unsigned(other)], cost | one)
+
+
+@kernel
+def _regroup(contacts: np.ndarray, groups: np.ndarray, kinds: np.ndarray) -> int:
+    """Name the contacts' groups, and drop those that no longer matter. Returns the length left."""
+    kept = 0
+    for at in range(0, len(contacts), 3):
+        one = contacts[unsigned(kept)] = groups[unsigned(contacts[unsigned(at)])]
+        other = contacts[unsigned(kept + 1)] = groups[unsigned(contacts[unsigned(at + 1)])]
+        contacts[unsigned(kept + 2)] = contacts[unsigned(at + 2)]
+        kept += 3 * ((one != other) & (kinds[unsigned(one)] | kinds[unsigned(other)] == _LOOSE))
     return kept
 
 
@@ -169,6 +178,7 @@ def _number_regions(
 
 class Scratch(NamedTuple):
     row_starts: np.ndarray
+    borders: np.ndarray
     per_run: np.ndarray
     kinds: np.ndarray
     choices: np.ndarray
@@ -177,53 +187,55 @@ class Scratch(NamedTuple):
     contacts: np.ndarray
 
 
-def make_scratch(row_starts: np.ndarray, width: int, runs: int, clusters: int) -> Scratch:
+def make_scratch(
+    counted: tuple[np.ndarray, np.ndarray], width: int, runs: int, clusters: int
+) -> Scratch:
     """Room for `connect_whole` on up to so many runs. A run begins at most five contacts."""
     return Scratch(
-        row_starts,
+        *counted,
         np.empty((6, runs + 1), np.int32),
         np.empty(runs, np.uint8),
         np.empty(runs, np.int64),
         np.empty(clusters, np.int32),
-        np.empty((width, 2), np.uint32),
-        np.empty((5 * runs + 3 * width, 3), np.int32),
+        np.empty((2, width), np.uint32),
+        np.empty(3 * (5 * runs + 3 * width), np.int32),
     )
 
 
 @kernel
-def connect_whole(labels: np.ndarray, centres: np.ndarray, room: Scratch, out: np.ndarray) -> int:
-    """The steps of `connect` after `count_runs`. `out` may be `labels`. Counts the regions."""
-    (depth, height, _), first = labels.shape, signed(0)
-    runs = Runs(room.per_run[0], room.row_starts)
-    of_run = room.per_run[1][: list_counted_runs(labels, runs)]
-    count = number_components(labels, runs, of_run, room.pairs)
+def connect_whole(labels: np.ndarray, centres: np.ndarray, room: Scratch) -> int:
+    """The steps of `connect` after `count_runs`."""
+    (depth, height, width), first = labels.shape, signed(0)
+    runs = Runs(room.per_run[0], room.row_starts, room.borders)
+    of_run = room.per_run[1][: list_counted_runs(runs, width)]
+    count = number_components(runs, height, of_run, room.pairs)
     parts = _Components(of_run, room.per_run[2], room.kinds)
     sizes, groups, numbers = room.per_run[3], room.per_run[4], room.per_run[5]
     for part in range(count):
         sizes[part], groups[part], numbers[part], room.choices[part] = 0, part, -1, _NO_CHOICE
     for cluster in range(len(room.largest)):
         room.largest[cluster] = -1
-    _measure(labels.reshape(labels.size), runs.starts, parts, sizes, first, len(of_run))
-    _keep_largest(parts, sizes, room.largest, first, count)
+    _measure(runs.starts, parts, sizes, first, len(of_run))
+    _keep_largest(labels.reshape(labels.size), parts, sizes, room.largest, first, count)
     _, left = _list_contacts(
-        labels, runs, parts, centres, room.pairs, room.contacts, first, depth * height
+        runs, height, parts, centres, room.pairs, room.contacts, first, depth * height
     )
     while left:
-        left = _choose(room.contacts[:left], groups, parts.kinds, room.choices)
+        _choose(room.contacts[:left], room.choices)
         _join_choices(groups, parts.kinds, room.choices, first, count)
         _flatten(groups, first, count)
+        left = _regroup(room.contacts[:left], groups, parts.kinds)
     regions = _number_regions(groups, parts.kinds, numbers, first, first, count)
-    fill_runs(runs.starts, of_run, numbers, out, first, len(of_run))
+    fill_runs(runs.starts, of_run, numbers, labels, first, len(of_run))
     return regions
 
 
 def _classify(labels: np.ndarray, runs: Runs, clusters: int, workers: int) -> _Components:
-    of_run, count = find_components(labels, runs, workers)
+    of_run, count = find_components(runs, labels.shape, workers)
     parts = _Components(of_run, np.empty(count, np.int32), np.empty(count, np.uint8))
     sizes, largest = np.zeros(count, np.int32), np.full(clusters, -1, np.int32)
-    measure = partial(_measure, labels.reshape(-1), runs.starts, parts, sizes)
-    map_ranges(measure, len(of_run), 3 * len(of_run))
-    map_ranges(partial(_keep_largest, parts, sizes, largest), count, 5 * count)
+    map_ranges(partial(_measure, runs.starts, parts, sizes), len(of_run), 3 * len(of_run))
+    map_ranges(partial(_keep_largest, labels.reshape(-1), parts, sizes, largest), count, 5 * count)
     return parts
 
 
@@ -231,13 +243,13 @@ def _group(contact_lists: list[np.ndarray], kinds: np.ndarray) -> np.ndarray:
     """Each component's group, named by one of its members."""
     count = len(kinds)
     groups, choices = np.arange(count, dtype=np.int32), np.full(count, _NO_CHOICE)
-    while True:
-        chosen = (found[: _choose(found, groups, kinds, choices)] for found in contact_lists)
-        contact_lists = [found for found in chosen if len(found)]
-        if not contact_lists:
-            return groups
+    while contact_lists := [found for found in contact_lists if len(found)]:
+        for found in contact_lists:
+            _choose(found, choices)
         map_ranges(partial(_join_choices, groups, kinds, choices), count, 5 * count)
         map_ranges(partial(_flatten, groups), count, 5 * count)
+        contact_lists = [found[: _regroup(found, groups, kinds)] for found in contact_lists]
+    return groups
 
 
 def connect(labels: np.ndarray, centres: np.ndarray, workers: int) -> int:
@@ -245,19 +257,18 @@ def connect(labels: np.ndarray, centres: np.ndarray, workers: int) -> int:
     depth, height, width = labels.shape
     given = frozen(labels)
     if is_one_call(20 * labels.size, workers):
-        row_starts = np.empty(depth * height + 1, np.int32)
-        count = count_runs(given, row_starts, 0, depth * height)
-        room = make_scratch(row_starts, width, count, len(centres))
-        return connect_whole(given, centres, room, labels)
-    runs = find_runs(given, workers)
-    parts = _classify(given, runs, len(centres), workers)
+        counted = border_buffers(labels.shape, behind=True)
+        count = count_runs(given, *counted, 0, depth * height)
+        return connect_whole(labels, centres, make_scratch(counted, width, count, len(centres)))
+    runs = find_runs(given, True, workers)
+    parts = _classify(labels, runs, len(centres), workers)
 
     def list_contacts(start: int, stop: int) -> list[np.ndarray]:
         pairs, found = overlap_buffer(runs, width), []
-        buffer = np.empty((3 * len(pairs) + _CONTACTS_AT_ONCE, 3), np.int32)
+        buffer = np.empty(3 * (3 * pairs.shape[1] + _CONTACTS_AT_ONCE), np.int32)
         while start < stop:
-            start, count = _list_contacts(given, runs, parts, centres, pairs, buffer, start, stop)
-            found.append(buffer[:count].copy())
+            start, used = _list_contacts(runs, height, parts, centres, pairs, buffer, start, stop)
+            found.append(buffer[:used].copy())
         return found
 
     bands = map_ranges(list_contacts, depth * height, 20 * len(parts.of_run), workers)

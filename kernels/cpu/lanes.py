@@ -45,6 +45,29 @@ def part(_: Any, vector: Any, start: Any, stop: Any) -> Any:
 
 
 @intrinsic
+def totals(_: Any, vectors: Any) -> Any:
+    """The `total` of each of a tuple of float vectors, in the lanes of one.
+
+    The sums are the same, but vectors share additions. Both counts are powers of two.
+    """
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        values, half = cgutils.unpack_tuple(builder, args[0]), vectors.dtype.lanes // 2
+        while half:
+            lanes = range(values[0].type.count * min(len(values), 2))
+            low = [lane for lane in lanes if not lane & half]
+            sides = constant_lanes(low), constant_lanes(lane + half for lane in low)
+            values = [
+                builder.fadd(*(builder.shuffle_vector(*pair, side) for side in sides))
+                for pair in zip(values[::2], values[1::2] or values, strict=True)
+            ]
+            half //= 2
+        return values[0]
+
+    return Vector(vectors.dtype.dtype, len(vectors))(vectors), emit
+
+
+@intrinsic
 def gather(_: Any, array: Any, indices: Any) -> Any:
     """The element at each lane's flat index."""
     result = Vector(array.dtype, indices.lanes)

@@ -9,17 +9,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from smalti.kernels.cpu.lanes import totals
 from smalti.kernels.cpu.planes import OUTSIDE
 from smalti.kernels.cpu.simd import (
     bits,
-    count_bits,
     first_lanes,
     load,
+    lowest_bit,
     minimum,
     splat,
     sqrt,
     store,
-    total,
     where,
 )
 from smalti.kernels.jit import helper, signed, unsigned
@@ -87,6 +87,18 @@ def assign(block: Block, clusters: Clusters, cell: int, nearest: np.ndarray) -> 
 
 
 @helper
+def _members_sum(block: Block, nearest: np.ndarray, centre: int, column: int, features: int) -> Any:
+    """Lane by lane, a column of a tally: a feature, then the number of members, then zeros."""
+    sums = splat(np.float32(-0.0), LANES)
+    for point in range(0, block.points if column <= features else 0, LANES):
+        values = splat(np.float32(1), LANES)
+        if column < features:
+            values = load(block.values, block.first + column * block.capacity + point, LANES)
+        sums = where(load(nearest, point, LANES) == centre, sums + values, sums)
+    return sums
+
+
+@helper
 def _tally(
     block: Block,
     weight: float,
@@ -94,24 +106,29 @@ def _tally(
     nearest: np.ndarray,
     tallies: np.ndarray,
     features: int,
-    count: int,
 ) -> None:
+    chosen = 0  # a bit for each slot, which spares a branch that cannot be foreseen
     for slot in range(len(candidates)):
-        candidate = candidates[slot]
-        if candidate < 0:
-            break
         members = 0
-        for point in range(0, count, LANES):
-            members += count_bits(bits(load(nearest, point, LANES) == candidate))
-        if members == 0:
-            continue
-        for feature in range(features):
-            sums = splat(np.float32(-0.0), LANES)
-            for point in range(0, count, LANES):
-                values = load(block.values, block.first + feature * block.capacity + point, LANES)
-                sums = where(load(nearest, point, LANES) == candidate, sums + values, sums)
-            tallies[slot, feature] += weight * total(sums)
-        tallies[slot, features] += weight * np.float32(members)
+        for point in range(0, block.points, LANES):
+            members |= bits(load(nearest, point, LANES) == candidates[slot])
+        chosen |= ((members != 0) & (candidates[slot] >= 0)) << slot
+    while chosen:
+        slot, chosen = lowest_bit(chosen), chosen & (chosen - 1)
+        centre = candidates[unsigned(slot)]
+        for column in range(0, features + 1, ROW_LANES):
+            columns = (
+                _members_sum(block, nearest, centre, column, features),
+                _members_sum(block, nearest, centre, column + 1, features),
+                _members_sum(block, nearest, centre, column + 2, features),
+                _members_sum(block, nearest, centre, column + 3, features),
+                _members_sum(block, nearest, centre, column + 4, features),
+                _members_sum(block, nearest, centre, column + 5, features),
+                _members_sum(block, nearest, centre, column + 6, features),
+                _members_sum(block, nearest, centre, column + 7, features),
+            )
+            at = slot * tallies.shape[1] + column
+            store(tallies, at, load(tallies, at, ROW_LANES) + totals(columns) * weight)
 
 
 @helper
@@ -126,6 +143,7 @@ def tally(
     """Add the points' features, then their number, to the cell's row for the centre of each."""
     candidates, rows = clusters.neighbours[cell], tallies[cell]
     if clusters.features == _COLOUR_FEATURES and block.points <= LANES:
-        _tally(block, weight, candidates, nearest, rows, signed(_COLOUR_FEATURES), signed(LANES))
+        vector = Block(block.values, block.first, block.capacity, signed(LANES))
+        _tally(vector, weight, candidates, nearest, rows, signed(_COLOUR_FEATURES))
     else:
-        _tally(block, weight, candidates, nearest, rows, clusters.features, block.points)
+        _tally(block, weight, candidates, nearest, rows, clusters.features)

@@ -4,6 +4,8 @@ A block holds one line of float32 per feature: the channels, then x, y and, in a
 Positions are multiplied by `scales`, so that SLIC's distance is a plain one between points.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from smalti.kernels.cpu.grid import Grid
@@ -18,10 +20,14 @@ from smalti.kernels.cpu.simd import (
     prefetch,
     splat,
     store,
+    store_first,
 )
-from smalti.kernels.jit import helper, kernel, unsigned
+from smalti.kernels.jit import helper, kernel, signed, unsigned
 
 PIECE = 16  # pixels copied at once
+BLOCK = 512  # points measured at once; with a few channels, they stay in the first-level cache
+BLOCK_CAPACITY = BLOCK + 3 * PIECE
+_COLOUR = 3
 GOLDEN = (5**0.5 - 1) / 2
 
 
@@ -118,26 +124,65 @@ def sample_cells(
             at += capacity
 
 
+class Tile(NamedTuple):
+    """A rectangle in one plane. Its pixels are a block's points, in raster order."""
+
+    z: int
+    top: int
+    left: int
+    height: int
+    width: int
+
+
 @helper
-def copy_piece(
+def _copy_tile(
     planes: Planes,
     scales: tuple[float, float, float],
-    z: int,
-    y: int,
-    x: int,
+    tile: Tile,
     block: np.ndarray,
-    at: int,
-    capacity: int,
+    first: int,
+    channels: int,
 ) -> None:
-    """Write `PIECE` pixels, from (z, y, x) along the row, as points from `at` on."""
-    source = line_start(planes, z * planes.height + y, 0) + x
-    for _ in range(planes.channels):
-        store(block, at, convert(load(planes.values, source, PIECE), np.float32))
-        # A cell reads too many lines at once for the processor to see the next cell coming.
-        prefetch(planes.values, source + MARGIN - 1)
-        at += capacity
-        source += planes.width + 1
-    store(block, at, convert(lane_numbers(PIECE) + x, np.float32) * scales[2])
-    store(block, at + capacity, splat(np.float32(y) * np.float32(scales[1]), PIECE))
+    values, line = planes.values, planes.width + 1
+    corner = line_start(planes, tile.z * planes.height + tile.top, 0) + tile.left
+    # From the right, so that what spills past the end of a row is overwritten.
+    for x in range((tile.width - 1) // PIECE * PIECE, -1, -PIECE):
+        across = convert(lane_numbers(PIECE) + (tile.left + x), np.float32) * scales[2]
+        for y in range(tile.height):
+            source, at = corner + y * channels * line + x, first + y * tile.width + x
+            for _ in range(channels):
+                store(block, at, convert(load(values, source, PIECE), np.float32))
+                # A cell reads too many lines at once for the processor to see the next cell coming.
+                prefetch(values, source + MARGIN - 1)
+                source, at = source + line, at + BLOCK_CAPACITY
+            store(block, at, across)
+            down = np.float32(tile.top + y) * np.float32(scales[1])
+            store(block, at + BLOCK_CAPACITY, splat(down, PIECE))
     if planes.depth > 1:
-        store(block, at + 2 * capacity, splat(np.float32(z) * np.float32(scales[0]), PIECE))
+        deep = splat(np.float32(tile.z) * np.float32(scales[0]), PIECE)
+        for at in range(first, first + tile.height * tile.width, PIECE):
+            store(block, (channels + 2) * BLOCK_CAPACITY + at, deep)
+
+
+@helper
+def copy_tile(
+    planes: Planes, scales: tuple[float, float, float], tile: Tile, block: np.ndarray, first: int
+) -> None:
+    """Write a tile's pixels as the points from `first` on."""
+    if planes.channels == _COLOUR:
+        _copy_tile(planes, scales, tile, block, first, signed(_COLOUR))
+    else:
+        _copy_tile(planes, scales, tile, block, first, planes.channels)
+
+
+@helper
+def label_tile(labels: np.ndarray, tile: Tile, nearest: np.ndarray, first: int) -> None:
+    """Give a tile's pixels the values of `nearest` from `first` on."""
+    _, height, width = labels.shape
+    for x in range(0, tile.width, PIECE):
+        pixel = (tile.z * height + tile.top) * width + tile.left + x
+        for y in range(tile.height):
+            found = load(nearest, first + y * tile.width + x, PIECE)
+            store_first(labels, pixel, found, tile.width - x)
+            prefetch(labels, min(pixel + 2 * PIECE, labels.size - 1))
+            pixel += width

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from smalti.kernels.cpu.runs import Runs, count_runs, find_runs, list_counted_runs
+from smalti.kernels.cpu.runs import Runs, border_buffers, count_runs, find_runs, list_counted_runs
 from smalti.kernels.cpu.simd import convert, first_lanes, load_clipped, splat, store, where
 from smalti.kernels.jit import kernel, signed, unsigned
 from smalti.kernels.pool import is_one_call, map_ranges
@@ -48,7 +48,8 @@ def _place_members(
 @kernel
 def _list_whole(labels: np.ndarray, runs: Runs, cursors: np.ndarray, spans: np.ndarray) -> None:
     """The steps of `list_members` after `count_runs`."""
-    flat, first, count = labels.reshape(labels.size), signed(0), list_counted_runs(labels, runs)
+    flat, first = labels.reshape(labels.size), signed(0)
+    count = list_counted_runs(runs, labels.shape[2])
     _count_members(flat, runs.starts, cursors[1:], first, count)
     for slot in range(1, len(cursors)):
         cursors[slot] += cursors[slot - 1]
@@ -59,16 +60,17 @@ def list_members(labels: np.ndarray, count: int, workers: int) -> Members:
     """Group the runs of a read-only int32 raster that holds -1 to `count - 1`."""
     cursors = np.zeros(count + 2, np.int32)
     if is_one_call(5 * labels.size, workers):
-        row_starts = np.empty(labels.shape[0] * labels.shape[1] + 1, np.int32)
-        spans = np.empty((count_runs(labels, row_starts, 0, len(row_starts) - 1), 2), np.int32)
-        _list_whole(labels, Runs(np.empty(len(spans) + 1, np.int32), row_starts), cursors, spans)
+        row_starts, borders = border_buffers(labels.shape, behind=False)
+        spans = np.empty((count_runs(labels, row_starts, borders, 0, len(borders)), 2), np.int32)
+        runs = Runs(np.empty(len(spans) + 1, np.int32), row_starts, borders)
+        _list_whole(labels, runs, cursors, spans)
         return Members(spans, cursors[:-1])
-    starts, flat = find_runs(labels, workers).starts, labels.reshape(-1)
-    runs = len(starts) - 1
-    map_ranges(functools.partial(_count_members, flat, starts, cursors[1:]), runs, 3 * runs)
+    starts, flat = find_runs(labels, False, workers).starts, labels.reshape(-1)
+    length = len(starts) - 1
+    map_ranges(functools.partial(_count_members, flat, starts, cursors[1:]), length, 3 * length)
     cursors.cumsum(out=cursors)
-    spans = np.empty((runs, 2), np.int32)
-    map_ranges(functools.partial(_place_members, flat, starts, cursors, spans), runs, 5 * runs)
+    spans = np.empty((length, 2), np.int32)
+    map_ranges(functools.partial(_place_members, flat, starts, cursors, spans), length, 5 * length)
     # Each label's cursor now stands where the next label's runs begin; -1 came first.
     return Members(spans, cursors[:-1])
 
