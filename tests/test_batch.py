@@ -12,8 +12,11 @@ from hypothesis import strategies as st
 import smalti
 from benchmarks.variations import variation
 from smalti.graphseg.collection import batch as batches
-from smalti.graphseg.images import NO_MASK
+from smalti.graphseg.images import NO_MASK, check_image
+from smalti.graphseg.superpixels import Settings, grid_for
 from smalti.kernels import pool
+from smalti.kernels.cpu import lockstep
+from smalti.kernels.cpu.clustering import cluster
 from smalti.kernels.cpu.value_range import find_range, find_ranges
 from smalti.kernels.jit import frozen
 from tests.strategies import (
@@ -69,6 +72,23 @@ def test_lockstep_gives_the_single_calls_results(rng, shape, channels, dtype, n_
         patch.delattr(batches, "_one_by_one")
         batch = smalti.process_batch(images, channel_axis=3, **options)
     assert_as_single_calls(batch, images, **options)
+
+
+@pytest.mark.parametrize("channels", [1, 3, 4])
+@pytest.mark.parametrize("n_segments", [5, 70, 600])
+def test_lockstep_rounds_as_a_single_call_does(photo, channels, n_segments):
+    """A last digit in a centre moves a label in only one photograph of a hundred."""
+    image = check_image(np.dstack([photo, photo])[:120, :130, :channels], workers=1)
+    settings = Settings(n_segments, 10.0)
+    planes, grid = image.planes(1)[0], grid_for(image, settings, 1)
+    options = settings.for_clustering(image.channel_norm)
+    _, centres = cluster(planes, grid, image.spacing, workers=1, **options)
+    plan = lockstep.make_plan(grid, image.pixels.shape, options["step_cost"], 5, 0.01)
+    lanes = lockstep.make_lanes(plan)
+    lanes.colours[:] = planes.as_array().repeat(lockstep.LANES)
+    lockstep.cluster_lanes(plan, lanes)
+    first_lane = lanes.centres[:: lockstep.LANES].reshape(len(centres), -1)
+    np.testing.assert_array_equal(first_lane, centres[:, : channels + 2])
 
 
 @pytest.mark.parametrize(("side", "n_segments"), [(32, 100), (200, 9), (64, 1000), (64, 2000)])

@@ -19,6 +19,7 @@ from smalti.kernels.cpu.simd import (
     load,
     maximum,
     minimum,
+    rounded_product,
     splat,
     sqrt,
     store,
@@ -92,6 +93,12 @@ def _get(array: np.ndarray, row: int) -> Any:
 @helper
 def _put(array: np.ndarray, row: int, vector: Any) -> None:
     store(array, row * LANES, vector)
+
+
+@helper
+def _add_weighted(sums: np.ndarray, row: int, total: Any, weight: float) -> None:
+    """`clustering` stores the product before it adds it, and so rounds it."""
+    _put(sums, row, _get(sums, row) + rounded_product(total, weight))
 
 
 @helper
@@ -183,19 +190,18 @@ def _tally(plan: Plan, lanes: Lanes, cell: int, centre: int, count: int, channel
         members = where(_get(lanes.nearest, point) == centre, members + 1, members)
     if not bits(members > 0):
         return
-    _put(lanes.sums, row + channels + 2, _get(lanes.sums, row + channels + 2) + members * weight)
+    _add_weighted(lanes.sums, row + channels + 2, members, weight)
     for channel in range(channels):  # whole numbers, whose sum is exact in any order
         total = splat(np.float32(0), LANES)
         for point in range(count):
             more = total + _get(lanes.points, point * channels + channel)
             total = where(_get(lanes.nearest, point) == centre, more, total)
-        _put(lanes.sums, row + channel, _get(lanes.sums, row + channel) + total * weight)
+        _add_weighted(lanes.sums, row + channel, total, weight)
     for axis in range(2):
         for point in range(count):
             place = splat(plan.places[cell, axis, unsigned(point)], LANES)
             _put(lanes.terms, point, where(_get(lanes.nearest, point) == centre, place, 0))
-        at = row + channels + axis
-        _put(lanes.sums, at, _get(lanes.sums, at) + _add_terms(lanes.terms, count) * weight)
+        _add_weighted(lanes.sums, row + channels + axis, _add_terms(lanes.terms, count), weight)
 
 
 @helper
@@ -207,12 +213,10 @@ def _move_centres(plan: Plan, lanes: Lanes, channels: int) -> bool:
         members, moved = _get(lanes.sums, row + channels + 2), zero
         share, moves = 1 / members, (members > 0) & (_get(lanes.moving, 0) > 0)
         for feature in range(channels + 2):
-            mean, old = (
-                _get(lanes.sums, row + feature) * share,
-                _get(lanes.centres, centre + feature),
-            )
+            mean = rounded_product(_get(lanes.sums, row + feature), share)
+            old = _get(lanes.centres, centre + feature)
             if feature >= channels:
-                moved = moved + (mean - old) * (mean - old)
+                moved = moved + rounded_product(mean - old, mean - old)
             _put(lanes.centres, centre + feature, where(moves, mean, old))
             _put(lanes.sums, row + feature, zero)
         _put(lanes.sums, row + channels + 2, zero)

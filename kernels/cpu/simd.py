@@ -121,6 +121,12 @@ def maximum(left: Any, right: Any) -> Any:
     raise TypeError("maximum works only inside a kernel")
 
 
+def rounded_product(left: Any, right: Any) -> Any:
+    """A product of floats that, unlike `*`, is never fused with an addition."""
+    raise TypeError("rounded_product works only inside a kernel")
+
+
+_lanewise(rounded_product, lambda builder, _, left, right: builder.fmul(left, right))
 _lanewise(minimum, _choice("<"))
 _lanewise(maximum, _choice(">"))
 _lanewise(operator.add, _arithmetic("add", "fadd"))
@@ -179,7 +185,8 @@ def load_clipped(_: Any, array: Any, index: Any, lanes: Any) -> Any:
         vector = context.get_value_type(signature.return_type)
         size = context.make_array(array)(context, builder, args[0]).nitems
         left = builder.sub(size, context.cast(builder, args[1], index, types.int64))
-        spare = cgutils.alloca_once(builder, vector)
+        with builder.goto_entry_block():  # not alloca_once, which zeroes it at every use
+            spare = builder.alloca(vector)
         fits = builder.icmp_signed(">=", left, _I64(vector.count))
         with builder.if_else(fits, likely=True) as (whole, partial):
             with whole:
