@@ -25,6 +25,7 @@ from smalti.graphseg.ghs.contrast import COEFFICIENTS, Cues, by_contrast, gather
 from smalti.graphseg.ghs.rounds import check_schedule, merge_in_rounds
 from smalti.graphseg.ghs.segmentation import DEFAULT_SCHEDULE, DEFAULT_SEGMENTS
 from smalti.graphseg.ghs.tree import Hierarchy
+from smalti.graphseg.ghs.weights import Weighing
 from smalti.graphseg.images import check_image
 from smalti.graphseg.superpixels import Settings
 from smalti.kernels.cpu.overlaps import Overlaps, find_overlaps, score_groups
@@ -76,7 +77,8 @@ def prepare(kind, image, truths):
 
 
 def merge(example, weighing):
-    merges = merge_in_rounds(example.edges, weighing, check_schedule(DEFAULT_SCHEDULE))
+    spare = Weighing(weighing.region_sums.copy(), weighing.edge_sums.copy(), weighing.weigh)
+    merges = merge_in_rounds(example.edges, spare, check_schedule(DEFAULT_SCHEDULE))
     return Hierarchy(None, len(weighing.region_sums), *merges)
 
 

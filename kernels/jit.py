@@ -41,8 +41,9 @@ def helper(function: Callable[..., Any]) -> Any:
 
 def frozen(array: np.ndarray, dtype: Any = None) -> np.ndarray:
     """A contiguous, aligned, read-only view, so that one compiled kernel serves every input."""
-    view = np.require(np.asarray(array), dtype, ("C", "A")).view()
-    view.flags.writeable = False
+    view = np.asarray(array, dtype, order="C")
+    view = view.view() if view.flags.aligned else view.copy()
+    view.setflags(write=False)
     return view
 
 

@@ -6,15 +6,18 @@ from typing import Any
 
 from smalti.kernels.pool import default_workers
 
+# The plain types come first, since a test against an abstract one is slow.
+_INTEGERS, _REALS = (int, numbers.Integral), (float, int, numbers.Real)
+
 
 def whole_number(value: Any, name: str, least: int, most: float = math.inf) -> int:
-    if isinstance(value, bool) or not isinstance(value, numbers.Integral):
+    if isinstance(value, bool) or not isinstance(value, _INTEGERS):
         raise TypeError(f"{name} must be a whole number, not {value!r}")
     return int(_within(int(value), name, least, most))
 
 
 def real_number(value: Any, name: str, least: float, most: float) -> float:
-    if isinstance(value, bool) or not isinstance(value, numbers.Real):
+    if isinstance(value, bool) or not isinstance(value, _REALS):
         raise TypeError(f"{name} must be a number, not {value!r}")
     return _within(float(value), name, least, most)
 

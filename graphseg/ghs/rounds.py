@@ -30,7 +30,10 @@ def check_schedule(schedule: float | Sequence[float]) -> Schedule:
 def merge_in_rounds(
     edges: np.ndarray, weighing: Weighing, schedule: Schedule
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Merge until no edge is left. Returns the merges, as pairs of superpixels, and heights."""
+    """Merge until no edge is left. Returns the merges, as pairs of superpixels, and heights.
+
+    The weighing's sums are used up.
+    """
     level = first_level(edges, weighing.region_sums, weighing.edge_sums)
     merges, weights = merge_all(level, weighing.weigh, *schedule)
     return merges, np.maximum.accumulate(weights / (1 + weights))

@@ -191,8 +191,7 @@ def _cluster_whole(
 
 def sample_capacity(grid: Grid) -> int:
     """The most pixels of a cell that the iterations use."""
-    largest = int(grid.sizes.max())
-    return min(largest, LANES) if largest < LARGE_CELL else 2 * LANES
+    return min(grid.largest, LANES) if grid.largest < LARGE_CELL else 2 * LANES
 
 
 def cluster(
@@ -219,7 +218,7 @@ def cluster(
     clusters = Clusters(centres, grid.neighbours, planes.channels, features, additive)
     tallies = aligned_zeros(centres.size * slots, np.float32).reshape(cells, slots, -1)
     labels = np.empty((planes.depth, planes.height, planes.width), np.int32)
-    pixels, capacity = int(grid.sizes.sum()), sample_capacity(grid)
+    pixels, capacity = grid.pixels, sample_capacity(grid)
     if pixels < labels.size:
         labels.fill(-1)
     samples = aligned_zeros(cells * features * capacity + LANES, np.float32)

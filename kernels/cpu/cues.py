@@ -12,7 +12,7 @@ from smalti.kernels.cpu.level import Level
 from smalti.kernels.cpu.simd import convert, load, splat, sqrt, store, total
 from smalti.kernels.cpu.texture import TEXTURE_BINS
 from smalti.kernels.cpu.vector_math import exp, log
-from smalti.kernels.jit import aligned_zeros, helper, kernel, unsigned
+from smalti.kernels.jit import aligned_zeros, helper, kernel, signed, unsigned
 
 # Bins along the three principal axes of an image's colours, and how far each axis reaches.
 COLOUR_BINS = (6, 4, 2)
@@ -99,26 +99,32 @@ def _take_roots(sums: np.ndarray, region: int, roots: np.ndarray) -> None:
 
 @helper
 def _measure(
-    level: Level, chosen: np.ndarray, roots: np.ndarray, perimeters: np.ndarray, out: np.ndarray
+    level: Level,
+    grew: np.ndarray,
+    chosen: np.ndarray,
+    roots: np.ndarray,
+    perimeters: np.ndarray,
+    out: np.ndarray,
 ) -> None:
-    sums, edges, columns = level.region_sums, level.edges, level.region_sums.shape[1]
+    sums, edges, firsts, columns = (
+        level.region_sums,
+        level.edges,
+        level.firsts,
+        level.region_sums.shape[1],
+    )
     for region in range(level.sizes[0]):
-        perimeters[region] = 0
-    for edge in chosen:  # for now, a mark on the regions that are needed
-        perimeters[unsigned(edges[unsigned(edge), 0])] = perimeters[
-            unsigned(edges[unsigned(edge), 1])
-        ] = 1
-    for region in range(level.sizes[0]):
-        if perimeters[region]:
-            _take_roots(sums, region, roots)
-            perimeters[region] = 0
-    for edge in range(level.sizes[1]):
-        perimeters[unsigned(edges[edge, 0])] += level.edge_sums[edge, 0]
-        perimeters[unsigned(edges[edge, 1])] += level.edge_sums[edge, 0]
+        if grew[region]:
+            _take_roots(sums, firsts[region], roots)
+            perimeters[unsigned(firsts[region])] = 0
+    for edge in chosen:
+        length = level.edge_sums[unsigned(level.rows[unsigned(edge)]), 0]
+        for side in range(2):
+            end = unsigned(edges[unsigned(edge), side])
+            perimeters[unsigned(firsts[end])] += length * grew[end]
     for at in range(len(chosen)):
-        edge = unsigned(chosen[at])
-        one, other = unsigned(edges[edge, 0]), unsigned(edges[edge, 1])
-        left, right = edges[edge, 0] * _ROOT_COLUMNS, edges[edge, 1] * _ROOT_COLUMNS
+        ends, row = edges[unsigned(chosen[at])], unsigned(level.rows[unsigned(chosen[at])])
+        one, other = unsigned(firsts[unsigned(ends[0])]), unsigned(firsts[unsigned(ends[1])])
+        left, right = signed(one) * _ROOT_COLUMNS, signed(other) * _ROOT_COLUMNS
         squares = splat(np.float32(0), _LANES)
         for column in range(0, _COLOUR_COLUMNS, _LANES):
             gaps = load(roots, left + column, _LANES) - load(roots, right + column, _LANES)
@@ -128,7 +134,7 @@ def _measure(
         roughness = load(roots, left, TEXTURE_BINS) - load(roots, right, TEXTURE_BINS)
         out[1, at] = total(roughness * roughness)
 
-        length, area, other_area = level.edge_sums[edge, 0], sums[one, AREA], sums[other, AREA]
+        length, area, other_area = level.edge_sums[row, 0], sums[one, AREA], sums[other, AREA]
         distance = 0.0
         for column in range(AREA + 1, columns):
             gap = sums[one, unsigned(column)] * other_area - sums[other, unsigned(column)] * area
@@ -138,12 +144,13 @@ def _measure(
         out[5, at], out[6, at] = length, min(perimeters[one], perimeters[other])
         per_length = 1 / length
         for column in range(1, level.edge_sums.shape[1]):
-            out[6 + column, at] = level.edge_sums[edge, column] * per_length
+            out[6 + column, at] = level.edge_sums[row, column] * per_length
 
 
 @helper
 def weigh_cues(
     level: Level,
+    grew: np.ndarray,
     chosen: np.ndarray,
     coefficients: np.ndarray,
     offset: float,
@@ -152,8 +159,11 @@ def weigh_cues(
     cues: np.ndarray,
     weights: np.ndarray,
 ) -> None:
-    """Write the `chosen` edges' cues and weights, in their order."""
-    _measure(level, chosen, roots, perimeters, cues)
+    """Write the `chosen` edges' cues and weights, in their order.
+
+    They are all the edges of the regions that `grew`. The others' `roots` and `perimeters` stand.
+    """
+    _measure(level, grew, chosen, roots, perimeters, cues)
     for edge in range(0, len(chosen), _LANES):
         log_odds = splat(np.float32(offset), _LANES)
         for cue in range(len(cues)):
@@ -165,8 +175,8 @@ def weigh_cues(
 
 
 @kernel
-def _weigh(level: Level, chosen: np.ndarray, arguments: tuple[Any, ...]) -> None:
-    weigh_cues(level, chosen, *arguments)
+def _weigh(level: Level, grew: np.ndarray, chosen: np.ndarray, arguments: tuple[Any, ...]) -> None:
+    weigh_cues(level, grew, chosen, *arguments)
 
 
 class CueWeigher:
@@ -186,5 +196,6 @@ class CueWeigher:
         self.arguments = coefficients.astype(np.float32), offset, *scratch
 
     def __call__(self, level: Level) -> np.ndarray:
-        _weigh(level, np.arange(level.sizes[1], dtype=np.int32), self.arguments)
+        regions, edges = level.sizes
+        _weigh(level, np.ones(regions, np.int32), np.arange(edges, dtype=np.int32), self.arguments)
         return self.weights

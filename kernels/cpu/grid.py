@@ -21,6 +21,8 @@ class Grid(NamedTuple):
     sizes: np.ndarray  # pixels of each cell that are inside the mask
     neighbours: np.ndarray  # (cells, 9 or 27): the cell itself, those around it, then -1
     step: float  # a cell's side, in the units of `spacing`
+    pixels: int  # the sum of `sizes`
+    largest: int  # and their greatest
 
 
 @helper
@@ -190,4 +192,5 @@ def _describe(cuts: tuple[np.ndarray, ...], sizes: np.ndarray, step: float, work
     neighbours = np.full((len(places), 27 if len(sizes) > 1 else 9), -1, np.int32)
     describe = functools.partial(_describe_cells, cuts, numbers, places, boxes, neighbours)
     map_ranges(describe, len(places), 5 * neighbours.size, workers)
-    return Grid(boxes, sizes.take(places).astype(np.int32), neighbours, step)
+    sizes = sizes.take(places).astype(np.int32)
+    return Grid(boxes, sizes, neighbours, step, int(sizes.sum()), int(sizes.max()))

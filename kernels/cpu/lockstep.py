@@ -71,7 +71,7 @@ def make_plan(
 
 
 def make_lanes(plan: Plan) -> Lanes:
-    (cells, capacity), pixels = plan.sources.shape, int(plan.grid.sizes.sum())
+    (cells, capacity), pixels = plan.sources.shape, plan.grid.pixels
     sizes = (
         (pixels * plan.channels, np.int16),
         (pixels, np.int32),

@@ -7,33 +7,49 @@ first and the earlier on a tie.
 
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from smalti.kernels.cpu.cues import CueWeigher, weigh_cues
 from smalti.kernels.cpu.forest import union
-from smalti.kernels.cpu.level import Level, contract_edges, contract_regions
+from smalti.kernels.cpu.level import Level, Room, contract, make_room
 from smalti.kernels.jit import helper, kernel, signed, unsigned
 from smalti.kernels.pool import check_stop
 
 _EDGES_PER_CALL = 500_000  # about 30 ms, so that Ctrl-C is seen
 
 
+class _Rounds(NamedTuple):
+    share: float
+    steps: np.ndarray
+    merges: np.ndarray
+    merge_weights: np.ndarray
+    # Scratch, with an entry for each region.
+    least: np.ndarray
+    lightest: np.ndarray
+    heap: np.ndarray
+    forest: np.ndarray
+
+
 @helper
-def _nominate(level: Level, weights: np.ndarray, lightest: np.ndarray, nominees: np.ndarray) -> int:
-    edges, count = level.edges, 0
+def _nominate(level: Level, weights: np.ndarray, rounds: _Rounds) -> int:
+    """List the nominees in the heap, each once. Returns their number."""
+    edges, least, lightest, count = level.edges, rounds.least, rounds.lightest, 0
+    for region in range(level.sizes[0]):
+        least[region], lightest[region] = np.inf, -1
     for edge in range(level.sizes[1] - 1, -1, -1):
-        lightest[unsigned(edges[edge, 0])] = lightest[unsigned(edges[edge, 1])] = edge
-    for edge in range(level.sizes[1]):
+        weight = weights[unsigned(edge)]
         for side in range(2):
-            region = unsigned(edges[edge, side])
+            region = unsigned(edges[unsigned(edge), side])
             held = lightest[region]
-            lightest[region] = held + (edge - held) * (weights[edge] < weights[unsigned(held)])
-    for edge in range(level.sizes[1]):
-        nominees[unsigned(count)] = edge
-        one, other = unsigned(edges[edge, 0]), unsigned(edges[edge, 1])
-        count += (lightest[one] == edge) | (lightest[other] == edge)
+            lightest[region] = held + (edge - held) * (weight <= least[region])
+            least[region] = min(weight, least[region])
+    for region in range(level.sizes[0]):
+        edge = rounds.heap[unsigned(count)] = lightest[region]
+        if edge >= 0:
+            lesser = edges[unsigned(edge), 0]
+            count += (lesser == region) | (lightest[unsigned(lesser)] != edge)
     return count
 
 
@@ -55,20 +71,13 @@ def _sink(heap: np.ndarray, size: int, at: int, weights: np.ndarray) -> None:
     heap[at] = edge
 
 
-@helper
-def _merge_round(
-    level: Level,
-    weights: np.ndarray,
-    threshold: float,
-    share: float,
-    steps: np.ndarray,
-    merges: np.ndarray,
-    merge_weights: np.ndarray,
-    per_region: np.ndarray,
+@kernel
+def _round(
+    level: Level, weights: np.ndarray, threshold: float, rounds: _Rounds, room: Room
 ) -> float:
-    """Leaves the round's merges in `per_region[0]`, as a forest. Returns its threshold."""
-    forest, heap = per_region[0], per_region[1]
-    size = _nominate(level, weights, per_region[2], heap)
+    """Merge, and contract the level. Returns the round's threshold."""
+    share, steps, merges, merge_weights, _, _, heap, forest = rounds
+    size = _nominate(level, weights, rounds)
     for at in range(size // 2 - 1, -1, -1):
         _sink(heap, size, at, weights)
     for step in steps:
@@ -90,55 +99,30 @@ def _merge_round(
         merges[done, 0], merges[done, 1] = level.firsts[one], level.firsts[other]
         merge_weights[done], threshold = weights[edge], max(threshold, weights[edge])
         done += 1
-    return threshold
-
-
-@helper
-def _contract(
-    level: Level, per_region: np.ndarray, per_edge: np.ndarray, spare: np.ndarray
-) -> None:
-    """Leaves a mark in `per_region[3]` on each new region that grew."""
-    forest, numbers, before = per_region[0], per_region[2], level.sizes[0]
-    contract_regions(level, forest, numbers)
-    for region in range(before):
-        per_region[3, unsigned(numbers[region])] = forest[region] != -1
-    contract_edges(level, numbers, per_region[:2], per_edge[:2], per_edge[2:], spare)
-
-
-@kernel
-def _round(level: Level, weights: np.ndarray, threshold: float, state: Any, room: Any) -> float:
-    threshold = _merge_round(level, weights, threshold, *state)
-    _contract(level, *room)
+    contract(level, forest, room)
     return threshold
 
 
 @kernel
 def _rounds_by_cues(
-    level: Level, cues: Any, threshold: float, state: Any, room: Any, lists: np.ndarray
+    level: Level, cues: Any, threshold: float, rounds: _Rounds, room: Room, lists: np.ndarray
 ) -> float:
     """Many rounds in one call: taking the GIL back after each would stall other threads.
 
-    An edge between two regions that did not grow keeps its weight, and its order among such edges.
+    An edge between two regions that did not grow keeps its weight.
     """
-    forest, grew, chosen, edges = room[0][0], room[0][3], room[1][0], level.edges
-    weights, held, fresh, weighed = lists[0], lists[1], cues[-1], 0
-    for region in range(level.sizes[0]):
-        grew[region] = 1
+    grew, chosen, edges = room.grew, room.rows[0], level.edges
+    weights, by_row, fresh, weighed = lists[0], lists[1], cues[-1], 0
     while level.sizes[1] and weighed < _EDGES_PER_CALL:
         weighed, count = weighed + level.sizes[1], 0
         for edge in range(level.sizes[1]):
-            chosen[unsigned(count)], weights[edge] = edge, held[unsigned(edge - count)]
+            chosen[unsigned(count)], weights[edge] = edge, by_row[unsigned(level.rows[edge])]
             count += grew[unsigned(edges[edge, 0])] | grew[unsigned(edges[edge, 1])]
-        weigh_cues(level, chosen[:count], *cues)
+        weigh_cues(level, grew, chosen[:count], *cues)
         for at in range(count):
-            weights[unsigned(chosen[at])] = fresh[at]
-        threshold, count = _merge_round(level, weights, threshold, *state), 0
-        for edge in range(level.sizes[1]):
-            held[unsigned(count)] = weights[edge]
-            count += (forest[unsigned(edges[edge, 0])] == -1) & (
-                forest[unsigned(edges[edge, 1])] == -1
-            )
-        _contract(level, *room)
+            edge = chosen[at]
+            weights[unsigned(edge)] = by_row[unsigned(level.rows[unsigned(edge)])] = fresh[at]
+        threshold = _round(level, weights, threshold, rounds, room)
     return threshold
 
 
@@ -153,20 +137,14 @@ def merge_all(
     """
     regions, threshold = len(level.firsts), 0.0
     merges, weights = np.empty((regions, 2), np.int32), np.empty(regions)
-    per_region, per_edge = (
-        np.empty((4, regions + 1), np.int32),
-        np.empty((4, len(level.edges)), np.int32),
-    )
-    state = share, steps, merges, weights, per_region
-    room, lists = (
-        (per_region, per_edge, np.empty(level.edge_sums.shape)),
-        np.empty(per_edge[:2].shape),
-    )
+    scratch = np.empty(regions), *np.empty((3, regions), np.int32)
+    rounds, room = _Rounds(share, steps, merges, weights, *scratch), make_room(level)
+    lists = np.empty((2, len(level.edges)))
     while level.sizes[1]:
         check_stop()
         if isinstance(weigh, CueWeigher):
-            threshold = _rounds_by_cues(level, weigh.arguments, threshold, state, room, lists)
+            threshold = _rounds_by_cues(level, weigh.arguments, threshold, rounds, room, lists)
         else:
-            threshold = _round(level, weigh(level), threshold, state, room)
+            threshold = _round(level, weigh(level), threshold, rounds, room)
     done = regions - level.sizes[0]
     return merges[:done], weights[:done]

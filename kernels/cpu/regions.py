@@ -6,11 +6,20 @@ from typing import NamedTuple
 import numpy as np
 
 from smalti.kernels.cpu.runs import Runs, border_buffers, count_runs, find_runs, list_counted_runs
-from smalti.kernels.cpu.simd import convert, first_lanes, load_clipped, splat, store, where
+from smalti.kernels.cpu.simd import (
+    convert,
+    first_lanes,
+    load_clipped,
+    prefetch,
+    splat,
+    store,
+    where,
+)
 from smalti.kernels.jit import kernel, signed, unsigned
 from smalti.kernels.pool import is_one_call, map_ranges
 
 _LANES = 32
+_LOOKAHEAD = 16
 
 
 class Members(NamedTuple):
@@ -115,6 +124,8 @@ def _sum(
         for offset in range(0, channels, _LANES):
             sums = splat(0.0, _LANES)
             for member in range(members.offsets[region], members.offsets[region + 1]):
+                ahead = min(member + _LOOKAHEAD, len(members.spans) - 1)
+                prefetch(values, members.spans[unsigned(ahead), 1] * channels - 1)
                 at = members.spans[unsigned(member), 0] * channels + offset
                 end = members.spans[unsigned(member), 1] * channels
                 while at < end:

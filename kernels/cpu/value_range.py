@@ -9,6 +9,7 @@ from smalti.kernels.cpu.simd import (
     bits,
     count_bits,
     first_lanes,
+    load,
     load_clipped,
     lowest_bit,
     maximum,
@@ -54,11 +55,13 @@ def _extremes(
 ) -> tuple[bool, int, int]:
     """Write, lane by lane, the extremes within the fences that two values `gap` apart both reach.
 
-    Returns whether all values are finite, and how many pairs lie below and above the fences.
+    The extremes of all values follow them. Returns whether all values are finite, and how many
+    pairs lie below and above the fences.
     """
     width, channels = image.shape[2], image.shape[3]
-    floor, ceiling = fences[0], fences[1]
+    flat, floor, ceiling = image.reshape(image.size), fences[0], fences[1]
     low, high = splat(ceiling, _LANES), splat(floor, _LANES)
+    least, most, all_lanes = low, high, first_lanes(_LANES, _LANES)
     not_finite = below = above = 0
     for row in range(start, stop):
         pixel, row_end = row * width, (row + 1) * width
@@ -68,20 +71,32 @@ def _extremes(
                 pixel = _span_end(mask, pixel, row_end, np.bool_(False))
                 end = _span_end(mask, pixel, row_end, np.bool_(True))
             for at in range(pixel * channels, end * channels, _LANES):
-                left = end * channels - at
-                own, other = load_clipped(image, at, _LANES), load_clipped(image, at + gap, _LANES)
-                not_finite |= bits((own - own != 0) & first_lanes(left, _LANES))
+                left, paired = end * channels - at, all_lanes
+                if left - gap >= _LANES:
+                    own, other = load(image, at, _LANES), load(image, at + gap, _LANES)
+                else:
+                    own = where(
+                        first_lanes(left, _LANES), load_clipped(image, at, _LANES), flat[at]
+                    )
+                    other, paired = (
+                        load_clipped(image, at + gap, _LANES),
+                        first_lanes(left - gap, _LANES),
+                    )
+                not_finite |= bits(own - own != 0)
+                least, most = minimum(own, least), maximum(own, most)
                 lesser, greater = minimum(own, other), maximum(own, other)
-                paired = first_lanes(left - gap, _LANES)
-                counts = paired & (lesser >= floor) & (greater <= ceiling)
-                if bits(counts) != bits(paired):
+                counts = (lesser >= floor) & (greater <= ceiling)
+                if left - gap < _LANES or count_bits(bits(counts)) < _LANES:
                     below += count_bits(bits(paired & (greater < floor)))
                     above += count_bits(bits(paired & (lesser > ceiling)))
-                low = where(counts, minimum(greater, low), low)
-                high = where(counts, maximum(lesser, high), high)
+                    greater = where(counts & paired, greater, low)
+                    lesser = where(counts & paired, lesser, high)
+                low, high = minimum(greater, low), maximum(lesser, high)
             pixel = end
     store(extremes, 0, low)
     store(extremes, _LANES, high)
+    store(extremes, 2 * _LANES, least)
+    store(extremes, 3 * _LANES, most)
     return not_finite == 0, below, above
 
 
@@ -139,11 +154,14 @@ def _find_ranges(
     rows, zero = depth * height, signed(0)
     for number in range(start, stop):
         image, fences[0], fences[1] = images[number], limits[0], limits[1]
-        if not _extremes(image, mask, zero, fences, extremes, zero, rows)[0]:
+        gap = channels
+        is_finite, below, above = _extremes(image, mask, gap, fences, extremes, zero, rows)
+        if not is_finite:
             ranges[number, 0] = ranges[number, 1] = np.nan
             continue
-        values, (low, high) = image.reshape(rows * width, channels), _ends(extremes)
-        if not _fills_its_range(values, sample, len(least) - 1, low, high):
+        values, (low, high) = image.reshape(rows * width, channels), _ends(extremes[2:])
+        is_stale = not _fills_its_range(values, sample, len(least) - 1, low, high)
+        if is_stale:
             low = _trimmed_end(values, sample, 1.0, least)
             high = _trimmed_end(values, sample, -1.0, least)
             reach = FENCE_DISTANCE * (high - low)
@@ -153,10 +171,10 @@ def _find_ranges(
                     fences[0] = low - reach
                 if high + reach < limits[1]:
                     fences[1] = high + reach
-        gap = channels
         while True:
-            _, below, above = _extremes(image, mask, gap, fences, extremes, zero, rows)
-            low, high = _ends(extremes)
+            if is_stale:
+                _, below, above = _extremes(image, mask, gap, fences, extremes, zero, rows)
+            (low, high), is_stale = _ends(extremes), True
             if max(below, above) >= PIXELS_OF_AN_OBJECT * channels:
                 side = signed(below < PIXELS_OF_AN_OBJECT * channels)
                 fences[side] = limits[side]
@@ -209,7 +227,7 @@ def find_range(image: np.ndarray, mask: np.ndarray, workers: int) -> tuple[float
 
     def scan(gap: int) -> tuple[float, float] | None:
         def task(start: int, stop: int) -> tuple[bool, int, int, float, float]:
-            extremes = np.empty((2, _LANES), image.dtype)
+            extremes = np.empty((4, _LANES), image.dtype)
             finite, below, above = _extremes(image, mask, gap, fences, extremes, start, stop)
             return finite, below, above, float(extremes[0].min()), float(extremes[1].max())
 
@@ -236,7 +254,7 @@ def find_ranges(images: np.ndarray, workers: int) -> np.ndarray:
 
     def task(start: int, stop: int) -> None:
         least = np.empty(int(sampled * TRIMMED_SHARE) + 1)
-        scratch = limits.copy(), np.empty((2, _LANES), images.dtype), least
+        scratch = limits.copy(), np.empty((4, _LANES), images.dtype), least
         _find_ranges(*shared, scratch, ranges, start, stop)
 
     map_ranges(task, len(images), 0.3 * images.nbytes + len(images) * sampled, workers)
