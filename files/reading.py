@@ -36,6 +36,7 @@ _DEEP_DECODERS = {"PNG": "png_decode", "JPEG2000": "jpeg2k_decode"}
 _PLAIN_MODES = ("L", "LA", "RGB", "RGBA", "I", "I;16", "I;16B", "F")
 _JPEG_SPACES = {"L": "GRAY", "RGB": "RGB"}
 _JPEG_END = b"\xff\xd9"
+_PNG_ORIENTATION_MARKS = (b"eXIf", b"exif", b"XML:com.adobe.xmp")  # a chunk, and keys of text
 
 
 def formats_for(path: Path) -> tuple[str, ...]:
@@ -83,6 +84,16 @@ def _decode(image: Image.Image, stream: BinaryIO) -> np.ndarray:
     return np.asarray(image.convert("RGBA" if image.has_transparency_data else "RGB"))
 
 
+def _exif(image: Image.Image, stream: BinaryIO) -> Image.Exif:
+    """Pillow would decode a PNG once more, to look for notes after its pixels. Few have any."""
+    if image.format == "PNG":
+        stream.seek(0)
+        tail = (content := stream.read())[content.rfind(b"IDAT") :]
+        if not any(mark in tail for mark in _PNG_ORIENTATION_MARKS):
+            return Image.Image.getexif(image)
+    return image.getexif()
+
+
 def _read_photograph(
     path: Path, stream: BinaryIO, max_pixels: int, pages: Pages | None, admit: Admit
 ) -> Picture | None:
@@ -96,7 +107,7 @@ def _read_photograph(
             return None
         pixels = _decode(image, stream)
         try:
-            orientation = image.getexif().get(ExifTags.Base.Orientation)
+            orientation = _exif(image, stream).get(ExifTags.Base.Orientation)
         except (SyntaxError, ValueError, struct.error):  # viewers ignore damaged EXIF too
             orientation = None
     picture = Picture(np.atleast_3d(pixels))

@@ -1,11 +1,12 @@
 import sys
+from binascii import hexlify
 
 import imagecodecs
 import numpy as np
 import pillow_heif
 import pytest
 import tifffile
-from PIL import Image, ImageOps
+from PIL import Image, ImageOps, PngImagePlugin
 
 import smalti
 
@@ -52,6 +53,31 @@ def test_orientation(tmp_path, photo, suffix, orientation):
         expected = ImageOps.exif_transpose(Image.open(stream))
     assert expected.size == ((24, 40) if orientation > 4 else (40, 24))
     np.testing.assert_array_equal(smalti.read_image(path).pixels, expected)
+
+
+@pytest.mark.parametrize("is_late", [False, True], ids=["before the pixels", "after them"])
+@pytest.mark.parametrize("form", ["chunk", "hexadecimal text", "xmp"])
+def test_a_png_s_orientation_in_any_form_and_place(tmp_path, photo, form, is_late):
+    exif, path = Image.Exif(), tmp_path / "a.png"
+    exif[0x0112] = 6
+    chunk = {
+        "chunk": (b"eXIf", exif.tobytes()[6:]),
+        "hexadecimal text": (b"tEXt", b"Raw profile type exif\0\n\n\n" + hexlify(exif.tobytes())),
+        "xmp": (b"tEXt", b'XML:com.adobe.xmp\0tiff:Orientation="6"'),
+    }[form]
+    plain = imagecodecs.png_encode(photo)
+    place = plain.rindex(b"IEND") - 4 if is_late else plain.index(b"IDAT") - 4
+    with path.open("wb") as file:
+        file.write(plain[:place])
+        PngImagePlugin.putchunk(file, *chunk)
+        file.write(plain[place:])
+    np.testing.assert_array_equal(smalti.read_image(path).pixels, np.rot90(photo, -1))
+
+
+def test_a_png_is_decoded_once(tmp_path, photo, monkeypatch):
+    Image.fromarray(photo).save(tmp_path / "a.png")
+    monkeypatch.setattr(PngImagePlugin.PngImageFile, "load", None)
+    np.testing.assert_array_equal(smalti.read_image(tmp_path / "a.png").pixels, photo)
 
 
 @pytest.mark.parametrize("channels", [2, 4])
