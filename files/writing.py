@@ -34,15 +34,15 @@ def written_by_smalti(path: Path) -> bool:
         if not path.is_file():
             return False
         with path.open("rb") as stream:
-            suffix, head = path.suffix.lower(), stream.read(HEAD)
+            head = stream.read(HEAD)
             stream.seek(0)
-            if suffix == ".npz":
+            if head.startswith(b"PK"):
                 return FORMAT_KEY.encode() in head[:64] or FORMAT_KEY in np.load(stream).files
             if SOFTWARE.encode() not in head:
                 return False
-            if suffix == ".json":
+            if head.startswith(b"{"):
                 return FORMAT_KEY in json.load(stream)
-            if suffix == ".png":
+            if head.startswith(b"\x89PNG"):
                 return PngImagePlugin.PngImageFile(stream).info.get("Software") == SOFTWARE
             with tifffile.TiffFile(stream) as file:
                 return file.pages.first.software == SOFTWARE
@@ -103,8 +103,16 @@ def write_picture(path: str | PathLike[str], pixels: Any) -> None:
     """Save an 8-bit picture, such as a drawing, as a PNG."""
     if Path(path).suffix.lower() != ".png":
         raise ValueError(f"path must end in .png, not {path}")
+    given = np.asarray(pixels)
+    array = given[..., 0] if given.shape[2:] == (1,) else given  # as `read_image` gives grey
+    is_grey = array.ndim == 2 and array.dtype.name in ("bool", "uint8", "uint16")
+    if not (is_grey or (array.shape[2:] in ((2,), (3,), (4,)) and array.dtype == np.uint8)):
+        raise TypeError(
+            "pixels must be uint8, with up to 4 channels on the last axis, "
+            f"not {given.dtype} of shape {given.shape}"
+        )
     with replacing(Path(path)) as stream:
-        dump_picture(stream, np.asarray(pixels))
+        dump_picture(stream, array)
 
 
 def write_arrays(path: str | PathLike[str], kind: str, version: int, **arrays: Any) -> None:

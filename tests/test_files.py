@@ -256,9 +256,23 @@ def test_label_files_of_other_kinds_are_refused(tmp_path):
             smalti.read_labels(tmp_path / "other.tif")
 
 
+@pytest.mark.parametrize(("channels", "dtype"), [(1, np.uint8), (1, np.uint16), (3, np.uint8)])
+def test_a_picture_that_was_read_can_be_written(tmp_path, channels, dtype):
+    pixels = random((5, 6, channels), dtype)
+    smalti.write_picture(tmp_path / "a.png", pixels)
+    np.testing.assert_array_equal(smalti.read_image(tmp_path / "a.png").pixels, pixels, strict=True)
+
+
+@pytest.mark.parametrize("pixels", [np.eye(5), random((5, 6, 3)), random((3, 5, 6), np.uint8)])
+def test_what_a_png_cannot_hold_is_named(tmp_path, pixels):
+    with pytest.raises(TypeError, match="pixels must be uint8"):
+        smalti.write_picture(tmp_path / "a.png", pixels)
+
+
 def test_only_our_own_files_are_replaced(tmp_path, photo):
     for write, path, content in [
         (smalti.write_labels, tmp_path / "a.tif", photo[..., 0]),
+        (smalti.write_labels, tmp_path / "misnamed.png", photo[..., 0]),
         (smalti.write_picture, tmp_path / "a.png", photo),
     ]:
         write(path, content)
