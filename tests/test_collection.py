@@ -9,6 +9,7 @@ import threading
 import time
 import weakref
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -90,12 +91,18 @@ def test_arrays_of_every_kind(tmp_path, photo):
     assert (report.written, report.reused) == (1, 3)
 
 
-def test_an_iterator_may_reuse_its_buffer(tmp_path, photo):
+def test_a_dict_s_keys_need_not_be_strings(tmp_path):
+    smalti.process_collection({7: np.eye(9), Path("a/b"): np.eye(9)}, tmp_path, job="superpixels")
+    assert set(contents(tmp_path)) == {"7.superpixels.tif", "a/b.superpixels.tif", "manifest.jsonl"}
+
+
+@pytest.mark.parametrize("as_picture", [False, True])
+def test_an_iterator_may_reuse_its_buffer(tmp_path, photo, as_picture):
     def frames():
         buffer = np.empty((3, 40, 40), np.uint8)
         for number in range(30):
             buffer[:] = np.moveaxis(photo[5 * number :][:40, :40], 2, 0)
-            yield buffer
+            yield smalti.Picture(np.moveaxis(buffer, 0, 2)) if as_picture else buffer
 
     smalti.process_collection(frames(), tmp_path, job="superpixels", channel_axis=0, n_segments=9)
     for number in range(30):
@@ -112,6 +119,7 @@ def test_an_iterator_may_reuse_its_buffer(tmp_path, photo):
         (np.zeros((9, 9, 3)), {}, "single one"),
         ([np.eye(9)], {"job": "blur"}, "job"),
         ([np.eye(9)], {"n_segment": 3}, "no option n_segment"),
+        ([np.eye(9)], {"job": "cosegment", "scale": 1}, "no option scale"),
         ([np.eye(9)], {"compactness": -1}, "compactness"),
         ([np.eye(9)], {"executor": "tcp://"}, "executor"),
         ([np.eye(9)], {"max_bytes": 0}, "max_bytes"),

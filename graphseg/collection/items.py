@@ -7,6 +7,7 @@ import itertools
 import os
 import stat
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sized
+from copy import deepcopy
 from pathlib import Path, PurePath
 from typing import Any, NamedTuple
 
@@ -119,11 +120,8 @@ def _as_picture(given: Any) -> Picture:
         return Picture(np.load(given.path))
     if isinstance(given, Picture):
         return given
-    return Picture(given if isinstance(given, np.ma.MaskedArray) else host_image(given))
-
-
-def host_image(given: Any) -> np.ndarray:
-    return image_array(to_host(given), "image")
+    is_masked = isinstance(given, np.ma.MaskedArray)
+    return Picture(given if is_masked else image_array(to_host(given), "image"))
 
 
 def array_item(name: str, given: Any, reader: Reader, copy: bool = False) -> Item:
@@ -132,9 +130,8 @@ def array_item(name: str, given: Any, reader: Reader, copy: bool = False) -> Ite
         pixels = picture.pixels
         channels = min(pixels.shape[2:] or (1,))
         need = reader.need(Extent(pixels.size // max(channels, 1), channels, pixels.itemsize))
-        if not isinstance(given, Picture):
-            given = pixels.copy() if copy else pixels
-        return Item(name, None, given, pixels.nbytes, need)
+        kept = picture if isinstance(given, Picture) else pixels
+        return Item(name, None, deepcopy(kept) if copy else kept, pixels.nbytes, need)
     return Item(name, None, given)
 
 
@@ -174,7 +171,9 @@ def gather_inputs(images: Any, reader: Reader) -> Inputs:
         if getattr(getattr(images, "dtype", None), "kind", "") not in ("O", "U"):  # not paths
             refuse_one_image(images)
         count = len(images) if isinstance(images, Sized) else None
-        rest = iter(images.items() if isinstance(images, Mapping) else images)
+        if isinstance(images, Mapping):
+            images = ((str(name), image) for name, image in images.items())
+        rest = iter(images)
         if not (first := list(itertools.islice(rest, 1))):
             raise ValueError("images is empty")
         images = itertools.chain(first, rest)

@@ -207,8 +207,11 @@ def cosegmenting(
     method: str = "consensus",
     n_neighbors: int | None = None,
     cutout: bool = False,
+    **unknown: Any,
 ) -> Callable[[Session, Inputs], None]:
     """Check the options, and return the job."""
+    if unknown:
+        raise TypeError(f"cosegment has no option {min(unknown)}")
     chosen = checked_features(features, model, dictionary, method, n_neighbors, device)
     if is_local:
         chosen.reader()  # a missing model is named before any work
