@@ -182,9 +182,9 @@ def test_a_gpu_takes_batches(cupy, photo, tmp_path, monkeypatch):
     assert_same_graph(batch.graph_of(3), smalti.region_graph(batch.labels[3], images[3]), 1e-9)
     assert isinstance(smalti.process_batch(cupy.asarray(images), n_segments=9).labels, cupy.ndarray)
 
-    sizes, process = [], on_gpu.process_batch
+    sizes, process = [], on_gpu.batch_on_gpu
     monkeypatch.setattr(
-        on_gpu, "process_batch", lambda x, *a, **k: sizes.append(len(x)) or process(x, *a, **k)
+        on_gpu, "batch_on_gpu", lambda x, *a: sizes.append(len(x)) or process(x, *a)
     )
     others = [images[0, :20], smalti.Picture(images[0], np.tri(32, dtype=bool))]
     options = {"n_segments": 30, "n_regions": 4, "graphs": True, "draw": True, "device": "cuda"}

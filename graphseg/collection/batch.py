@@ -81,11 +81,11 @@ def _offsets(counts: Any) -> np.ndarray:
     return np.concatenate([[0], np.cumsum(counts)]).astype(np.int64)
 
 
-def _is_small_and_plain(images: np.ndarray, mask: Any, options: dict[str, Any]) -> bool:
+def _is_small_and_plain(images: np.ndarray, options: dict[str, Any]) -> bool:
     return (
         math.prod(images.shape[1:3]) <= _MOST_SMALL_PIXELS
         and images.shape[3] <= _MOST_CHANNELS
-        and mask is None
+        and options["mask"] is None
         and options["spacing"] is None
         and options["distance"] == "euclidean"
         and not options["every_pixel"]
@@ -196,29 +196,24 @@ def process_batch(
     axis = whole_number(channel_axis, "channel_axis", -3, 3) % 4
     if axis == 0 or (array.ndim == 3 and axis != 3):
         raise ValueError(f"images of shape {tuple(array.shape)} cannot have channel_axis={axis}")
-    if (
-        axis == 3
-        and array.ndim == 4
-        and array.shape[1] <= 4 < min(array.shape[2:])
-        and channel_axis == -1
-    ):
+    if channel_axis == -1 and array.ndim == 4 and array.shape[1] <= 4 < min(array.shape[2:]):
         raise ValueError(
             f"images of shape {tuple(array.shape)} seem to have their channels first; "
             "pass channel_axis=1 if so, and channel_axis=3 if not"
         )
     for place in range(axis, 3):
         array = array.swapaxes(place, place + 1)
+    array, options["mask"] = array if array.ndim == 4 else array[..., None], mask
     if on_gpu(array) or (device is not None and check_device(device) != "cpu"):
-        from smalti.graphseg.gpu.batches import process_batch as on_device
+        from smalti.graphseg.gpu.batches import batch_on_gpu
 
-        batch = Batch(*on_device(array, method, graphs=graphs, device=device, mask=mask, **options))
+        batch = Batch(*batch_on_gpu(array, method, graphs, device, options))
         if on_gpu(array):
             return batch
     else:
-        array = array if array.ndim == 4 else array[..., None]
-        is_plain = method == "slic" and _is_small_and_plain(array, mask, options)
+        is_plain = method == "slic" and _is_small_and_plain(array, options)
         batch = (is_plain and _in_lockstep(array, graphs, workers, options)) or _one_by_one(
-            array, method, graphs, workers, options | {"mask": mask}
+            array, method, graphs, workers, options
         )
     if batch.graph is None:
         return Batch(like(batch.labels, images))

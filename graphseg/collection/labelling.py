@@ -92,7 +92,7 @@ class Labeller(Writer):
         self, pictures: list[Picture], wants_superpixels: bool
     ) -> list[tuple[np.ndarray, np.ndarray]]:
         """Pictures of one shape and type go together. One with a mask goes alone."""
-        from smalti.graphseg.gpu.batches import process_batch
+        from smalti.graphseg.collection.batch import process_batch
 
         groups: dict[Any, list[int]] = defaultdict(list)
         found: dict[int, tuple[np.ndarray, np.ndarray]] = {}
@@ -101,11 +101,12 @@ class Labeller(Writer):
                 raise ValueError("it is a volume, and the GPU takes pictures; use the CPU")
             is_plain = picture.mask is None
             groups[(picture.pixels.shape, picture.pixels.dtype) if is_plain else number] += [number]
-        method = "slic" if self.job == "superpixels" else "segment"
+        method: Any = "slic" if self.job == "superpixels" else "segment"
         for numbers in groups.values():
             images = np.stack([pictures[number].pixels for number in numbers])
             options = self.options.copy()
             options.update(mask=pictures[numbers[0]].mask, device=self.device)
+            options.update(graphs=False, channel_axis=3)
             finest = labels = process_batch(images, method, **options).labels
             if wants_superpixels and method == "segment":
                 options.update(n_regions=None, scale=0)

@@ -7,17 +7,17 @@ from smalti.graphseg.arguments import as_numpy, raster_spacing
 from smalti.graphseg.ghs.rounds import check_schedule
 from smalti.graphseg.ghs.segmentation import hierarchy, segments_for
 from smalti.graphseg.ghs.tree import check_cut
+from smalti.graphseg.ghs.weights import check_weight
 from smalti.graphseg.images import check_range
 from smalti.graphseg.superpixels import Settings, slic
-from smalti.kernels.options import one_of
 
 
 def checked_options(job: str, given: dict[str, Any]) -> dict[str, Any]:
     """Every option of the job, checked once, so that a mistake is not blamed on each file."""
     parameters = inspect.signature(slic if job == "superpixels" else hierarchy).parameters
     options = {name: parameter.default for name, parameter in parameters.items()}
-    for name in ("image", "mask", "workers", "device"):
-        options.pop(name, None)
+    for name in ("image", "mask", "workers"):
+        del options[name]
     if job == "segment":
         check_cut(given.get("n_regions"), given.get("scale"))
         options.update(n_regions=None, scale=None, n_segments=segments_for(given.get("n_regions")))
@@ -25,7 +25,8 @@ def checked_options(job: str, given: dict[str, Any]) -> dict[str, Any]:
         raise TypeError(f"{job} has no option {unknown[0]}; it has {', '.join(options)}")
     options |= given
     settings = {name: options[name] for name in Settings._fields if name in options}
-    options |= {name: getattr(Settings(**settings).checked(), name) for name in settings}
+    checked = Settings(**settings).checked()
+    options |= {name: getattr(checked, name) for name in settings}
     if options["value_range"] is not None:
         options["value_range"] = check_range(options["value_range"])
     if (spacing := options["spacing"]) is not None:
@@ -33,6 +34,5 @@ def checked_options(job: str, given: dict[str, Any]) -> dict[str, Any]:
         options["spacing"] = raster_spacing(spacing, axes)[-axes:]
     if job == "segment":
         check_schedule(options["schedule"])
-        if not callable(options["weight"]):
-            one_of(options["weight"], "weight", ("contrast", "color"))
+        check_weight(options["weight"])
     return options

@@ -6,7 +6,7 @@ import skimage.data
 
 import smalti
 from benchmarks.data import bsds
-from smalti import metrics
+from smalti import metrics, process_batch
 from tests.checks import assert_valid, ball, purity
 from tests.gpu import stand_in
 from tests.gpu.test_kernels import on_random_batches
@@ -16,7 +16,6 @@ from tests.strategies import some_image, some_mask
 pytest.importorskip("numba_cuda")
 
 from smalti.graphseg.gpu import batches
-from smalti.graphseg.gpu.batches import process_batch
 from smalti.kernels.cuda import merging
 
 
@@ -206,13 +205,13 @@ def crops():
 @pytest.mark.parametrize("resident", [True, False], ids=["resident", "from the host in pieces"])
 def test_a_batch_gives_each_image_s_own_result(cupy, crops, method, options, resident, monkeypatch):
     if resident:
-        labels, graph, *offsets = process_batch(cupy.asarray(crops), method, graphs=True, **options)
+        batch = process_batch(cupy.asarray(crops), method, **options)
+        labels, graph, *offsets = vars(batch).values()
         labels, graph, offsets = labels.get(), on_host(graph), [ends.get() for ends in offsets]
     else:
         monkeypatch.setattr(batches, "_images_at_once", lambda *_: 2)
-        labels, graph, *offsets = process_batch(
-            crops, method, graphs=True, device="cuda", **options
-        )
+        batch = process_batch(crops, method, device="cuda", **options)
+        labels, graph, *offsets = vars(batch).values()
     for number, image in enumerate(crops):
         alone = getattr(smalti, method)(cupy.asarray(image), **options).get()
         np.testing.assert_array_equal(labels[number], alone, strict=True)
@@ -226,7 +225,7 @@ def test_the_host_waits_a_few_times_a_batch_not_for_each_image_or_round(cupy, cr
     if cupy.ndarray is not stand_in.Array:
         pytest.skip("only the stand-in counts waits")
     before = stand_in.Array.waits
-    process_batch(cupy.asarray(np.tile(crops, (8, 1, 1, 1))), "segment")
+    process_batch(cupy.asarray(np.tile(crops, (8, 1, 1, 1))), "segment", graphs=False)
     assert 0 < stand_in.Array.waits - before < 20
 
 
@@ -260,7 +259,7 @@ GAPS = np.array([[0, 2, 2]])
         (smalti.reduce_regions, [GAPS, GAPS], {"statistic": "max"}, "CPU only"),
         (smalti.paint, [GAPS, np.ones(2)], {}, "one row per label"),
         (smalti.draw_mosaic, [GAPS, GAPS], {}, "copy it to the host"),
-        (process_batch, [GAPS], {"method": "slic"}, "must be pictures"),
+        (process_batch, [GAPS], {"method": "slic"}, "height, width"),
         (process_batch, [GAPS[None]], {"method": "slic", "scale": 1}, "scale"),
         (process_batch, [GAPS[None]], {"method": "segment", "n_regions": 9}, "only 3"),
         (process_batch, [GAPS[None]], {"method": "slic", "device": "cpu"}, "data is on 'cuda:0'"),

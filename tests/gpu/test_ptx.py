@@ -17,8 +17,6 @@ pytest.importorskip("numba_cuda")
 from numba import cuda
 from numba.cuda.typing.typeof import typeof
 
-from smalti.graphseg.gpu.batches import process_batch
-
 # These visit every pixel or sample, and most GPUs do float64 at a thirtieth of the speed.
 FLOAT32_ONLY = "_extremes _convert _assign_samples _move_centres _assign_pixels _choose _shrink"
 
@@ -43,8 +41,8 @@ def signatures():
 
     images = np.random.default_rng(0).integers(0, 255, (1, 8, 8, 3), np.uint8)
     with runners.without_a_gpu(note):
-        process_batch(images, "segment", n_segments=4, device="cuda")
-        process_batch(images.astype(np.float32), "slic", n_segments=4, graphs=True, device="cuda")
+        smalti.process_batch(images, "segment", n_segments=4, device="cuda")
+        smalti.process_batch(images.astype(np.float32), "slic", n_segments=4, device="cuda")
     return seen
 
 
