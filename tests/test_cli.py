@@ -11,6 +11,7 @@ import smalti
 from smalti.cli.generated import fish_collection
 from smalti.cli.main import main
 from tests.checks import assert_valid
+from tests.folders import save
 
 
 @pytest.fixture
@@ -32,11 +33,6 @@ def run(capsys, monkeypatch, tmp_path):
 
     yield run
     logging.disable(logging.NOTSET)
-
-
-def save(image, path):
-    path.parent.mkdir(parents=True, exist_ok=True)
-    Image.fromarray(image).save(path)
 
 
 def files_in(folder):

@@ -5,13 +5,13 @@ from typing import NamedTuple
 import numpy as np
 from numba import cuda
 
+from smalti.kernels.cuda.adjacency import LOW_HALF
 from smalti.kernels.cuda.arrays import DeviceArray, fetch, namespace
 from smalti.kernels.cuda.forest import find_roots, unite
 from smalti.kernels.cuda.launch import divide, helper, kernel, launch, thread_items
 from smalti.kernels.cuda.regions import renumber, run_from
 
 _NO_CHOICE = 2**63 - 1
-_LOW_HALF = 2**32 - 1
 
 
 class _Components(NamedTuple):
@@ -148,8 +148,8 @@ def _follow(groups: DeviceArray, choices: DeviceArray) -> None:
     """The only cycles among the choices are pairs, and there the greater stays a root."""
     for group in thread_items(len(groups)):
         if choices[group] != _NO_CHOICE:
-            chosen = choices[group] & _LOW_HALF
-            if chosen > group or (choices[chosen] & _LOW_HALF) != group:
+            chosen = choices[group] & LOW_HALF
+            if chosen > group or (choices[chosen] & LOW_HALF) != group:
                 groups[group] = chosen
 
 

@@ -19,9 +19,7 @@ from smalti.kernels.jit import signed
 
 
 class Sketches(NamedTuple):
-    values: (
-        DeviceArray  # (images, height, width) float32, padded by BORDER; NaN is padding or masked
-    )
+    values: DeviceArray  # (images, height, width) float32; NaN in the BORDER and where masked
     block: tuple[int, ...]
 
     @property

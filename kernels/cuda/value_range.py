@@ -74,10 +74,8 @@ def find_ranges(pixels: DeviceArray, inside: DeviceArray, mask: np.ndarray) -> n
     `mask` is the host's copy of `inside`, as the CPU's kernels take it, and has a pixel inside.
     """
     xp, (images, height, width, channels) = namespace(pixels), pixels.shape
-    dtype, lanes = (
-        np.promote_types(pixels.dtype, np.float32),
-        -(-height // _BAND) * width * channels,
-    )
+    dtype = np.promote_types(pixels.dtype, np.float32)
+    lanes = -(-height // _BAND) * width * channels
     fences, gaps = _fences(pixels, mask, dtype), np.ones(images, np.int64)
     ends, counts = xp.empty((images, 2, lanes), dtype), xp.empty((images, 3, lanes), np.uint8)
     while True:
