@@ -235,6 +235,17 @@ def test_cosegment_reuses_its_dictionary_and_records(run, paths, photo, out, mon
     assert len(list(out.glob("contact-sheet*"))) == 2
 
 
+def test_the_cache_outlives_a_smaller_run_and_may_be_deleted(run, paths, out):
+    run(**CLASSIC)
+    records = set(out.glob(".smalti/cache/*/*"))
+    run("in/sub", **CLASSIC)
+    assert len(records) == 6 and set(out.glob(".smalti/cache/*/*")) == records
+    run(**CLASSIC)
+    shutil.rmtree(out / ".smalti/cache")
+    report, redone = run(**CLASSIC)
+    assert (report.reused, redone) == (6, set())
+
+
 def test_cosegment_over_an_iterator_or_nothing_readable(tmp_path, photo, out):
     images = [photo, photo[::-1], np.full((5, 5), np.nan)]
     assert list(smalti.process_collection(iter(images), out, **CLASSIC).errors) == ["000002"]
