@@ -1,11 +1,12 @@
 import sys
+from binascii import hexlify
 
 import imagecodecs
 import numpy as np
 import pillow_heif
 import pytest
 import tifffile
-from PIL import Image, ImageOps
+from PIL import Image, ImageOps, PngImagePlugin
 
 import smalti
 
@@ -52,6 +53,31 @@ def test_orientation(tmp_path, photo, suffix, orientation):
         expected = ImageOps.exif_transpose(Image.open(stream))
     assert expected.size == ((24, 40) if orientation > 4 else (40, 24))
     np.testing.assert_array_equal(smalti.read_image(path).pixels, expected)
+
+
+@pytest.mark.parametrize("is_late", [False, True], ids=["before the pixels", "after them"])
+@pytest.mark.parametrize("form", ["chunk", "hexadecimal text", "xmp"])
+def test_a_png_s_orientation_in_any_form_and_place(tmp_path, photo, form, is_late):
+    exif, path = Image.Exif(), tmp_path / "a.png"
+    exif[0x0112] = 6
+    chunk = {
+        "chunk": (b"eXIf", exif.tobytes()[6:]),
+        "hexadecimal text": (b"tEXt", b"Raw profile type exif\0\n\n\n" + hexlify(exif.tobytes())),
+        "xmp": (b"tEXt", b'XML:com.adobe.xmp\0tiff:Orientation="6"'),
+    }[form]
+    plain = imagecodecs.png_encode(photo)
+    place = plain.rindex(b"IEND") - 4 if is_late else plain.index(b"IDAT") - 4
+    with path.open("wb") as file:
+        file.write(plain[:place])
+        PngImagePlugin.putchunk(file, *chunk)
+        file.write(plain[place:])
+    np.testing.assert_array_equal(smalti.read_image(path).pixels, np.rot90(photo, -1))
+
+
+def test_a_png_is_decoded_once(tmp_path, photo, monkeypatch):
+    Image.fromarray(photo).save(tmp_path / "a.png")
+    monkeypatch.setattr(PngImagePlugin.PngImageFile, "load", None)
+    np.testing.assert_array_equal(smalti.read_image(tmp_path / "a.png").pixels, photo)
 
 
 @pytest.mark.parametrize("channels", [2, 4])
@@ -230,9 +256,23 @@ def test_label_files_of_other_kinds_are_refused(tmp_path):
             smalti.read_labels(tmp_path / "other.tif")
 
 
+@pytest.mark.parametrize(("channels", "dtype"), [(1, np.uint8), (1, np.uint16), (3, np.uint8)])
+def test_a_picture_that_was_read_can_be_written(tmp_path, channels, dtype):
+    pixels = random((5, 6, channels), dtype)
+    smalti.write_picture(tmp_path / "a.png", pixels)
+    np.testing.assert_array_equal(smalti.read_image(tmp_path / "a.png").pixels, pixels, strict=True)
+
+
+@pytest.mark.parametrize("pixels", [np.eye(5), random((5, 6, 3)), random((3, 5, 6), np.uint8)])
+def test_what_a_png_cannot_hold_is_named(tmp_path, pixels):
+    with pytest.raises(TypeError, match="pixels must be uint8"):
+        smalti.write_picture(tmp_path / "a.png", pixels)
+
+
 def test_only_our_own_files_are_replaced(tmp_path, photo):
     for write, path, content in [
         (smalti.write_labels, tmp_path / "a.tif", photo[..., 0]),
+        (smalti.write_labels, tmp_path / "misnamed.png", photo[..., 0]),
         (smalti.write_picture, tmp_path / "a.png", photo),
     ]:
         write(path, content)
