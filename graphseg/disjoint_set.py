@@ -113,6 +113,8 @@ class DisjointSet:
         return labels
 
     def _items(self, given: Array, name: str) -> np.ndarray:
+        if self._size == 0 and np.size(given):
+            raise ValueError(f"{name} is no item, since there are none; add items with make_set")
         if type(given) is int:
             return frozen(np.array(whole_number(given, name, 0, self._size - 1)), np.int64)
         items = as_numpy(given, name)

@@ -175,6 +175,6 @@ def paint(labels: Array, values: Array, *, fill: Any = 0, workers: int | None = 
             )
         table = xp.concatenate([xp.asarray(outside), rows[:count]], dtype=rows.dtype)
         if xp is np:
-            table = np.ascontiguousarray(table)
-            return like(paint_regions(frozen(array, np.int32), table, workers), labels)
+            out = np.empty(array.shape + table.shape[1:], table.dtype)
+            return like(paint_regions(array, np.ascontiguousarray(table), out, workers), labels)
         return like(table.take(array.astype(np.int32, copy=False) + 1, axis=0), labels)

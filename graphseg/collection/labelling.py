@@ -12,13 +12,12 @@ from smalti.graphseg.collection.graph_files import GRAPH_FORMAT
 from smalti.graphseg.collection.results import Outputs, Writer, Written
 from smalti.graphseg.drawing import draw_boundaries, draw_graph, draw_mosaic, draw_segmentation
 from smalti.graphseg.ghs.segmentation import hierarchy
+from smalti.graphseg.ghs.tree import cut_unchecked
 from smalti.graphseg.gpu.devices import check_device
 from smalti.graphseg.graph import region_graph
 from smalti.graphseg.images import channels_last
 from smalti.graphseg.regions import relabel
 from smalti.graphseg.superpixels import slic
-from smalti.kernels.cpu.regions import paint_regions
-from smalti.kernels.jit import frozen
 
 _STEMS = {"superpixels": ".superpixels", "segment": ".segments"}
 _DRAWINGS = ("mosaic", "boundaries", "graph", "segmentation")
@@ -84,9 +83,8 @@ class Labeller(Writer):
             return labels, labels
         cut = {name: options.pop(name) for name in ("n_regions", "scale")}
         tree = hierarchy(picture.pixels, **options)
-        # `tree.cut`, less its checks of labels that were made just now.
-        table = np.concatenate([[-1], tree.groups(**cut)], dtype=np.int32)
-        return tree.superpixels, paint_regions(frozen(tree.superpixels), table, threads)
+        labels = cut_unchecked(tree, np.empty_like(tree.superpixels), threads, **cut)
+        return tree.superpixels, labels
 
     def _on_gpu(
         self, pictures: list[Picture], wants_superpixels: bool

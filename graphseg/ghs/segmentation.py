@@ -10,7 +10,7 @@ from smalti.graphseg.ghs import weights
 from smalti.graphseg.ghs.base import make_base
 from smalti.graphseg.ghs.contrast import by_contrast, gather_cues
 from smalti.graphseg.ghs.rounds import check_schedule, merge_in_rounds
-from smalti.graphseg.ghs.tree import Hierarchy, check_cut
+from smalti.graphseg.ghs.tree import Hierarchy, check_cut, cut_unchecked
 from smalti.graphseg.images import ChannelAxis, Reading, check_image
 from smalti.graphseg.superpixels import Settings
 from smalti.kernels.options import worker_count
@@ -115,5 +115,7 @@ def segment(
     """
     check_cut(n_regions, scale)
     options.setdefault("n_segments", segments_for(n_regions))
-    tree = hierarchy(image, **options)
-    return tree.cut(n_regions=n_regions, scale=scale, workers=options.get("workers"))
+    tree, workers = hierarchy(image, **options), worker_count(options.get("workers"))
+    if isinstance(tree.superpixels, np.ndarray):
+        return cut_unchecked(tree, tree.superpixels, workers, n_regions, scale)
+    return tree.cut(n_regions=n_regions, scale=scale, workers=workers)

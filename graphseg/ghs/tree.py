@@ -9,6 +9,7 @@ from smalti.graphseg.disjoint_set import DisjointSet
 from smalti.graphseg.gpu.devices import send_like, to_host
 from smalti.graphseg.regions import check_labels, paint
 from smalti.kernels.cpu.merge_order import MergeForest, draw_heights, meeting_times, merge_forest
+from smalti.kernels.cpu.regions import paint_regions
 from smalti.kernels.jit import frozen
 from smalti.kernels.options import real_number, whole_number, worker_count
 
@@ -122,3 +123,11 @@ class Hierarchy:
         ):
             raise ValueError(f"{name} must be (N, 2) integers from 0 to {self.n_superpixels - 1}")
         return frozen(pairs, np.int32)
+
+
+def cut_unchecked(
+    tree: Hierarchy, out: np.ndarray, workers: int, n_regions: int | None, scale: float | None
+) -> np.ndarray:
+    """`tree.cut`, for NumPy superpixels that no caller has held. `out` may be those."""
+    table = np.concatenate([[-1], tree.groups(n_regions=n_regions, scale=scale)], dtype=np.int32)
+    return paint_regions(tree.superpixels, table, out, workers)

@@ -27,29 +27,28 @@ class _Rounds(NamedTuple):
     merge_weights: np.ndarray
     # Scratch, with an entry for each region.
     least: np.ndarray
-    lightest: np.ndarray
+    undecided: np.ndarray
     heap: np.ndarray
     forest: np.ndarray
 
 
 @helper
 def _nominate(level: Level, weights: np.ndarray, rounds: _Rounds) -> int:
-    """List the nominees in the heap, each once. Returns their number."""
-    edges, least, lightest, count = level.edges, rounds.least, rounds.lightest, 0
+    """List the nominees in the heap, and return their number. No branch depends on a weight."""
+    edges, least, undecided, count = level.edges, rounds.least, rounds.undecided, 0
     for region in range(level.sizes[0]):
-        least[region], lightest[region] = np.inf, -1
-    for edge in range(level.sizes[1] - 1, -1, -1):
-        weight = weights[unsigned(edge)]
-        for side in range(2):
-            region = unsigned(edges[unsigned(edge), side])
-            held = lightest[region]
-            lightest[region] = held + (edge - held) * (weight <= least[region])
-            least[region] = min(weight, least[region])
-    for region in range(level.sizes[0]):
-        edge = rounds.heap[unsigned(count)] = lightest[region]
-        if edge >= 0:
-            lesser = edges[unsigned(edge), 0]
-            count += (lesser == region) | (lightest[unsigned(lesser)] != edge)
+        least[region], undecided[region] = np.inf, 1
+    for edge in range(level.sizes[1]):
+        one, other, weight = unsigned(edges[edge, 0]), unsigned(edges[edge, 1]), weights[edge]
+        least[one], least[other] = min(least[one], weight), min(least[other], weight)
+    for edge in range(level.sizes[1]):
+        one, other, weight = unsigned(edges[edge, 0]), unsigned(edges[edge, 1]), weights[edge]
+        by_one = undecided[one] & (weight <= least[one])
+        by_other = undecided[other] & (weight <= least[other])
+        undecided[one] -= by_one
+        undecided[other] -= by_other
+        rounds.heap[unsigned(count)] = edge
+        count += by_one | by_other
     return count
 
 

@@ -15,7 +15,7 @@ from smalti.kernels.cpu.simd import (
     store,
     where,
 )
-from smalti.kernels.jit import kernel, signed, unsigned
+from smalti.kernels.jit import frozen, kernel, signed, unsigned
 from smalti.kernels.pool import is_one_call, map_ranges
 
 _LANES = 32
@@ -195,12 +195,13 @@ def _look_up(labels: np.ndarray, table: np.ndarray, out: np.ndarray, start: int,
             ]
 
 
-def paint_regions(labels: np.ndarray, table: np.ndarray, workers: int) -> np.ndarray:
-    """`table[labels + 1]`, for a contiguous numeric table: its first row is painted on -1."""
-    out = np.empty(labels.shape + table.shape[1:], table.dtype)
+def paint_regions(
+    labels: np.ndarray, table: np.ndarray, out: np.ndarray, workers: int
+) -> np.ndarray:
+    """`out[...] = table[labels + 1]`, for a contiguous numeric table. `out` may be `labels`."""
     if out.size:
         word = f"u{min(table.itemsize, 8)}"  # only the width matters to a copy
         rows, flat = table.reshape(len(table), -1).view(word), out.reshape(-1).view(word)
-        look_up = functools.partial(_look_up, labels.reshape(-1), rows, flat)
+        look_up = functools.partial(_look_up, frozen(labels, np.int32).reshape(-1), rows, flat)
         map_ranges(look_up, labels.size, 0.7 * out.size, workers)
     return out

@@ -231,7 +231,7 @@ def cluster(
     Each image stops for itself, so its labels do not depend on the rest of the batch.
     """
     xp, (images, height, width, channels) = namespace(levels), levels.shape
-    count, largest = len(grid.sizes), int(grid.sizes.max())
+    count, largest = len(grid.sizes), grid.largest
     scales = [1.0] * channels + [step_cost * (length / grid.step) for length in spacing[::-1]]
     tables = grid.sizes, grid.neighbours, np.array(scales, np.float32), grid.boxes
     sizes, neighbours, scales, boxes = map(xp.asarray, tables)
