@@ -8,7 +8,7 @@ from scipy.special import expit
 
 from smalti.graphseg.coseg.consensus import N_SEGMENTS, Evidence, Tuning
 from smalti.graphseg.coseg.dictionary import Dictionary
-from smalti.graphseg.coseg.features import superpixel_features
+from smalti.graphseg.coseg.features import histograms, superpixel_features
 from smalti.graphseg.coseg.gist import gist
 from smalti.graphseg.coseg.layout import Layout, lay_out
 from smalti.graphseg.ghs.base import make_base
@@ -18,7 +18,7 @@ from smalti.graphseg.ghs.segmentation import DEFAULT_SCHEDULE
 from smalti.graphseg.ghs.tree import Hierarchy
 from smalti.graphseg.images import check_image
 from smalti.graphseg.superpixels import Settings
-from smalti.kernels.cpu.descriptors import COLOUR_BINS
+from smalti.kernels.jit import frozen
 
 _SCALES = (0.4, 0.5, 0.6, 0.7, 0.8, 0.9)
 _LAB_BINS = ((10, 90, 5), (-30, 45, 6), (-40, 60, 6))
@@ -27,12 +27,12 @@ _PLACE_BINS = ((-1, 1, 6), (-1, 1, 6))
 
 def _soft_bins(points: np.ndarray, axes: Sequence[tuple[int, int, int]]) -> np.ndarray:
     """Each point shared among the corners of its cell in a grid of (low, high, bins) axes."""
-    shares = np.ones((len(points), 1))
+    shares = np.ones((1, len(points)), np.float32)
     for values, (low, high, bins) in zip(points.T, axes, strict=True):
         places = ((values - low) / (high - low)).clip(0, 1) * (bins - 1)
-        tents = (1 - abs(places[:, None] - np.arange(bins))).clip(0)
-        shares = (shares[:, :, None] * tents[:, None]).reshape(len(points), -1)
-    return shares
+        tents = (1 - abs(places - np.arange(bins)[:, None])).clip(0).astype(np.float32)
+        shares = (shares[:, None] * tents).reshape(-1, len(points))
+    return shares.T
 
 
 def _hierarchy_and_layout(rgb: np.ndarray) -> tuple[Hierarchy, Layout]:
@@ -83,12 +83,15 @@ class Classic:
     def evidence(self, rgb: np.ndarray, seen: np.ndarray) -> Evidence:
         tree, layout = _hierarchy_and_layout(rgb)
         heights = tree.heights[tree.merge_order(layout.graph.edges)]
-        histograms = np.sqrt(superpixel_features(rgb, tree.superpixels, self._dictionary)[:, 3:])
+        labels = frozen(tree.superpixels)
+        colours, words = histograms(
+            frozen(rgb), labels, tree.n_superpixels, self._dictionary, dtype=np.float32
+        )
         features = np.hstack(
             [
                 0.7 * np.sqrt(_soft_bins(layout.lab, _LAB_BINS)),
-                0.5 * histograms[:, :COLOUR_BINS],
-                2 * histograms[:, COLOUR_BINS:],
+                0.5 * np.sqrt(colours),
+                2 * np.sqrt(words),
                 0.5 * _soft_bins(layout.places, _PLACE_BINS),
             ]
         )

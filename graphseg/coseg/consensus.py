@@ -11,6 +11,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.sparse import csr_array
 from scipy.special import expit
 
 from smalti.graphseg.coseg.layout import Layout
@@ -53,7 +54,7 @@ class Member(NamedTuple):
     layout: Layout
     prior: np.ndarray
     scene: np.ndarray
-    links: Any
+    links: tuple[np.ndarray, ...]  # the data, indices and indptr of a sparse matrix
     mass: np.ndarray
     basis: np.ndarray  # its first function is the constant 1
     eigenvalues: np.ndarray
@@ -72,14 +73,9 @@ def enrol(evidence: Evidence) -> Member:
         gaps, gaps.mean()
     )
     adjacency = graph.to_scipy(graph.boundary_length * (np.exp(-unlike) + _WEAKEST_LINK))
-    spectrum, mass = (
-        laplacian_basis(adjacency, _BASIS_SIZE, workers=1),
-        adjacency.sum(axis=1) / adjacency.sum(),
-    )
-    basis, mass = (
-        (spectrum.vectors / np.sqrt(mass)[:, None]).astype(np.float32),
-        mass.astype(np.float32),
-    )
+    spectrum, degrees = laplacian_basis(adjacency, _BASIS_SIZE, workers=1), adjacency.sum(axis=1)
+    mass = (degrees / degrees.sum()).astype(np.float32)
+    basis = spectrum.vectors.astype(np.float32) / np.sqrt(mass)[:, None]
     links = graph.to_scipy(graph.boundary_length * np.exp(-_relative(gaps, 8 * np.median(gaps))))
     links.data /= np.bincount(graph.edges.ravel(), graph.boundary_length.repeat(2)).repeat(
         np.diff(links.indptr)
@@ -87,7 +83,8 @@ def enrol(evidence: Evidence) -> Member:
     coefficients = (basis.T * mass) @ evidence.features.astype(np.float32, copy=False)
     is_blank = np.ptp(graph.mean, axis=0).max() < 1
     prior = np.zeros(len(mass)) if is_blank else layout.levelled(evidence.prior)
-    return Member(layout, prior, evidence.scene, links, mass, basis, spectrum.values, coefficients)
+    parts = links.data, links.indices, links.indptr
+    return Member(layout, prior, evidence.scene, parts, mass, basis, spectrum.values, coefficients)
 
 
 def _snap(tuning: Tuning, member: Member, margins: np.ndarray) -> np.ndarray:
@@ -95,10 +92,11 @@ def _snap(tuning: Tuning, member: Member, margins: np.ndarray) -> np.ndarray:
     if not member.prior.any():  # a blank image
         return np.zeros(len(margins))
     likeness = member.layout.likeness(_COLOUR_REACH, _SPACE_REACH) if tuning.colour_pull else None
+    links = csr_array(member.links, (len(margins),) * 2)
     own = log_odds = _SHARPNESS * margins
     for _ in range(_SNAP_STEPS):
         votes = np.tanh(log_odds / 2)
-        log_odds = own + tuning.edge_pull * (member.links @ votes)
+        log_odds = own + tuning.edge_pull * (links @ votes)
         if likeness is not None:
             log_odds += tuning.colour_pull * (likeness @ votes.astype(np.float32))
     return expit(log_odds)

@@ -11,12 +11,13 @@ from smalti.graphseg.arguments import Array, as_numpy, like
 from smalti.graphseg.display import as_rgb
 from smalti.kernels.blas import map_items
 from smalti.kernels.cpu.descriptors import LENGTH, describe_boxes
+from smalti.kernels.cpu.words import nearest_words
 from smalti.kernels.jit import frozen
 from smalti.kernels.options import whole_number, worker_count
 
 DICTIONARY_FORMAT = "dictionary", 1
 _SAMPLES_PER_WORD, _ITERATIONS = 50, 8
-_BATCH = 2048  # descriptors whose distances to the words fit in the cache
+_BATCH = 4096  # descriptors for one thread
 _NO_LABELS = frozen(np.empty((0, 0), np.int32))
 
 
@@ -88,14 +89,7 @@ class Dictionary:
         array = as_numpy(descriptors, "descriptors")
         if array.shape[-1:] != (LENGTH,):
             raise ValueError(f"descriptors must be (..., {LENGTH}), not shape {array.shape}")
-        rows, half_norms = array.reshape(-1, LENGTH), np.square(self.words).sum(axis=1) / 2
-        nearest = np.empty(len(rows), np.intp)
-        for start in range(0, len(rows), _BATCH):
-            closeness = rows[start : start + _BATCH] @ self.words.T
-            nearest[start : start + _BATCH] = np.subtract(
-                closeness, half_norms, out=closeness
-            ).argmax(axis=1)
-        return nearest.reshape(array.shape[:-1])
+        return nearest_words(array.reshape(-1, LENGTH), self.words).reshape(array.shape[:-1])
 
     def encode(self, image: Array) -> Array:
         """The share of a whole image's descriptors that is nearest to each word."""

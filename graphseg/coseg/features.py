@@ -9,32 +9,49 @@ from smalti.graphseg.arguments import Array, like
 from smalti.graphseg.coseg.dictionary import Dictionary, dense_descriptors, grey_of
 from smalti.graphseg.display import as_rgb
 from smalti.graphseg.regions import check_labels, reduce_regions
-from smalti.kernels.cpu.descriptors import CELL, colour_counts, describe_boxes
+from smalti.kernels.cpu.descriptors import colour_counts, describe_boxes
+from smalti.kernels.cpu.words import word_counts
 from smalti.kernels.jit import frozen
 from smalti.kernels.options import one_of
 
 
 def _box_words(
-    rgb: np.ndarray, labels: np.ndarray, dictionary: Dictionary
-) -> tuple[np.ndarray, np.ndarray]:
+    rgb: np.ndarray, labels: np.ndarray, regions: int, dictionary: Dictionary
+) -> np.ndarray:
     spans = enumerate(scipy.ndimage.find_objects(labels + 1))
     boxes = np.array(
         [(ys.start, ys.stop, xs.start, xs.stop, label) for label, (ys, xs) in spans], np.int64
     )
-    descriptors, counts = describe_boxes(grey_of(rgb), labels, boxes.reshape(-1, 5))
-    return np.arange(len(counts)).repeat(counts), dictionary.nearest_words(descriptors)
+    descriptors, sizes = describe_boxes(grey_of(rgb), labels, boxes.reshape(-1, 5))
+    counts = np.zeros((regions, len(dictionary.words)), np.int32)
+    np.add.at(counts, (np.arange(regions).repeat(sizes), dictionary.nearest_words(descriptors)), 1)
+    return counts
 
 
 def _pooled_words(
-    rgb: np.ndarray, labels: np.ndarray, dictionary: Dictionary
-) -> tuple[np.ndarray, np.ndarray]:
-    """Each pixel votes for the word of the nearest descriptor, so that no region goes without."""
+    rgb: np.ndarray, labels: np.ndarray, regions: int, dictionary: Dictionary
+) -> np.ndarray:
     words = dictionary.nearest_words(dense_descriptors(rgb))
-    rows, columns = (
-        np.minimum((np.arange(size) + CELL // 2) // CELL, count - 1)
-        for size, count in zip(labels.shape, words.shape, strict=True)
-    )
-    return labels.ravel(), words[rows][:, columns].ravel()
+    return word_counts(labels, regions, words, len(dictionary.words))
+
+
+def histograms(
+    rgb: np.ndarray,
+    labels: np.ndarray,
+    regions: int,
+    dictionary: Dictionary,
+    encoding: str = "pooled",
+    dtype: type = np.float64,
+) -> list[np.ndarray]:
+    """The regions' shares of colours, and of words, for checked and read-only arrays."""
+    count_words = _box_words if encoding == "box" else _pooled_words
+    return [
+        np.divide(counts, counts.sum(axis=1, keepdims=True), dtype=dtype)
+        for counts in (
+            colour_counts(rgb, labels, regions),
+            count_words(rgb, labels, regions, dictionary),
+        )
+    ]
 
 
 def superpixel_features(
@@ -58,9 +75,7 @@ def superpixel_features(
         "pooled" describes the picture once, and counts the words under each region. "box" describes
         each region's tightest bounding box, with the other pixels black.
     """
-    find_words = (
-        _box_words if one_of(encoding, "encoding", ("pooled", "box")) == "box" else _pooled_words
-    )
+    one_of(encoding, "encoding", ("pooled", "box"))
     if not isinstance(dictionary, Dictionary):
         raise TypeError("dictionary must be a Dictionary: use Dictionary.train or Dictionary.load")
     checked = check_labels(labels)
@@ -68,15 +83,8 @@ def superpixel_features(
         raise ValueError(
             f"labels must be 2-D and match the image's shape {np.shape(image)}, not {checked.shape}"
         )
-    regions, size = checked.raster[0], len(dictionary.words)
+    regions = checked.raster[0]
     rgb = frozen(as_rgb(image, regions >= 0))
     means = reduce_regions(regions, rgb, workers=1) / 255
-    owners, words = find_words(rgb, regions, dictionary)
-    word_counts = np.bincount(
-        (owners + np.int64(1)) * size + words, minlength=(checked.count + 1) * size
-    ).reshape(-1, size)[1:]
-    histograms = [
-        counts / counts.sum(axis=1, keepdims=True)
-        for counts in (colour_counts(rgb, regions, checked.count), word_counts)
-    ]
-    return like(np.hstack([means, *histograms]), image)
+    shares = histograms(rgb, regions, checked.count, dictionary, encoding)
+    return like(np.hstack([means, *shares]), image)

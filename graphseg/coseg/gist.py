@@ -1,6 +1,7 @@
 """GIST descriptors of whole scenes."""
 
 import functools
+from typing import NamedTuple
 
 import numpy as np
 import scipy.fft
@@ -9,23 +10,42 @@ from PIL import Image
 from smalti.graphseg.arguments import Array, like
 from smalti.graphseg.coseg.dictionary import grey_of
 from smalti.graphseg.display import as_rgb
+from smalti.kernels.blas import single_threaded_blas
 
 _SIDE, _MARGIN = 64, 8
 _SCALES, _ORIENTATIONS, _GRID = 4, 8, 4
+_FREQUENCIES = np.fft.fftfreq(_SIDE + 2 * _MARGIN)
+_LEAST_GAIN = 1e-5
+
+
+class _Band(NamedTuple):
+    """A filter, cut to the frequencies that it passes, and the inverse transform of just those."""
+
+    passed: tuple[np.ndarray, ...]
+    gains: np.ndarray
+    down: np.ndarray
+    across: np.ndarray
+
+
+def _band(gains: np.ndarray) -> _Band:
+    rows, columns = (np.flatnonzero(gains.max(axis=axis) > _LEAST_GAIN) for axis in (1, 0))
+    turns = np.arange(_MARGIN, _MARGIN + _SIDE)[:, None] * _FREQUENCIES
+    waves = (np.exp(2j * np.pi * turns) / len(_FREQUENCIES)).astype(np.complex64)
+    passed = np.ix_(rows, columns)
+    return _Band(passed, gains[passed].astype(np.float32), waves[:, rows], waves[:, columns].T)
 
 
 @functools.cache
-def _filters() -> tuple[np.ndarray, np.ndarray]:
+def _filters() -> tuple[np.ndarray, list[_Band]]:
     """In the frequency domain: a wide blur, and one-sided band-pass filters an octave apart."""
-    fy, fx = np.meshgrid(*[np.fft.fftfreq(_SIDE + 2 * _MARGIN)] * 2, indexing="ij")
+    fy, fx = np.meshgrid(_FREQUENCIES, _FREQUENCIES, indexing="ij")
     radius, angle = np.hypot(fx, fy), np.arctan2(fy, fx)
     centres = 0.3 / 2 ** np.arange(_SCALES)[:, None, None, None]
-    turns = (angle - np.arange(_ORIENTATIONS)[:, None, None] * np.pi / _ORIENTATIONS + np.pi) % (
-        2 * np.pi
-    ) - np.pi
+    directions = np.arange(_ORIENTATIONS)[:, None, None] * np.pi / _ORIENTATIONS
+    turns = (angle - directions + np.pi) % (2 * np.pi) - np.pi
     bank = np.exp(-3.5 * (radius / centres - 1) ** 2 - 2 * np.pi * turns**2) * (radius > 0)
     blur = 2 ** -((radius * _SIDE / 4) ** 2)
-    return blur.astype(np.float32), bank.reshape(-1, *radius.shape).astype(np.float32)
+    return blur.astype(np.float32), list(map(_band, bank.reshape(-1, *radius.shape)))
 
 
 def gist(image: Array) -> Array:
@@ -44,8 +64,10 @@ def gist(image: Array) -> Array:
     detail = np.pad(np.log1p(np.asarray(small)), _MARGIN, "symmetric")
     detail -= blurred(detail)
     detail /= 0.2 + np.sqrt(abs(blurred(detail**2)))
-    energy = abs(
-        scipy.fft.ifft2(scipy.fft.fft2(detail) * bank)[:, _MARGIN:-_MARGIN, _MARGIN:-_MARGIN]
-    )
+    spectrum = scipy.fft.fft2(detail)
+    with single_threaded_blas():
+        energy = np.array(
+            [abs(band.down @ (spectrum[band.passed] * band.gains) @ band.across) for band in bank]
+        )
     pool = np.eye(_GRID, dtype=np.float32).repeat(_SIDE // _GRID, axis=1) * (_GRID / _SIDE)
     return like((pool @ energy @ pool.T).ravel(), image)

@@ -7,6 +7,7 @@ import numpy as np
 
 from smalti.graphseg.ghs.base import working_colours
 from smalti.graphseg.graph import RegionGraph, region_graph
+from smalti.kernels.cpu.likeness import gaussian_weights
 from smalti.kernels.jit import frozen
 
 _LAB_GAIN = (0.7, 1.4, 1.4)  # shading changes L within one object
@@ -34,16 +35,8 @@ class Layout:
 
     def likeness(self, colour_reach: float, space_reach: float = np.inf) -> np.ndarray:
         """For each superpixel, a row of Gaussian weights on the area of all, that sums to 1."""
-        points = np.hstack([self.colours / colour_reach, self.places / space_reach]).astype(
-            np.float32
-        )
-        halves = (points * points).sum(axis=1) / 2
-        weights = points @ points.T
-        weights -= halves[:, None]
-        weights += np.log(self.shares).astype(np.float32) - halves
-        np.exp(weights.clip(-40, out=weights), out=weights)
-        weights /= weights.sum(axis=1, keepdims=True)
-        return weights
+        points = np.hstack([self.colours / colour_reach, self.places / space_reach])
+        return gaussian_weights(points, self.shares)
 
     def standardised(self, values: np.ndarray) -> np.ndarray:
         centred = values - self.shares @ values

@@ -5,7 +5,6 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import scipy.sparse
 
 from smalti.graphseg.coseg import consensus, recipe
 from smalti.graphseg.coseg.backdrop import find_changes, moving_prior
@@ -21,7 +20,7 @@ Record = dict[str, np.ndarray]
 
 _GRAPH = [field.name for field in dataclasses.fields(RegionGraph)]
 _LAYOUT = [field.name for field in dataclasses.fields(Layout) if field.name != "graph"]
-_LINKS = "data", "indices", "indptr"
+_LINKS = "links_data", "links_indices", "links_indptr"
 
 
 def record_of(member: consensus.Member | recipe.Member) -> Record:
@@ -31,7 +30,7 @@ def record_of(member: consensus.Member | recipe.Member) -> Record:
     if isinstance(member, recipe.Member):
         return parts | {"basis": member.basis.vectors, "eigenvalues": member.basis.values}
     links = parts.pop("links")
-    return parts | {f"links_{name}": getattr(links, name) for name in _LINKS}
+    return parts | dict(zip(_LINKS, links, strict=True))
 
 
 def layout_of(record: Record, copy: bool = False) -> Layout:
@@ -54,10 +53,9 @@ class Members(Sequence[consensus.Member]):
 
     def __getitem__(self, number: Any) -> Any:
         record = self.record(range(self.size)[number])
-        shape = (len(record["mass"]),) * 2
         built: dict[str, Any] = record | {
             "layout": layout_of(record),
-            "links": scipy.sparse.csr_array(tuple(record[f"links_{n}"] for n in _LINKS), shape),
+            "links": tuple(record[name] for name in _LINKS),
             "prior": self.priors.get(number, record["prior"]),
         }
         return consensus.Member(*(built[name] for name in consensus.Member._fields))

@@ -21,8 +21,11 @@ from smalti.kernels.cpu.points import (
     sample_cells,
 )
 from smalti.kernels.cpu.simd import (
+    bits,
     first_lanes,
+    least,
     load,
+    lowest_bit,
     splat,
     store,
     total,
@@ -31,6 +34,7 @@ from smalti.kernels.cpu.simd import (
 from smalti.kernels.jit import aligned_zeros, kernel, signed, unsigned
 from smalti.kernels.pool import is_one_call, map_ranges
 
+_MOST_SAMPLES = 2 * LANES
 LARGE_CELL = 2048  # pixels; from here on, a second vector of samples costs next to nothing
 
 
@@ -60,10 +64,10 @@ def _start_centres(
             centre[feature] = total(sums) / np.float32(count)
         for point in range(0, count, LANES):
             store(scratch, point, squares(block, point, centre, signed(0), features))
-        best, least = 0, scratch[0]
-        for point in range(count):
-            best = point if scratch[point] < least else best
-            least = min(least, scratch[point])
+        distances = where(
+            first_lanes(count, _MOST_SAMPLES), load(scratch, 0, _MOST_SAMPLES), np.inf
+        )
+        best = lowest_bit(bits(distances <= least(distances)) | 1 << (count - 1))
         for feature in range(features):
             centre[feature] = samples[block.first + feature * capacity + best]
 
@@ -191,7 +195,7 @@ def _cluster_whole(
 
 def sample_capacity(grid: Grid) -> int:
     """The most pixels of a cell that the iterations use."""
-    return min(grid.largest, LANES) if grid.largest < LARGE_CELL else 2 * LANES
+    return min(grid.largest, LANES) if grid.largest < LARGE_CELL else _MOST_SAMPLES
 
 
 def cluster(
@@ -241,11 +245,11 @@ def cluster(
 
     def start_cells(start: int, stop: int) -> None:
         sample_cells(planes, grid, scales, samples, capacity, *sampling_scratch(), start, stop)
-        scratch = np.empty(2 * LANES, np.float32)
+        scratch = np.empty(_MOST_SAMPLES, np.float32)
         _start_centres(samples, capacity, grid.sizes, clusters, scratch, start, stop)
 
     def visit_samples(start: int, stop: int) -> None:
-        nearest = np.empty(2 * LANES, np.int32)
+        nearest = np.empty(_MOST_SAMPLES, np.int32)
         _visit_samples(samples, capacity, grid.sizes, clusters, tallies, nearest, start, stop)
 
     def visit_pixels(tallies: np.ndarray, start: int, stop: int) -> None:

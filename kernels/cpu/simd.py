@@ -333,19 +333,29 @@ def sqrt(_: Any, vector: Any) -> Any:
     return vector(vector), emit
 
 
-@intrinsic
-def total(_: Any, vector: Any) -> Any:
-    """The sum of a power-of-two number of lanes, added in a fixed order."""
+def _folding(vector: Vector, combine: Callable[..., Any]) -> Any:
+    """Combines the halves of a power-of-two number of lanes, until one lane is left."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        value, add = args[0], _arithmetic("add", "fadd")
+        value = args[0]
         while (half := value.type.count // 2) > 0:
             low = builder.shuffle_vector(value, value, constant_lanes(range(half)))
             high = builder.shuffle_vector(value, value, constant_lanes(range(half, 2 * half)))
-            value = add(builder, vector.dtype, low, high)
+            value = combine(builder, vector.dtype, low, high)
         return builder.extract_element(value, _I32(0))
 
     return (vector.dtype(vector), emit) if vector.lanes.bit_count() == 1 else None
+
+
+@intrinsic
+def total(_: Any, vector: Any) -> Any:
+    """The sum of the lanes, added in a fixed order."""
+    return _folding(vector, _arithmetic("add", "fadd"))
+
+
+@intrinsic
+def least(_: Any, vector: Any) -> Any:
+    return _folding(vector, _choice("<"))
 
 
 @intrinsic

@@ -7,6 +7,7 @@ for more. So an edge follows the full picture's pixels, not the small one's supe
 from functools import partial
 
 import numpy as np
+from scipy.spatial import KDTree
 
 from smalti.kernels.cpu.simd import load, total
 from smalti.kernels.jit import kernel, unsigned
@@ -62,8 +63,7 @@ def vote(
     over their `reach`: 8-bit levels, and pixels of the copy. There are at least `VOTERS` labels.
     """
     places = (centroids + 0.5) / reach[1]
-    distances = (places * places).sum(axis=1) - 2 * places @ places.T
-    nearest = distances.argpartition(VOTERS - 1, axis=1)[:, :VOTERS]
+    nearest = KDTree(places).query(places, VOTERS)[1]
     rows = np.column_stack([colours / reach[0], places, scores]).astype(np.float32)
     voters = np.ascontiguousarray(rows[nearest].swapaxes(1, 2))
     scales = 1 / reach[0], labels.shape[0] / reach[1], labels.shape[1] / reach[1]
