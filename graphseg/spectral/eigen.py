@@ -55,9 +55,15 @@ def _dense_pairs(matrix: np.ndarray, k: int) -> Pairs:
     return values, vectors
 
 
+def diagonal_matrix(values: np.ndarray) -> Any:
+    """SciPy's `diags_array`, less its conversions, which take as long as a small factorisation."""
+    nodes = np.arange(len(values) + 1, dtype=np.int32)
+    return scipy.sparse.csr_array((values, nodes[:-1], nodes), (len(values),) * 2)
+
+
 def _factorise(matrix: Any, shift: float) -> Any:
     """Pivots stay on the diagonal: that keeps the factors sparse, and their signs meaningful."""
-    shifted = (matrix + shift * scipy.sparse.eye_array(matrix.shape[0])).tocsc()
+    shifted = (matrix + diagonal_matrix(np.full(matrix.shape[0], shift))).T  # rows serve as columns
     return scipy.sparse.linalg.splu(
         shifted, "MMD_AT_PLUS_A", diag_pivot_thresh=0, options={"SymmetricMode": True}
     )

@@ -11,7 +11,7 @@ from smalti.graphseg.arguments import Array, as_numpy, like
 from smalti.graphseg.gpu.devices import beside, deliver
 from smalti.graphseg.gpu.spectra import gpu_laplacian, gpu_pairs, is_gpu_graph
 from smalti.graphseg.graph import RegionGraph
-from smalti.graphseg.spectral.eigen import Pairs, dense_limit, lowest_pairs
+from smalti.graphseg.spectral.eigen import Pairs, dense_limit, diagonal_matrix, lowest_pairs
 from smalti.kernels.blas import map_items
 from smalti.kernels.options import whole_number, worker_count
 
@@ -92,8 +92,7 @@ def _laplacian(adjacency: Any) -> Any:
         adjacency.flat[:: len(scales) + 1] += diagonal
         return adjacency
     adjacency.data *= scales.repeat(np.diff(adjacency.indptr)) * scales[adjacency.indices]
-    nodes = np.arange(len(degrees) + 1, dtype=adjacency.indices.dtype)
-    return scipy.sparse.csr_array((diagonal, nodes[:-1], nodes), adjacency.shape) - adjacency
+    return diagonal_matrix(diagonal) - adjacency
 
 
 def normalized_laplacian(graph: Any) -> Any:
