@@ -113,9 +113,7 @@ class DisjointSet:
         return labels
 
     def _items(self, given: Array, name: str) -> np.ndarray:
-        if self._size == 0 and np.size(given):
-            raise ValueError(f"{name} is no item, since there are none; add items with make_set")
-        if type(given) is int:
+        if type(given) is int and self._size:
             return frozen(np.array(whole_number(given, name, 0, self._size - 1)), np.int64)
         items = as_numpy(given, name)
         if items.size and items.dtype.kind not in "iu":
@@ -123,7 +121,8 @@ class DisjointSet:
         items = frozen(items, np.int64)
         # Seen as unsigned, a negative item is too large as well.
         if items.size and items.view(np.uint64).max() >= self._size:
-            raise ValueError(f"{name} must be from 0 to {self._size - 1}; add items with make_set")
+            allowed = f"from 0 to {self._size - 1}" if self._size else "an item, but there are none"
+            raise ValueError(f"{name} must be {allowed}; add items with make_set")
         return items
 
 

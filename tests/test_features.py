@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 
 from smalti import coseg
 from smalti.files.writing import write_arrays
+from smalti.kernels.cpu.likeness import gaussian_weights
 from smalti.kernels.cpu.pooling import pooling_weights
 from smalti.kernels.cpu.voting import vote
 from tests.reference import features as reference
@@ -36,6 +37,21 @@ def test_superpixel_features(rng, shape, encoding):
     np.testing.assert_allclose(
         found, reference.superpixel_features(rgb, labels, words, encoding), atol=1e-9
     )
+
+
+@given(GENERATORS, st.sampled_from([0, 1, 70, 3000]), st.sampled_from([1, 16, 17, 100]))
+def test_nearest_words(rng, count, size):
+    """Small whole numbers make the distances exact, and full of ties."""
+    descriptors, words = rng.integers(2, size=(count, 64)), rng.integers(2, size=(size, 64))
+    found = coseg.Dictionary(words).nearest_words(descriptors)
+    np.testing.assert_array_equal(found, reference.nearest(descriptors, words))
+
+
+@given(GENERATORS, st.integers(1, 100), st.integers(1, 5), st.sampled_from([0.1, 1, 50]))
+def test_gaussian_weights(rng, count, features, spread):
+    points, masses = rng.normal(0, spread, (count, features)), rng.random(count) + 1e-3
+    expected = reference.gaussian_weights(points, masses)
+    np.testing.assert_allclose(gaussian_weights(points, masses), expected, rtol=1e-3, atol=1e-9)
 
 
 def test_a_dictionary_fits_repeats_and_survives_a_file(photo, tmp_path):

@@ -116,7 +116,7 @@ def test_grid_count_is_near_every_request(shape):
 
 @given(
     GENERATORS,
-    st.one_of(RASTERS, st.just((1, 70, 130))),
+    st.one_of(RASTERS, st.sampled_from([(1, 70, 130), (1, 3, 1100), (9, 20, 20)])),
     CHANNELS,
     SPACINGS,
     st.sampled_from([1, 2, 4, 9, 30, 500]),

@@ -21,6 +21,11 @@ def nearest(descriptors, words):
     return np.linalg.norm(descriptors[..., None, :] - words, axis=-1).argmin(axis=-1)
 
 
+def gaussian_weights(points, masses):
+    weights = masses * np.exp(-((points[:, None] - points) ** 2).sum(axis=2) / 2)
+    return weights / weights.sum(axis=1, keepdims=True)
+
+
 def superpixel_features(rgb, labels, words, encoding):
     grey, rows = rgb @ [0.299, 0.587, 0.114], []
     everywhere = np.pad(nearest(descriptors(grey), words), (0, 1), "edge")
