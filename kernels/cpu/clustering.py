@@ -5,7 +5,6 @@ its own rows of `tallies`, so the sums do not depend on how cells are shared amo
 """
 
 from functools import partial
-from typing import Any
 
 import numpy as np
 
@@ -96,14 +95,14 @@ def _visit_pixels(
     boxes: np.ndarray,
     scales: tuple[float, float, float],
     clusters: Clusters,
-    tallies: np.ndarray,
+    tallies: np.ndarray | None,
     labels: np.ndarray,
     points: np.ndarray,
     nearest: np.ndarray,
     start: int,
     stop: int,
 ) -> None:
-    """Label every pixel of the cells, and tally them too unless `tallies` is empty."""
+    """Label every pixel of the cells, and tally them too unless `tallies` is None."""
     for cell in range(start, stop):
         front, back = signed(boxes[cell, 0, 0]), signed(boxes[cell, 0, 1])
         top, bottom = signed(boxes[cell, 1, 0]), signed(boxes[cell, 1, 1])
@@ -120,7 +119,7 @@ def _visit_pixels(
                         copy_tile(planes, scales, Tile(z + layer, *rectangle), points, layer * area)
                     block = Block(points, signed(0), signed(BLOCK_CAPACITY), layers * area)
                     assign(block, clusters, cell, nearest)
-                    if tallies.size:
+                    if tallies is not None:
                         tally(block, np.float32(1), clusters, cell, nearest, tallies)
                     for layer in range(layers):
                         label_tile(labels, Tile(z + layer, *rectangle), nearest, layer * area)
@@ -146,7 +145,10 @@ def _collect(
 
 @kernel
 def _move_centres(sums: np.ndarray, clusters: Clusters, start: int, stop: int) -> float:
-    """Move each centre that has members to their mean. Returns the longest move in space."""
+    """Move each centre that has members to their mean, and empty the sums.
+
+    Returns the longest move in space.
+    """
     centres, features = clusters.centres, unsigned(clusters.features)
     longest = np.float32(0)
     for cell in range(unsigned(start), unsigned(stop)):
@@ -158,39 +160,30 @@ def _move_centres(sums: np.ndarray, clusters: Clusters, start: int, stop: int) -
             for feature in range(features):
                 centres[cell, feature] = sums[cell, feature] * share
             longest = max(longest, moved)
+            for column in range(0, sums.shape[1], ROW_LANES):
+                store(sums, signed(cell) * sums.shape[1] + column, splat(np.float32(0), ROW_LANES))
     return np.sqrt(longest)
 
 
 @kernel
-def _cluster_whole(
-    planes: Planes,
-    grid: Grid,
-    scales: tuple[float, float, float],
-    clusters: Clusters,
+def _iterate_whole(
     samples: np.ndarray,
     capacity: int,
+    sizes: np.ndarray,
+    clusters: Clusters,
     tallies: np.ndarray,
+    nearest: np.ndarray,
     sums: np.ndarray,
     iterations: int,
     least_move: float,
-    labels: np.ndarray,
-    scratch: tuple[Any, ...],
 ) -> None:
-    """The steps of `cluster`, on samples. `sums` starts as zeros."""
-    (places, sources, points, nearest), first, cells = scratch, signed(0), len(sums)
-    sample_cells(planes, grid, scales, samples, capacity, places, sources, first, cells)
-    _start_centres(samples, capacity, grid.sizes, clusters, points, first, cells)
+    """The iterations of `cluster`, on samples, in one call."""
+    first, cells = signed(0), len(sums)
     for _ in range(iterations):
-        _visit_samples(samples, capacity, grid.sizes, clusters, tallies, nearest, first, cells)
-        _collect(tallies, grid.neighbours, sums, first, cells)
+        _visit_samples(samples, capacity, sizes, clusters, tallies, nearest, first, cells)
+        _collect(tallies, clusters.neighbours, sums, first, cells)
         if _move_centres(sums, clusters, first, cells) <= least_move:
             break
-        for at in range(0, sums.size, ROW_LANES):
-            store(sums, at, splat(np.float32(0), ROW_LANES))
-    untallied = tallies[:0]
-    _visit_pixels(
-        planes, grid.boxes, scales, clusters, untallied, labels, points, nearest, first, cells
-    )
 
 
 def sample_capacity(grid: Grid) -> int:
@@ -228,44 +221,35 @@ def cluster(
     samples = aligned_zeros(cells * features * capacity + LANES, np.float32)
     point_work = 0.06 * slots * features
     sample_work = 2 * point_work * cells * max(capacity, LANES)
-
-    def sampling_scratch() -> tuple[np.ndarray, ...]:
-        return np.empty((3, capacity)), np.empty(capacity, np.intp)
-
-    def pixel_scratch() -> tuple[np.ndarray, ...]:
-        lines = aligned_zeros((features + 1) * BLOCK_CAPACITY, np.float32)
-        nearest = lines[:BLOCK_CAPACITY].view(np.int32)
-        return lines[BLOCK_CAPACITY:], nearest
-
-    if not every_pixel and is_one_call(iterations * sample_work + point_work * pixels, workers):
-        state = clusters, samples, capacity, tallies, np.zeros(centres.shape, np.float32)
-        ending, scratch = (iterations, tolerance * step_cost), sampling_scratch() + pixel_scratch()
-        _cluster_whole(planes, grid, scales, *state, *ending, labels, scratch)
-        return labels, centres
+    sums, least_move = np.zeros(centres.shape, np.float32), tolerance * step_cost
+    sampled = samples, capacity, grid.sizes, clusters
 
     def start_cells(start: int, stop: int) -> None:
-        sample_cells(planes, grid, scales, samples, capacity, *sampling_scratch(), start, stop)
-        scratch = np.empty(_MOST_SAMPLES, np.float32)
-        _start_centres(samples, capacity, grid.sizes, clusters, scratch, start, stop)
+        scratch = np.empty((3, capacity)), np.empty(capacity, np.intp)
+        sample_cells(planes, grid, scales, samples, capacity, *scratch, start, stop)
+        _start_centres(*sampled, np.empty(_MOST_SAMPLES, np.float32), start, stop)
 
     def visit_samples(start: int, stop: int) -> None:
-        nearest = np.empty(_MOST_SAMPLES, np.int32)
-        _visit_samples(samples, capacity, grid.sizes, clusters, tallies, nearest, start, stop)
+        _visit_samples(*sampled, tallies, np.empty(_MOST_SAMPLES, np.int32), start, stop)
 
-    def visit_pixels(tallies: np.ndarray, start: int, stop: int) -> None:
-        scratch = pixel_scratch()
+    def visit_pixels(tallies: np.ndarray | None, start: int, stop: int) -> None:
+        lines = aligned_zeros((features + 1) * BLOCK_CAPACITY, np.float32)
+        scratch = lines[BLOCK_CAPACITY:], lines[:BLOCK_CAPACITY].view(np.int32)
         _visit_pixels(planes, grid.boxes, scales, clusters, tallies, labels, *scratch, start, stop)
 
     map_ranges(start_cells, cells, 1.5 * samples.size, workers)
-    for _ in range(iterations):
-        if every_pixel:
-            map_ranges(partial(visit_pixels, tallies), cells, 2 * point_work * pixels, workers)
-        else:
-            map_ranges(visit_samples, cells, sample_work, workers)
-        sums = np.zeros(centres.shape, np.float32)
-        map_ranges(partial(_collect, tallies, grid.neighbours, sums), cells, tallies.size)
-        moves = map_ranges(partial(_move_centres, sums, clusters), cells, sums.size)
-        if max(moves) <= tolerance * step_cost:
-            break
-    map_ranges(partial(visit_pixels, tallies[:0]), cells, point_work * pixels, workers)
+    if not every_pixel and is_one_call(iterations * sample_work, workers):
+        nearest = np.empty(_MOST_SAMPLES, np.int32)
+        _iterate_whole(*sampled, tallies, nearest, sums, iterations, least_move)
+    else:
+        for _ in range(iterations):
+            if every_pixel:
+                map_ranges(partial(visit_pixels, tallies), cells, 2 * point_work * pixels, workers)
+            else:
+                map_ranges(visit_samples, cells, sample_work, workers)
+            map_ranges(partial(_collect, tallies, grid.neighbours, sums), cells, tallies.size)
+            moves = map_ranges(partial(_move_centres, sums, clusters), cells, sums.size)
+            if max(moves) <= least_move:
+                break
+    map_ranges(partial(visit_pixels, None), cells, point_work * pixels, workers)
     return labels, centres

@@ -87,15 +87,28 @@ def assign(block: Block, clusters: Clusters, cell: int, nearest: np.ndarray) -> 
 
 
 @helper
-def _members_sum(block: Block, nearest: np.ndarray, centre: int, column: int, features: int) -> Any:
-    """Lane by lane, a column of a tally: a feature, then the number of members, then zeros."""
-    sums = splat(np.float32(-0.0), LANES)
-    for point in range(0, block.points if column <= features else 0, LANES):
-        values = splat(np.float32(1), LANES)
-        if column < features:
-            values = load(block.values, block.first + column * block.capacity + point, LANES)
-        sums = where(load(nearest, point, LANES) == centre, sums + values, sums)
-    return sums
+def _column(block: Block, point: int, column: int, features: int) -> Any:
+    """What a vector of points adds to a tally's column: a feature, then one each, then nothing."""
+    if column < features:
+        return load(block.values, block.first + column * block.capacity + point, LANES)
+    return splat(np.float32(column == features), LANES)
+
+
+@helper
+def _members_sums(block: Block, nearest: np.ndarray, centre: int, first: int, features: int) -> Any:
+    """`ROW_LANES` columns of a centre's tally, from `first` on."""
+    a = b = c = d = e = f = g = h = splat(np.float32(-0.0), LANES)
+    for point in range(0, block.points, LANES):
+        members = load(nearest, point, LANES) == centre
+        a = where(members, a + _column(block, point, first, features), a)
+        b = where(members, b + _column(block, point, first + 1, features), b)
+        c = where(members, c + _column(block, point, first + 2, features), c)
+        d = where(members, d + _column(block, point, first + 3, features), d)
+        e = where(members, e + _column(block, point, first + 4, features), e)
+        f = where(members, f + _column(block, point, first + 5, features), f)
+        g = where(members, g + _column(block, point, first + 6, features), g)
+        h = where(members, h + _column(block, point, first + 7, features), h)
+    return totals((a, b, c, d, e, f, g, h))
 
 
 @helper
@@ -117,18 +130,9 @@ def _tally(
         slot, chosen = lowest_bit(chosen), chosen & (chosen - 1)
         centre = candidates[unsigned(slot)]
         for column in range(0, features + 1, ROW_LANES):
-            columns = (
-                _members_sum(block, nearest, centre, column, features),
-                _members_sum(block, nearest, centre, column + 1, features),
-                _members_sum(block, nearest, centre, column + 2, features),
-                _members_sum(block, nearest, centre, column + 3, features),
-                _members_sum(block, nearest, centre, column + 4, features),
-                _members_sum(block, nearest, centre, column + 5, features),
-                _members_sum(block, nearest, centre, column + 6, features),
-                _members_sum(block, nearest, centre, column + 7, features),
-            )
+            sums = _members_sums(block, nearest, centre, column, features)
             at = slot * tallies.shape[1] + column
-            store(tallies, at, load(tallies, at, ROW_LANES) + totals(columns) * weight)
+            store(tallies, at, load(tallies, at, ROW_LANES) + sums * weight)
 
 
 @helper
