@@ -7,6 +7,7 @@ from importlib import metadata
 import pytest
 
 from benchmarks import data
+from smalti.cli.generated import fish_collection
 
 _RESULTS = pytest.StashKey[list]()
 _PACKAGES = "smalti numba numpy scipy torch scikit-image fast-slic higra cvxpy nerfacc distributed"
@@ -34,6 +35,12 @@ def pytest_terminal_summary(terminalreporter, config):
 @pytest.fixture(scope="session")
 def photos(request, data_folder):
     return data.photographs(data_folder, 100 if request.config.getoption("--full") else 20)
+
+
+@pytest.fixture(scope="session")
+def cows(data_folder):
+    folder = data_folder / "msrc/cow"
+    return data.collection(folder)[0] if folder.is_dir() else fish_collection(30)[0]
 
 
 @pytest.fixture

@@ -9,16 +9,9 @@ import skimage.segmentation
 import smalti
 from benchmarks import data
 from smalti import coseg
-from smalti.cli.generated import fish_collection
 from smalti.graphseg.coseg.deep import DEFAULT_MODEL, load_model
 from smalti.graphseg.coseg.sources import as_sources
 from smalti.kernels.blas import single_threaded_blas
-
-
-@pytest.fixture(scope="module")
-def cows(data_folder):
-    folder = data_folder / "msrc/cow"
-    return data.collection(folder)[0] if folder.is_dir() else fish_collection(30)[0]
 
 
 @pytest.fixture

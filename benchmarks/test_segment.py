@@ -41,12 +41,13 @@ def test_50_megapixels(benchmark, note, photos, superpixels):
     note(f"{peak / 50e6:.1f} bytes a pixel at peak; {per_pixel}")
 
 
-@pytest.mark.parametrize("cache", ["warm", "cold"])
+@pytest.mark.parametrize("cache", ["warm", "cold", "cold, one thread"])
 def test_import_and_first_slic(benchmark, note, tmp_path, cache):
     program = (
         "import numpy, smalti; smalti.slic(numpy.eye(300, dtype='u1')[..., None].repeat(3, 2))"
     )
-    environment = os.environ | ({"NUMBA_CACHE_DIR": str(tmp_path)} if cache == "cold" else {})
+    environment = os.environ | ({} if cache == "warm" else {"NUMBA_CACHE_DIR": str(tmp_path)})
+    environment |= {"SMALTI_WORKERS": "1"} if "one thread" in cache else {}
     start = partial(subprocess.run, [sys.executable, "-c", program], env=environment, check=True)
     benchmark.pedantic(start, **({"rounds": 5, "warmup_rounds": 1} if cache == "warm" else {}))
     note(f"{benchmark.stats['median']:.2f} s in a new process")

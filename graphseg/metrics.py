@@ -4,6 +4,7 @@ Labels are any integers, in 2-D or 3-D. Pixels that are negative in either image
 `truth` is one label image or a list of them, such as several people's; scores are averaged over it.
 """
 
+import itertools
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
@@ -171,7 +172,9 @@ def evaluate(
     two are means over the images.
     """
     rows, sizes = [], []
-    for given, truth in zip(segmentations, truths, strict=True):
+    for given, truth in itertools.zip_longest(segmentations, truths):
+        if given is None or truth is None:
+            raise ValueError("segmentations and truths must each have one entry for every image")
         if isinstance(given, Hierarchy):
             tables = _overlaps(given.superpixels, truth)
             rows.append([_scores(tables, given.groups(scale=scale)) for scale in scales])

@@ -72,6 +72,7 @@ def test_a_hierarchy_scores_as_its_cuts_do(photo):
         (lambda: metrics.jaccard([[0.2]], [[1]]), "threshold"),
         (lambda: metrics.jaccard([[1]], [[1, 0]]), "shape"),
         (lambda: metrics.evaluate([], []), "empty"),
+        (lambda: metrics.evaluate([[[[0]]]] * 2, [[[0]]]), "every image"),
         (lambda: metrics.evaluate([[]], [[[0]]]), "scales"),
     ],
 )

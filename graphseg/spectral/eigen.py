@@ -79,11 +79,9 @@ def _lanczos(factor: Factor, known: np.ndarray, wanted: int, rng: Any) -> Pairs:
     at, stop = first, first + 2 * wanted + _STEPS_BETWEEN_CHECKS
     while True:
         if stop >= len(rows):
-            count, columns, old = (
-                stop + stop // 4 + 1,
-                -(-size // LANES) * LANES,
-                rows[: at + 1, :size],
-            )
+            count = stop + stop // 4 + 1
+            columns = -(-size // LANES) * LANES
+            old = rows[: at + 1, :size]
             rows = aligned_zeros(count * columns, float).reshape(count, columns)
             rows[: at + 1, :size], terms = old, np.pad(terms, ((0, 0), (0, count - terms.shape[1])))
         at = _advance_to(factor, rows, terms, at, stop)

@@ -106,12 +106,7 @@ def _measure(
     perimeters: np.ndarray,
     out: np.ndarray,
 ) -> None:
-    sums, edges, firsts, columns = (
-        level.region_sums,
-        level.edges,
-        level.firsts,
-        level.region_sums.shape[1],
-    )
+    sums, edges, firsts = level.region_sums, level.edges, level.firsts
     for region in range(level.sizes[0]):
         if grew[region]:
             _take_roots(sums, firsts[region], roots)
@@ -136,7 +131,7 @@ def _measure(
 
         length, area, other_area = level.edge_sums[row, 0], sums[one, AREA], sums[other, AREA]
         distance = 0.0
-        for column in range(AREA + 1, columns):
+        for column in range(AREA + 1, sums.shape[1]):
             gap = sums[one, unsigned(column)] * other_area - sums[other, unsigned(column)] * area
             distance += gap * gap
         out[2, at] = np.sqrt(np.float32(distance / (area * other_area) ** 2)) + 5

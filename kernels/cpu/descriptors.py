@@ -55,10 +55,8 @@ def _describe(
                     cells[unsigned(at + part)] += value
         for row in range(rows):
             for column in range(columns):
-                source, target = (
-                    row * line + 4 * column,
-                    (offsets[box] + row * columns + column) * LENGTH,
-                )
+                source = row * line + 4 * column
+                target = (offsets[box] + row * columns + column) * LENGTH
                 squares = splat(np.float32(0), _ROW)
                 for part in range(4):
                     sums = load(cells, source + part * line, _ROW)

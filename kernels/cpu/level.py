@@ -76,11 +76,8 @@ def _contract_regions(level: Level, forest: np.ndarray, room: Room) -> None:
         if numbers[root] >= 0:
             _add_row(level.region_sums, firsts[region], firsts[unsigned(numbers[root])])
         else:
-            numbers[root], firsts[count], room.grew[count] = (
-                count,
-                firsts[region],
-                forest[root] != -1,
-            )
+            numbers[root], firsts[count] = count, firsts[region]
+            room.grew[count] = forest[root] != -1
             count += 1
         numbers[region] = numbers[root]
     level.sizes[0] = count
@@ -118,10 +115,8 @@ def _contract_edges(level: Level, room: Room) -> None:
     for edge in range(level.sizes[1]):
         one, other = unsigned(level.edges[edge, 0]), unsigned(level.edges[edge, 1])
         moves = room.absorbed[one] | room.absorbed[other]
-        low, high = (
-            min(room.numbers[one], room.numbers[other]),
-            max(room.numbers[one], room.numbers[other]),
-        )
+        low = min(room.numbers[one], room.numbers[other])
+        high = max(room.numbers[one], room.numbers[other])
         keys[0, unsigned(stayed)] = keys[1, unsigned(moved)] = np.int64(low) << 32 | high
         rows[0, unsigned(stayed)] = rows[1, unsigned(moved)] = level.rows[edge]
         stayed, moved = stayed + 1 - moves, moved + (moves & (low != high))

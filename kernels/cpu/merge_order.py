@@ -83,11 +83,9 @@ def _draw_heights(
     depth, height, width = labels.shape
     for row in range(start, stop):
         z, y = row // height, row % height
-        line, below, behind = (
-            labels[z, y],
-            labels[z, min(y + 1, height - 1)],
-            labels[min(z + 1, depth - 1), y],
-        )
+        line = labels[z, y]
+        below = labels[z, min(y + 1, height - 1)]
+        behind = labels[min(z + 1, depth - 1), y]
         for x in range(width):
             own, latest = line[x], -1
             for other in (line[min(x + 1, width - 1)], below[x], behind[x]):

@@ -14,20 +14,17 @@ def _twists(planes: Planes, pixels: np.ndarray, out: np.ndarray) -> int:
     """|a − b − c + d| of the 2×2 squares at `pixels`: zero on slopes and on straight edges."""
     values, count = planes.values, 0
     for pixel in pixels:
-        row, x = (
-            np.uint32(pixel) // np.uint32(planes.width),
-            np.uint32(pixel) % np.uint32(planes.width),
-        )
+        row = np.uint32(pixel) // np.uint32(planes.width)
+        x = np.uint32(pixel) % np.uint32(planes.width)
         if np.uint32(row) % np.uint32(planes.height) == planes.height - 1:
             continue
-        at, down = (
-            line_start(planes, np.intp(row), 0) + np.intp(x),
-            planes.channels * (planes.width + 1),
+        at = line_start(planes, np.intp(row), 0) + np.intp(x)
+        down = planes.channels * (planes.width + 1)
+        upper, lower = (
+            min(values[at], values[at + 1]),
+            min(values[at + down], values[at + down + 1]),
         )
-        if (
-            min(min(values[at], values[at + 1]), min(values[at + down], values[at + down + 1]))
-            == OUTSIDE
-        ):
+        if min(upper, lower) == OUTSIDE:
             continue
         for channel in range(planes.channels):
             out[channel, count] = abs(

@@ -61,11 +61,9 @@ def _score(
     pixels = covered = squares = entropy = 0.0
     for area in areas:
         if area:
-            pixels, squares, entropy = (
-                pixels + area,
-                squares + area * area,
-                entropy + area * np.log2(area),
-            )
+            pixels = pixels + area
+            squares = squares + area * area
+            entropy = entropy + area * np.log2(area)
     first = 0
     while first < entries:
         end, size, best = first, 0.0, 0.0
@@ -78,11 +76,9 @@ def _score(
             if both:
                 best = max(best, both / (size + areas[group] - both))
                 squares, entropy = squares - 2 * both * both, entropy - 2 * both * np.log2(both)
-        covered, squares, entropy = (
-            covered + size * best,
-            squares + size * size,
-            entropy + size * np.log2(size),
-        )
+        covered = covered + size * best
+        squares = squares + size * size
+        entropy = entropy + size * np.log2(size)
         first = end
     return (
         covered / pixels,

@@ -106,11 +106,9 @@ def blur(values: np.ndarray, step: int, out: np.ndarray, start: int, stop: int) 
     for at in range(max(start, len(values) - step), stop):
         out[at] = values[at]
     for at in range(max(start, step), min(stop, len(values) - step)):
-        own, before, after = (
-            values[unsigned(at)],
-            values[unsigned(at - step)],
-            values[unsigned(at + step)],
-        )
+        own = values[unsigned(at)]
+        before = values[unsigned(at - step)]
+        after = values[unsigned(at + step)]
         before, after = before if before == before else own, after if after == after else own
         out[unsigned(at)] = (before + own + after) * np.float32(1 / 3)
 

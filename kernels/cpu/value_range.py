@@ -78,10 +78,8 @@ def _extremes(
                     own = where(
                         first_lanes(left, _LANES), load_clipped(image, at, _LANES), flat[at]
                     )
-                    other, paired = (
-                        load_clipped(image, at + gap, _LANES),
-                        first_lanes(left - gap, _LANES),
-                    )
+                    other = load_clipped(image, at + gap, _LANES)
+                    paired = first_lanes(left - gap, _LANES)
                 not_finite |= bits(own - own != 0)
                 least, most = minimum(own, least), maximum(own, most)
                 lesser, greater = minimum(own, other), maximum(own, other)

@@ -30,10 +30,8 @@ def _vote(
     colour_scale, row_scale, column_scale = scales
     to_small = labels.shape[1] / width
     for y in range(start, stop):
-        line, row = (
-            labels[int((y + 0.5) * labels.shape[0] / height)],
-            (y + 0.5) / height * row_scale,
-        )
+        line = labels[int((y + 0.5) * labels.shape[0] / height)]
+        row = (y + 0.5) / height * row_scale
         for x in range(width):
             at = line[unsigned((x + 0.5) * to_small)] * 6 * VOTERS
             red = load(voters, at, VOTERS) - rgb[y, x, 0] * colour_scale

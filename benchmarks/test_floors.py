@@ -1,0 +1,112 @@
+"""Each headline path's time on one thread, against the least that its bytes and operations allow.
+
+An operation is one arithmetic step on a 32-bit value; a multiply-add is one. It counts twice on 64
+bits, and in part on fewer. Branches, table look-ups and Python count for nothing, and bytes are
+only those that must reach memory, so no code reaches a floor.
+"""
+
+import math
+import timeit
+from functools import partial
+
+import numpy as np
+import pytest
+
+import smalti
+from benchmarks import data
+from smalti.graphseg.coseg.sources import as_sources
+from smalti.kernels.blas import single_threaded_blas
+
+CANDIDATES = 9 * (2 * 5 + 3)  # for each of 9 centres, 5 gaps and squares, a comparison, 2 choices
+IN_AND_OUT = 3 + 4  # bytes of a pixel, and of its label
+
+
+def slic_operations(pixels, cells):
+    value_range, lab, smoothing, borders = 3 * 6 / 4, 3 * (6 + 8 + 12) + 17, 3 * 20 / 2, 2
+    iterations = cells * 5 * 32 * (CANDIDATES + 6)
+    return pixels * (value_range + lab + smoothing + CANDIDATES + borders) + iterations
+
+
+def graph_operations(pixels):
+    return pixels * (2 + 3 * 2)  # two comparisons, and three sums in 64 bits
+
+
+def segment_operations(pixels, cells):
+    """Over all the rounds, about 10 edges are weighed for each superpixel."""
+    weighing = 2 * 56 + 9 * 12 + 12  # the histograms' gaps, nine logarithms, and an exponential
+    sketch = 3 * pixels
+    return (
+        slic_operations(pixels, cells) + graph_operations(pixels) + sketch + 10 * cells * weighing
+    )
+
+
+def classic_operations(images):
+    """For 500 superpixels, 300 words, 552 features, and 64 eigenvectors from 144 Lanczos steps."""
+    nodes, words, features, basis, steps = 500, 300 * 64, 552, 64, 144
+    operations = 8 * 300 * 50 * words + 2 * 4 * features**3  # the dictionary, and the whitening
+    for image, source in zip(images, as_sources(images), strict=True):
+        small = source.small[..., 0].size
+        operations += 24 * small + segment_operations(small, nodes) + small / 16 * words
+        operations += 2 * nodes * steps * (steps + basis) + basis * nodes * features
+        operations += 4 * basis * features * (features + basis) + 4 * nodes**2 * 25
+        operations += image[..., 0].size * 16 * 17  # 16 superpixels vote on each pixel
+    return operations
+
+
+def best_seconds(call):
+    return min(timeit.repeat(call, number=1, repeat=5))
+
+
+@pytest.fixture
+def against_floor(benchmark, note):
+    """The machine's rates are measured beside each call: by a large copy, and a matrix product."""
+
+    def against_floor(call, moved, operations, *, count=1, rounds=9):
+        source, target = np.ones((2, 1 << 27), np.uint8)
+        matrix = np.ones((1024, 1024), np.float32)
+        with single_threaded_blas():
+            arithmetic = len(matrix) ** 3 / best_seconds(lambda: matrix @ matrix)
+            bandwidth = 2 * len(source) / best_seconds(partial(np.copyto, target, source))
+            benchmark.pedantic(call, rounds=rounds, warmup_rounds=1)
+        floors, taken = (moved / bandwidth, operations / arithmetic), benchmark.stats["min"]
+        by_bytes, by_operations, each = (1000 * seconds / count for seconds in (*floors, taken))
+        note(
+            f"{taken / max(floors):.1f}× its floor: {each:.3g} ms, against {by_bytes:.2g} ms for "
+            f"{moved / count / 1e6:.3g} MB and {by_operations:.2g} ms for "
+            f"{operations / count / 1e6:.0f} million operations"
+        )
+
+    return against_floor
+
+
+def photograph_floor(against_floor, photos, call, operations):
+    count, pixels = len(photos), math.prod(data.PHOTO_SHAPE)
+    work = count * IN_AND_OUT * pixels, count * operations(pixels)
+    against_floor(lambda: [call(photo).size for photo in photos], *work, count=count)
+
+
+def test_slic(against_floor, photos):
+    call = partial(smalti.slic, n_segments=400, workers=1)
+    photograph_floor(against_floor, photos, call, partial(slic_operations, cells=400))
+
+
+def test_region_graph(against_floor, photos):
+    labels = {id(photo): smalti.slic(photo, 400) for photo in photos}
+
+    def call(photo):
+        return smalti.region_graph(labels[id(photo)], photo, workers=1).edges
+
+    photograph_floor(against_floor, photos, call, graph_operations)
+
+
+def test_segment(against_floor, photos):
+    call = partial(smalti.segment, n_segments=600, workers=1)
+    photograph_floor(against_floor, photos, call, partial(segment_operations, cells=600))
+
+
+def test_classic_cosegment(against_floor, cows):
+    def call():
+        return list(smalti.cosegment(cows, features="classic", workers=1).masks)
+
+    moved = sum(image[..., 0].size for image in cows) * (2 * 3 + 1)
+    against_floor(call, moved, classic_operations(cows), count=len(cows), rounds=3)
