@@ -191,7 +191,7 @@ def test_an_empty_grid_and_a_lone_view(small, monkeypatch):
     monkeypatch.setattr(voxel, "_LEAST_SHARE", np.inf)
     monkeypatch.setattr(voxel, "_LEAST_PEAK", np.inf)
     field = nerf.fit(small, steps=160)
-    assert len(field._engine.grid().nodes) == 1
+    assert len(field._engine.grid.nodes) == 1
     image, depth = field.render(small.test[0].camera, depth=True)
     assert (image == 1).all() and (depth == 0).all()
     lone = nerf.Scene(small.test[:1], small.test[:1])
@@ -217,7 +217,6 @@ def test_a_step_never_waits_for_the_device(small, module, device, monkeypatch):
     if device == "meta":
         monkeypatch.setattr("smalti.nerf.fusing._eager_devices", {"meta"})
         monkeypatch.setattr(torch, "Generator", lambda _, made=torch.Generator: made())
-        monkeypatch.setattr("smalti.nerf.voxel.tensors.Engine.grid", lambda engine: engine._grid)
     learner = module.learner(Stage.of(small.train), small.train, {}, 0, device, "torch", 1)
     learner.step(0, 0, 0)
     if device == "meta":

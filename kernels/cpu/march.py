@@ -1,232 +1,271 @@
-"""Marches rays through a sparse grid, forward and backward.
+"""Marches rays through a sparse grid.
 
-A grid is the tuple (rows, occupied, values, place):
+A grid is the tuple (shape, ranks, occupied, values, place):
 
-- `rows`, (z, y, x), numbers the stored nodes in scan order, from 1. It is 0 for the others.
+- `shape` counts the nodes along z, y and x. They are numbered in scan order.
+- `ranks` is the `bitmaps.to_ranks` of the stored nodes, and a node's rank is its row. Unlike a
+  table of rows, it stays in the cache.
 - `occupied` has a bit for each node, set if the cell above it is to be sampled. All eight corners
   of such a cell are stored, and no node on the grid's faces is.
-- `values` has one cache line a node: (red, green, blue, density) for each of the terms 1, x, y and
-  z of the direction of view. Colours are logits. Density is a logarithm, and has only the first.
+- `values` has a row of one cache line for each stored node, from row 1: (red, green, blue, density)
+  for each of the terms 1, x, y and z of the direction of view. Colours are logits. Density is a
+  logarithm, and has only the first term.
 - `place` is the lowest corner (3), the nodes to a unit, the step in s, and the shell's thickness.
 
-The backward pass leaves a record for each sample: the gradient of its interpolated (red, green,
-blue, density); its x, y, z and weight; and the four terms. `voxel_update` takes them from there.
+One ray alone would wait for memory at every step. So a group of rays goes together, in rounds of a
+few samples each, and each stage of a round is one short loop whose loads overlap.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from smalti.kernels.cpu.lanes import gather, part, repeated
-from smalti.kernels.cpu.rays import STRAIGHT
+from smalti.kernels.cpu.bitmaps import bits_at, list_bits, rank_of
+from smalti.kernels.cpu.lanes import part, repeated
+from smalti.kernels.cpu.rays import RAY_WIDTH, STRAIGHT
 from smalti.kernels.cpu.simd import (
-    bits,
     convert,
     lane_numbers,
     load,
-    lowest_bit,
     maximum,
     minimum,
     prefetch,
+    reinterpret,
     splat,
     store,
-    total,
     where,
 )
 from smalti.kernels.cpu.vector_math import exp
-from smalti.kernels.jit import helper, kernel, signed, unsigned
+from smalti.kernels.jit import aligned_zeros, helper, kernel, signed, unsigned
 
-RECORD_WIDTH = 12
 LEAST_TRANSMITTANCE = 2e-3  # a ray ends here
 MOST_THICKNESS = 20  # of one sample; beyond it, products would turn subnormal and slow
+GROUP = 32  # rays
+_LANES = 32  # ticks located at once
+_BURST = 8  # a ray's samples in a round; those past its end are wasted
+_AHEAD = 8  # samples between asking for values and using them
 
-# Rows of the scratch array. Each has four floats a sample, but the last two hold a block's
-# positions, and the terms.
-_RAW, _ACTIVE, _PLACE, _SHARES, _BLOCK, _TERMS, SCRATCH_ROWS = range(7)
-f32: Any = np.float32
+
+class Trail(NamedTuple):
+    """A group's march. A tick is a step along a ray; a sample is a tick in an occupied cell."""
+
+    places: np.ndarray  # (4, ticks): x, y and z within the cell, and s
+    nodes: np.ndarray  # the lowest corner of each tick's cell
+    ticks: np.ndarray  # of each sample
+    raw: np.ndarray  # four a sample: what was interpolated; the last becomes its thickness
+    active: np.ndarray  # four a sample: its colour, and the share of light that it lets through
+    shares: np.ndarray  # two a sample: its weight, and the light left after it
+    spans: np.ndarray  # (3, rays): the first sample, the first not yet taken, and the end
+    sums: np.ndarray  # (rays, 8): colour (4), the light left, and the sum of weight × s
+    terms: np.ndarray  # (rays, 16): what each of a node's values is multiplied by
+    queue: np.ndarray  # the rays still going; then for a round, its samples and their rays
+    corners: np.ndarray  # for each of a round's samples, the rows of its four lowest along x
+
+
+def new_trail(most_ticks: int) -> Trail:
+    """For rays of up to `most_ticks`."""
+    size, in_round = GROUP * -(-most_ticks // _LANES) * _LANES + 16, GROUP * _BURST + _AHEAD
+    return Trail(
+        aligned_zeros(4 * size, np.float32).reshape(4, size),
+        aligned_zeros(size, np.int32),
+        aligned_zeros(size, np.uint32),
+        aligned_zeros(4 * size, np.float32),
+        aligned_zeros(4 * size, np.float32),
+        np.zeros(2 * size, np.float32),
+        np.zeros((3, GROUP), np.int64),
+        np.zeros((GROUP, 8), np.float32),
+        aligned_zeros(16 * GROUP, np.float32),
+        np.zeros((3, in_round), np.uint32),
+        np.zeros(4 * in_round, np.uint32),
+    )
 
 
 @helper
-def _positions(ray: Any, s: Any, shell: Any) -> tuple[Any, Any, Any]:
+def _size(values: Any) -> Any:
+    return reinterpret(reinterpret(values, np.int32) & 0x7FFFFFFF, np.float32)
+
+
+@helper
+def _positions(origin: Any, direction: Any, s: Any, place: Any) -> tuple[Any, Any, Any]:
+    """In cells, from the grid's lowest corner."""
+    scale, shell = place[3], place[5]
     if shell > 0:
-        beyond = STRAIGHT / maximum(STRAIGHT + 1 - maximum(s, 0 - s), 1e-4)
-        s = where(s > STRAIGHT, beyond, where(s < -STRAIGHT, 0 - beyond, s))
-    x, y, z = s * ray[3] + ray[0], s * ray[4] + ray[1], s * ray[5] + ray[2]
-    if shell > 0:
-        inverse = 1 / maximum(
-            maximum(maximum(x, 0 - x), maximum(y, 0 - y)), maximum(maximum(z, 0 - z), 1)
-        )
-        squeeze = ((1 - inverse) * shell + 1) * inverse
-        x, y, z = x * squeeze, y * squeeze, z * squeeze
-    return x, y, z
+        # A point is (x, y, z) / below, so one division both stretches s and squeezes the point.
+        below = minimum(maximum(STRAIGHT + 1 - _size(s), 1e-4), 1)
+        s = minimum(maximum(s, -STRAIGHT), STRAIGHT)
+        x = s * direction[0] + below * origin[0]
+        y = s * direction[1] + below * origin[1]
+        z = s * direction[2] + below * origin[2]
+        inverse = 1 / maximum(maximum(_size(x), _size(y)), maximum(_size(z), below))
+        factor = (scale + scale * shell - below * (scale * shell) * inverse) * inverse
+    else:
+        x = s * direction[0] + origin[0]
+        y = s * direction[1] + origin[1]
+        z = s * direction[2] + origin[2]
+        factor = splat(scale, _LANES)
+    return (
+        x * factor - place[0] * scale,
+        y * factor - place[1] * scale,
+        z * factor - place[2] * scale,
+    )
 
 
 @helper
-def _along_x(values: Any, row: Any, share: Any) -> Any:
-    low = load(values, 16 * signed(row), 16)
-    return low + (load(values, 16 * signed(row) + 16, 16) - low) * share
+def _split(trail: Any, axis: int, tick: int, position: Any, side: int) -> Any:
+    """Store the places within the cells along one axis, and return the cells."""
+    position = minimum(maximum(position, 0), side - 1)
+    cell = convert(position, np.int32)
+    store(trail.places, axis * len(trail.nodes) + tick, position - convert(cell, np.float32))
+    return cell
 
 
 @helper
-def _interpolate(values: Any, corners: Any, lane: Any, x: Any, y: Any, z: Any) -> Any:
-    x, y, z = x - f32(np.int32(x)), y - f32(np.int32(y)), z - f32(np.int32(z))
-    low = _along_x(values, corners[0, lane], x)
-    low = low + (_along_x(values, corners[1, lane], x) - low) * y
-    high = _along_x(values, corners[2, lane], x)
-    high = high + (_along_x(values, corners[3, lane], x) - high) * y
-    return low + (high - low) * z
+def _lay_ticks(grid: Any, ray: Any, trail: Any, tick: int) -> int:
+    """Store a ray's ticks from number `tick` on, and return the next free number."""
+    (planes, lines, columns), place = grid[0], grid[4]
+    origin, direction = (ray[0], ray[1], ray[2]), (ray[3], ray[4], ray[5])
+    start, end, offset, step = ray[6], ray[7], ray[11], place[4]
+    # Rounding can lengthen a distant camera's rays.
+    for first in range(
+        0, min(int(np.ceil((end - start) / step)), len(trail.nodes) // GROUP), _LANES
+    ):
+        s = (convert(lane_numbers(_LANES) + first, np.float32) + offset) * step + start
+        x, y, z = _positions(origin, direction, s, place)
+        node = _split(trail, 0, tick, x, columns) + _split(trail, 1, tick, y, lines) * columns
+        node = node + _split(trail, 2, tick, z, planes) * (lines * columns)
+        store(trail.places, 3 * len(trail.nodes) + tick, s)
+        store(trail.nodes, tick, where(s < end, node, 0))
+        tick += _LANES
+    return tick
 
 
 @helper
-def _find_corners(rows: Any, values: Any, nodes: Any, live: int, corners: Any) -> None:
-    """Look up the rows of a block's cells, and start all their loads at once."""
-    line, plane = rows.shape[2], rows.shape[1] * rows.shape[2]
-    store(corners, 0, gather(rows, nodes))
-    store(corners, 16, gather(rows, nodes + line))
-    store(corners, 32, gather(rows, nodes + plane))
-    store(corners, 48, gather(rows, nodes + (plane + line)))
-    while live:
-        lane, live = unsigned(lowest_bit(live)), live & (live - 1)
+def _find_samples(occupied: Any, trail: Any, start: int, stop: int, sample: int) -> int:
+    """List those of the ticks that are in occupied cells, and return the next free `sample`."""
+    for tick in range(start, stop, _LANES):
+        live = bits_at(occupied, load(trail.nodes, tick, _LANES))
+        sample = list_bits(live, _LANES, tick, trail.ticks, sample)
+    return sample
+
+
+@helper
+def _set_out(grid: Any, rays: Any, trail: Any) -> int:
+    """Find every ray's samples, and return how many rays have any."""
+    tick = sample = going = 0
+    for ray in range(len(rays)):
+        stop = _lay_ticks(grid, rays[ray], trail, tick)
+        end = _find_samples(grid[2], trail, tick, stop, sample)
+        trail.spans[0, ray], trail.spans[1, ray], trail.spans[2, ray] = sample, sample, end
+        store(trail.sums, 8 * ray, where(lane_numbers(8) == 4, 1, splat(np.float32(0), 8)))
+        terms = where(lane_numbers(4) == 0, 1, load(rays, RAY_WIDTH * ray + 7, 4))
+        store(trail.terms, 16 * ray, repeated(terms, 4))
+        trail.queue[0, unsigned(going)] = ray
+        going += end > sample
+        tick, sample = stop if end > sample else tick, (end + _BURST - 1) & -_BURST
+    return going
+
+
+@helper
+def _enqueue(grid: Any, trail: Any, going: int) -> int:
+    """List the round's samples and their corners, and return their number."""
+    (_, lines, columns), ranks = grid[0], grid[1]
+    queue, width, count = trail.queue, trail.queue.shape[1], 0
+    for at in range(going):
+        ray = queue[0, at]
+        first = trail.spans[1, ray]
+        store(queue, width + count, convert(lane_numbers(_BURST) + first, np.uint32))
+        store(queue, 2 * width + count, splat(ray, _BURST))
+        count += min(trail.spans[2, ray] - first, _BURST)
+    for at in range(count):
+        node = signed(trail.nodes[trail.ticks[queue[1, at]]])
         for edge in range(4):
-            prefetch(values, 16 * signed(corners[edge, lane]))
-            prefetch(values, 16 * signed(corners[edge, lane]) + 16)
+            corner = node + ((edge >> 1) * lines + (edge & 1)) * columns
+            trail.corners[unsigned(4 * at + edge)] = rank_of(ranks, corner)
+    return count
 
 
 @helper
-def _activate(scratch: Any, first: int, stop: int, step: Any) -> None:
-    """From raw values to colours and the share of light let through; the thickness stays."""
-    is_density, width = (lane_numbers(16) & 3) == 3, scratch.shape[1]
-    for at in range(4 * first, 4 * stop, 16):
-        raw = load(scratch, _RAW * width + at, 16)
-        grown = exp(where(is_density, raw, 0 - raw))
-        thickness = minimum(grown * step, MOST_THICKNESS)
-        store(scratch, _RAW * width + at, thickness)
-        store(scratch, _ACTIVE * width + at, where(is_density, exp(0 - thickness), 1 / (grown + 1)))
+def _along_x(values: Any, corners: Any, at: int, share: Any) -> Any:
+    first, later = (
+        16 * signed(corners[unsigned(at)]),
+        16 * signed(corners[unsigned(at + 4 * _AHEAD)]),
+    )
+    prefetch(values, later)
+    prefetch(values, later + 16)
+    low = load(values, first, 16)
+    return low + (load(values, first + 16, 16) - low) * share
 
 
 @helper
-def _march(grid: Any, ray: Any, scratch: Any, corners: Any) -> tuple[int, Any, Any, Any]:
-    """The number of samples, and their colour, the light left, and the sum of weight × s."""
-    rows, occupied, values, place = grid
-    planes, lines, columns = rows.shape
-    step, width, one = place[4], scratch.shape[1], unsigned(1)
-    terms = scratch[_TERMS]
-    terms[0], terms[1], terms[2], terms[3] = 1, ray[8], ray[9], ray[10]
-    basis = repeated(load(terms, 0, 4), 4)
-    block, places, shares = scratch[_BLOCK], scratch[_PLACE], scratch[_SHARES]
-    count, colour, light, moment = 0, splat(f32(0), 4), f32(1), f32(0)
-    for first in range(0, min(int((ray[7] - ray[6]) / step) + 1, width // 4 - 32), 16):
-        s = (convert(lane_numbers(16) + first, np.float32) + ray[11]) * step + ray[6]
-        x, y, z = _positions(ray, s, place[5])
-        x = minimum(maximum((x - place[0]) * place[3], 0), columns - 1)
-        y = minimum(maximum((y - place[1]) * place[3], 0), lines - 1)
-        z = minimum(maximum((z - place[2]) * place[3], 0), planes - 1)
-        node = (convert(z, np.int32) * lines + convert(y, np.int32)) * columns + convert(
-            x, np.int32
-        )
-        is_live = (((gather(occupied, node >> 5) >> (node & 31)) & 1) == 1) & (s < ray[7])
-        live = bits(is_live)
-        if not live:
-            continue
-        _find_corners(rows, values, where(is_live, node, 0), live, corners)
-        store(block, 0, x)
-        store(block, 16, y)
-        store(block, 32, z)
-        store(block, 48, s)
-        stop = count
-        while live:
-            lane, live, at = unsigned(lowest_bit(live)), live & (live - 1), unsigned(4 * stop)
-            gx, gy, gz = block[lane], block[lane + unsigned(16)], block[lane + unsigned(32)]
-            terms_of = _interpolate(values, corners, lane, gx, gy, gz) * basis
-            halves = part(terms_of, 0, 8) + part(terms_of, 8, 16)
-            store(scratch, _RAW * width + 4 * stop, part(halves, 0, 4) + part(halves, 4, 8))
-            places[at], places[at + one], places[at + unsigned(2)] = gx, gy, gz
-            shares[at] = block[lane + unsigned(48)]
-            stop += 1
-        _activate(scratch, count, stop, step)
-        while count < stop:
-            at = unsigned(4 * count)
-            after = light * scratch[_ACTIVE, at + unsigned(3)]
+def _interpolate(values: Any, trail: Any, count: int) -> None:
+    corners, places = trail.corners, trail.places
+    for at in range(count):
+        sample = trail.queue[1, at]
+        tick = trail.ticks[sample]
+        x, y, z = places[0, tick], places[1, tick], places[2, tick]
+        low = _along_x(values, corners, 4 * at, x)
+        low = low + (_along_x(values, corners, 4 * at + 1, x) - low) * y
+        high = _along_x(values, corners, 4 * at + 2, x)
+        high = high + (_along_x(values, corners, 4 * at + 3, x) - high) * y
+        terms = (low + (high - low) * z) * load(trail.terms, 16 * signed(trail.queue[2, at]), 16)
+        halves = part(terms, 0, 8) + part(terms, 8, 16)
+        store(trail.raw, 4 * signed(sample), part(halves, 0, 4) + part(halves, 4, 8))
+
+
+@helper
+def _activate(trail: Any, going: int, step: Any) -> None:
+    is_density = (lane_numbers(16) & 3) == 3
+    for at in range(going):
+        first = 4 * trail.spans[1, trail.queue[0, at]]
+        for offset in range(0, 4 * _BURST, 16):
+            raw = load(trail.raw, first + offset, 16)
+            grown = exp(where(is_density, raw, 0 - raw))
+            thickness = minimum(grown * step, MOST_THICKNESS)
+            active = where(is_density, exp(0 - thickness), 1 / (grown + 1))
+            store(trail.raw, first + offset, thickness)
+            store(trail.active, first + offset, active)
+
+
+@helper
+def _composite(trail: Any, going: int) -> int:
+    """Add the round's samples to their rays, and return how many rays go on."""
+    sums, shares, left = trail.sums, trail.shares, 0
+    for at in range(going):
+        ray = trail.queue[0, at]
+        sample, end = trail.spans[1, ray], trail.spans[2, ray]
+        colour, light, moment = load(sums, 8 * signed(ray), 4), sums[ray, 4], sums[ray, 5]
+        stop = min(sample + _BURST, end)
+        while sample < stop and light >= LEAST_TRANSMITTANCE:
+            after = light * trail.active[unsigned(4 * sample + 3)]
             weight, light = light - after, after
-            colour = colour + load(scratch, _ACTIVE * width + 4 * count, 4) * weight
-            moment += weight * shares[at]
-            places[at + unsigned(3)], shares[at + one] = weight, light
-            count += 1
-            if light < LEAST_TRANSMITTANCE:
-                return count, colour, light, moment
-    return count, colour, light, moment
+            colour = colour + load(trail.active, 4 * sample, 4) * weight
+            moment += weight * trail.places[3, trail.ticks[unsigned(sample)]]
+            shares[unsigned(2 * sample)], shares[unsigned(2 * sample + 1)] = weight, light
+            sample += 1
+        store(sums, 8 * signed(ray), colour)
+        sums[ray, 4], sums[ray, 5], trail.spans[1, ray] = light, moment, sample
+        trail.queue[0, unsigned(left)] = ray
+        left += (sample < end) & (light >= LEAST_TRANSMITTANCE)
+    return left
 
 
 @kernel
-def render_rays(
-    grid: Any, rays: Any, background: Any, scratch: Any, corners: Any, results: Any
-) -> None:
+def march_group(grid: Any, rays: Any, trail: Any) -> None:
+    """Fill the `trail` of up to `GROUP` rays."""
+    going = _set_out(grid, rays, trail)
+    while going:
+        _interpolate(grid[3], trail, _enqueue(grid, trail, going))
+        _activate(trail, going, grid[4][4])
+        going = _composite(trail, going)
+
+
+@kernel
+def render_rays(grid: Any, rays: Any, background: Any, trail: Any, results: Any) -> None:
     """Rows of RGB, opacity and mean s. `background` has four floats."""
     for at in range(len(rays)):
-        _, colour, light, moment = _march(grid, rays[at], scratch, corners)
-        store(results, 5 * at, colour + load(background, 0, 4) * light)
+        ray = at % GROUP
+        if not ray:
+            march_group(grid, rays[at : at + GROUP], trail)
+        light, moment = trail.sums[ray, 4], trail.sums[ray, 5]
+        store(results, 5 * at, load(trail.sums, 8 * ray, 4) + load(background, 0, 4) * light)
         results[at, 3], results[at, 4] = 1 - light, moment / max(1 - light, 1e-6)
-
-
-@helper
-def _sort_by_plane(loose: Any, count: int, records: Any, first: int, starts: Any) -> None:
-    starts[:] = 0
-    for at in range(count):
-        starts[unsigned(np.int32(loose[RECORD_WIDTH * at + 6]) + 2)] += 1
-    starts[0] = starts[1] = first
-    for plane in range(2, len(starts)):
-        starts[plane] += starts[plane - 1]
-    for at in range(0, RECORD_WIDTH * count, RECORD_WIDTH):
-        slot = unsigned(np.int32(loose[at + 6]) + 1)
-        store(records, RECORD_WIDTH * starts[slot], load(loose, at, 8))
-        store(records, RECORD_WIDTH * starts[slot] + 8, load(loose, at + 8, 4))
-        starts[slot] += 1
-
-
-@kernel
-def trace_gradients(
-    grid: Any,
-    rays: Any,
-    targets: Any,
-    costs: Any,
-    scratch: Any,
-    corners: Any,
-    loose: Any,
-    records: Any,
-    first: int,
-    starts: Any,
-) -> None:
-    """Record the gradients of each ray's loss, which with weights w is
-
-        squared error / 2 + costs[0] Σᵢⱼ wᵢwⱼ|sᵢ - sⱼ| / 2 + costs[1] Σᵢ wᵢ(last s - sᵢ).
-
-    `targets` has a row of the wanted colour (4) and the background (4). The records go in order of
-    their cell's plane from number `first` on, and `starts` says where each plane's begin.
-    """
-    is_density, width, written = lane_numbers(4) == 3, scratch.shape[1], 0
-    shares, spread_cost, near_cost = scratch[_SHARES], f32(costs[0]), f32(costs[1])
-    for number in range(len(rays)):
-        if targets[number, 3]:  # masked
-            continue
-        count, colour, light, moment = _march(grid, rays[number], scratch, corners)
-        background = load(targets, 8 * number + 4, 4)
-        error = where(is_density, 0, colour + background * light - load(targets, 8 * number, 4))
-        behind, terms = total(error * background) * light, load(scratch, _TERMS * width, 4)
-        # The weights, and weights × s, of the samples in front less those of the ones behind.
-        balance, lever = f32(1) - light, moment
-        for sample in range(count - 1, -1, -1):
-            at = unsigned(4 * sample)
-            s, after = shares[at], shares[at + unsigned(1)]
-            weight = scratch[_PLACE, at + unsigned(3)]
-            active = load(scratch, _ACTIVE * width + 4 * sample, 4)
-            gain = total(error * active) + spread_cost * (s * balance - lever)
-            gain += near_cost * (rays[number, 7] - s)
-            by_density = (after * gain - behind) * scratch[_RAW, at + unsigned(3)]
-            behind += weight * gain
-            balance, lever = balance - (weight + weight), lever - (weight + weight) * s
-            by_colour = error * weight * active * (1 - active)
-            store(loose, RECORD_WIDTH * written, where(is_density, by_density, by_colour))
-            store(loose, RECORD_WIDTH * written + 4, load(scratch, _PLACE * width + 4 * sample, 4))
-            store(loose, RECORD_WIDTH * written + 8, terms)
-            written += 1
-    _sort_by_plane(loose, written, records, first, starts)

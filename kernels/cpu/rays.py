@@ -10,13 +10,16 @@ from typing import Any
 
 import numpy as np
 
-from smalti.kernels.jit import helper, kernel
+from smalti.kernels.cpu.lanes import part, repeated
+from smalti.kernels.cpu.simd import convert, lane_numbers, load, prefetch, store, where
+from smalti.kernels.jit import helper, kernel, unsigned
 
 RAY_WIDTH = 12
 UNDISTORTION_ROUNDS = 8
 # Around a shell, s is the distance from the ray's closest approach to the centre up to here,
 # and reaches infinity one unit further on.
 STRAIGHT = 1.5
+_AHEAD = 16  # pixels between asking for one and using it
 
 
 @helper
@@ -98,28 +101,29 @@ def cast_rays(
 
 @kernel
 def draw_pixels(
-    rgba: Any, firsts: Any, walk: Any, noise: Any, background: Any, drawn: Any, targets: Any
+    rgba: Any, firsts: Any, walk: Any, noise: Any, ranges: Any, drawn: Any, targets: Any
 ) -> None:
     """Take pixels `walk[0] + i * walk[1]`, modulo their count. Views begin at `firsts`.
 
-    `drawn` gets their views and pixel numbers, and `targets` their colour (4) on a background (4):
-    `background`, moved toward the ray's `noise` by its last element. The colour's fourth element
-    marks a masked pixel, which `rgba` gives as clear and red.
+    `drawn` gets their views and pixel numbers. A row of `targets` is the pixel's colour; whether it
+    is masked, which `rgba` gives as clear and red; its background; and the least weight of a sample
+    that learns. The last four are `ranges[0] + ranges[1] * noise[i, :4]`.
     """
-    pixel = walk[0]
+    is_last, size = lane_numbers(4) == 3, len(rgba)
+    pixel, later = walk[0], (walk[0] + _AHEAD * walk[1]) % size
     for at in range(len(targets)):
+        prefetch(rgba, 4 * later)
         view, count = 0, len(firsts) - 1
         while count > 1:
             half = count >> 1
-            view += half * (firsts[view + half] <= pixel)
+            view += half * (firsts[unsigned(view + half)] <= pixel)
             count -= half
         drawn[0][at], drawn[1][at] = view, pixel - firsts[view]
-        targets[at, 3] = (rgba[pixel, 3] == 0) & (rgba[pixel, 0] > 0)
-        alpha = np.float32(rgba[pixel, 3] / 255)
-        for channel in range(3):
-            behind = (
-                background[channel] + (noise[at, channel] - background[channel]) * background[3]
-            )
-            targets[at, channel] = behind + (rgba[pixel, channel] * (1 / 255) - behind) * alpha
-            targets[at, 4 + channel] = behind
-        pixel += walk[1] - len(rgba) * (pixel + walk[1] >= len(rgba))
+        colour = convert(load(rgba, 4 * pixel, 4), np.float32) * (1 / 255)
+        behind = load(ranges, 0, 4) + load(ranges, 4, 4) * load(noise, noise.shape[1] * at, 4)
+        seen = behind + (colour - behind) * repeated(part(colour, 3, 4), 4)
+        is_masked = (rgba[pixel, 3] == 0) & (rgba[pixel, 0] > 0)
+        store(targets, 8 * at, where(is_last, np.float32(is_masked), seen))
+        store(targets, 8 * at + 4, behind)
+        pixel += walk[1] - size * (pixel + walk[1] >= size)
+        later += walk[1] - size * (later + walk[1] >= size)

@@ -1,4 +1,4 @@
-"""Adds up `march`'s records a plane at a time, and takes an RMSprop step on the nodes they touch.
+"""Adds up `voxel_gradients`' records a plane at a time, and takes an RMSprop step on their nodes.
 
 Each plane has one owner, and its records come in the order of their rays, so the result does not
 depend on the number of threads. Only two planes of gradients exist at once, and stay in the cache.
@@ -12,13 +12,12 @@ from typing import Any
 
 import numpy as np
 
+from smalti.kernels.cpu.bitmaps import list_bits, rank_of
 from smalti.kernels.cpu.lanes import part, repeated, tiled
-from smalti.kernels.cpu.march import RECORD_WIDTH
 from smalti.kernels.cpu.simd import (
     bits,
     lane_numbers,
     load,
-    lowest_bit,
     maximum,
     minimum,
     prefetch,
@@ -27,13 +26,14 @@ from smalti.kernels.cpu.simd import (
     store,
     where,
 )
+from smalti.kernels.cpu.voxel_gradients import RECORD_WIDTH, node_of
 from smalti.kernels.jit import helper, kernel, signed, unsigned
 
 WEIGHT_LANE, COUNT_LANE, SQUARED_WEIGHT_LANE = 7, 11, 15
 FORGETTING = 0.03
 LEAST_GRADIENT = 1e-6
 MOST_VALUE = 15
-f32: Any = np.float32
+_AHEAD = 8  # nodes between asking for values and using them
 
 
 @helper
@@ -45,58 +45,74 @@ def _add_pair(sums: Any, touched: Any, slot: int, gradient: Any, share: Any) -> 
 
 
 @helper
-def _scatter(
-    rows: Any, records: Any, span: Any, plane: int, bases: Any, sums: Any, touched: Any
-) -> None:
-    lower, upper = rows[plane], rows[plane + 1]
-    for at in range(RECORD_WIDTH * span[0], RECORD_WIDTH * span[1], RECORD_WIDTH):
-        x, y, z, weight = records[at + 4], records[at + 5], records[at + 6], records[at + 7]
-        column, line = np.int32(x), np.int32(y)
-        x, y, z = x - f32(column), y - f32(line), z - f32(plane)
-        across, near, far = unsigned(column), unsigned(line), unsigned(line + 1)
-        gradient = tiled(load(records, at, 4), 4) * repeated(load(records, at + 8, 4), 4)
+def _scatter(grid: Any, records: Any, span: Any, bases: Any, sums: Any, touched: Any) -> None:
+    (_, lines, columns), ranks = grid[0], grid[1]
+    for record in range(span[0], span[1]):
+        at, low_node = RECORD_WIDTH * record, signed(node_of(records, record))
+        x, y, z = records[unsigned(at + 4)], records[unsigned(at + 5)], records[unsigned(at + 6)]
+        weight, high_node = records[unsigned(at + 8)], low_node + lines * columns
+        terms = where(lane_numbers(4) == 0, 1, load(records, at + 8, 4))
+        gradient = tiled(load(records, at, 4), 4) * repeated(terms, 4)
         gradient = where(lane_numbers(16) == WEIGHT_LANE, weight, gradient)
         gradient = where(lane_numbers(16) == SQUARED_WEIGHT_LANE, weight * weight, gradient)
         high = gradient * z
         low = gradient - high
-        _add_pair(sums, touched, bases[0] + lower[near, across], low - low * y, x)
-        _add_pair(sums, touched, bases[0] + lower[far, across], low * y, x)
-        _add_pair(sums, touched, bases[1] + upper[near, across], high - high * y, x)
-        _add_pair(sums, touched, bases[1] + upper[far, across], high * y, x)
+        _add_pair(sums, touched, bases[0] + rank_of(ranks, low_node), low - low * y, x)
+        _add_pair(sums, touched, bases[0] + rank_of(ranks, low_node + columns), low * y, x)
+        _add_pair(sums, touched, bases[1] + rank_of(ranks, high_node), high - high * y, x)
+        _add_pair(sums, touched, bases[1] + rank_of(ranks, high_node + columns), high * y, x)
 
 
 @helper
-def _descend(model: Any, row: int, gradient: Any, rates: Any, smoothing: Any) -> None:
-    _, neighbours, values, moments = model
-    own, lane, pull = load(values, 16 * row, 16), lane_numbers(16), splat(f32(0), 16)
-    for side in range(6):  # the slope of a Huber loss
-        other = load(values, 16 * signed(neighbours[unsigned(row), side]), 16)
-        pull = pull + minimum(maximum(own - other, -1), 1)
-    gradient = gradient + pull * smoothing
-    moment = load(moments, 16 * row, 16)
-    square = where(lane == COUNT_LANE, 1, gradient * gradient + LEAST_GRADIENT**2)
-    moment = where(
-        (lane & 7) == WEIGHT_LANE, moment + gradient, moment + (square - moment) * FORGETTING
-    )
-    store(moments, 16 * row, moment)
-    count = repeated(part(moment, 11, 12), 16)
-    change = rates * gradient * sqrt(count / maximum(moment, 1e-20))
-    store(values, 16 * row, minimum(maximum(own - change, -MOST_VALUE), MOST_VALUE))
+def _list_touched(touched: Any, own: int, first: int, stop: int, queue: Any) -> int:
+    """List the marked ones of the rows from `first` to `stop`, clear the marks, and count them."""
+    count = 0
+    for row in range(first, stop, 64):
+        live = bits(load(touched, own + row, 64) != 0)
+        store(touched, own + row, splat(np.uint8(0), 64))
+        count = list_bits(live, 64, row, queue, count)
+    store(queue, count, splat(np.uint32(0), 16))  # for `_smooth` to look ahead into
+    return count
 
 
 @helper
-def _prepare(model: Any, later: int, sooner: int) -> None:
-    _, neighbours, values, moments = model
-    prefetch(values, 16 * later)
-    prefetch(moments, 16 * later)
-    prefetch(neighbours, 6 * later)
-    for side in range(2, 6):
-        prefetch(values, 16 * signed(neighbours[unsigned(sooner), side]))
+def _smooth(model: Any, queue: Any, count: int, own: int, sums: Any, smoothing: Any) -> None:
+    """Add the slope of a Huber loss on the differences from each node's six neighbours."""
+    neighbours, values, moments = model
+    for at in range(count):
+        row, later = signed(queue[at]), signed(queue[at + _AHEAD])
+        prefetch(neighbours, 6 * signed(queue[at + 2 * _AHEAD]))
+        prefetch(moments, 16 * row)
+        for side in range(2, 6):
+            prefetch(values, 16 * signed(neighbours[unsigned(6 * later + side)]))
+        value, pull = load(values, 16 * row, 16), splat(np.float32(0), 16)
+        for side in range(6):
+            other = load(values, 16 * signed(neighbours[unsigned(6 * row + side)]), 16)
+            pull = pull + minimum(maximum(value - other, -1), 1)
+        store(sums, 16 * (own + row), load(sums, 16 * (own + row), 16) + pull * smoothing)
+
+
+@helper
+def _descend(model: Any, queue: Any, count: int, own: int, sums: Any, rates: Any) -> None:
+    _, values, moments = model
+    lane = lane_numbers(16)
+    for at in range(count):
+        row = signed(queue[at])
+        gradient, moment = load(sums, 16 * (own + row), 16), load(moments, 16 * row, 16)
+        square = where(lane == COUNT_LANE, 1, gradient * gradient + LEAST_GRADIENT**2)
+        mean = moment + (square - moment) * FORGETTING
+        moment = where((lane & 7) == WEIGHT_LANE, moment + gradient, mean)
+        ones = repeated(part(moment, 11, 12), 16)
+        value = load(values, 16 * row, 16) - rates * gradient * sqrt(ones / maximum(moment, 1e-20))
+        store(moments, 16 * row, moment)
+        store(values, 16 * row, minimum(maximum(value, -MOST_VALUE), MOST_VALUE))
 
 
 @kernel
 def update_planes(
-    model: Any,
+    grid: Any,
+    neighbours: Any,
+    moments: Any,
     first_rows: Any,
     records: Any,
     starts: Any,
@@ -106,75 +122,28 @@ def update_planes(
     sums: Any,
     touched: Any,
     queue: Any,
-) -> None:
+) -> int:
     """Update the planes from `start`, at least 1, to `stop`, at most the last but one.
 
-    `model` is (rows, neighbours, values, moments). `settings` has each lane's rate, then its
-    smoothing. That reads the planes on either side, which must not change meanwhile. `sums` and
-    `touched` hold two planes' nodes, and are zero before and after.
+    `settings` has each lane's rate, then its smoothing. That reads the planes on either side, which
+    must not change meanwhile. `sums` and `touched` hold two planes' nodes, and are zero before and
+    after. Returns the number of nodes updated.
     """
-    half = len(touched) // 2
+    model, half, updated = (neighbours, grid[3], moments), len(touched) // 2, 0
     rates, smoothing = load(settings, 0, 16), load(settings, 16, 16)
     for plane in range(start - 1, stop + 1):
-        own = (plane & 1) * half
+        own = (plane & 1) * half - first_rows[plane]  # from a row to its slot
         if plane < stop:
-            bases = own - first_rows[plane], half - own - first_rows[plane + 1]
+            bases = own, (~plane & 1) * half - first_rows[plane + 1]
             for chunk in range(len(starts)):
                 span = starts[chunk, plane], starts[chunk, plane + 1]
-                _scatter(model[0], records, span, plane, bases, sums, touched)
-        count, first = 0, first_rows[plane]
-        for block in range(0, first_rows[plane + 1] - first, 64):
-            live = bits(load(touched, own + block, 64) != 0)
-            store(touched, own + block, splat(np.uint8(0), 64))
-            while live:
-                queue[unsigned(count)] = block + lowest_bit(live)
-                count, live = count + 1, live & (live - 1)
+                _scatter(grid, records, span, bases, sums, touched)
+        count = _list_touched(touched, own, first_rows[plane], first_rows[plane + 1], queue)
+        if start <= plane < stop:
+            # In one loop, each node would wait for the new value of the one before.
+            _smooth(model, queue, count, own, sums, smoothing)
+            _descend(model, queue, count, own, sums, rates)
+            updated += count
         for at in range(count):
-            slot = signed(queue[at])
-            if start <= plane < stop:
-                _prepare(
-                    model,
-                    first + queue[min(at + 16, count - 1)],
-                    first + queue[min(at + 8, count - 1)],
-                )
-                _descend(model, first + slot, load(sums, 16 * (own + slot), 16), rates, smoothing)
-            store(sums, 16 * (own + slot), splat(f32(0), 16))
-
-
-@kernel
-def link_neighbours(rows: Any, nodes: Any, first: int, neighbours: Any) -> None:
-    """The rows of the six nodes around each of those from `first` on; its own for a missing one."""
-    for at in range(len(neighbours)):
-        node, side = signed(nodes[first + at]), 0
-        for stride in (1, rows.shape[2], rows.shape[1] * rows.shape[2]):
-            neighbours[at, side] = rows.flat[node - stride] or first + at
-            neighbours[at, side + 1] = rows.flat[node + stride] or first + at
-            side += 2
-
-
-@kernel
-def resample(
-    rows: Any, values: Any, ticks: Any, nodes: Any, shape: Any, clear: float, made: Any
-) -> None:
-    """Interpolate `values` at the `nodes` of a grid of another `shape`.
-
-    `ticks` gives the old grid's coordinate at each z, y and x of the new. A corner that is not
-    stored has the log density `clear`, and no say in the colour.
-    """
-    is_density = lane_numbers(16) == 3
-    for at in range(len(nodes)):
-        rest, column = divmod(np.uint32(nodes[at]), np.uint32(shape[2]))
-        plane, line = divmod(rest, np.uint32(shape[1]))
-        z, y, x = ticks[0, plane], ticks[1, line], ticks[2, column]
-        sums, present = splat(f32(0), 16), f32(0)
-        for corner in range(8):
-            k, j, i = int(z) + (corner >> 2), int(y) + (corner >> 1 & 1), int(x) + (corner & 1)
-            row = signed(rows[k, j, i])
-            if row:
-                share = f32((1 - abs(z - k)) * (1 - abs(y - j)) * (1 - abs(x - i)))
-                sums, present = sums + load(values, 16 * row, 16) * share, present + share
-        store(
-            made,
-            16 * at,
-            where(is_density, sums + (1 - present) * clear, sums / max(present, 1e-6)),
-        )
+            store(sums, 16 * (own + signed(queue[at])), splat(np.float32(0), 16))
+    return updated

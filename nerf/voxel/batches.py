@@ -11,6 +11,8 @@ from smalti.nerf.scene import View
 
 _MOST_PIXELS = 2**31 - 1
 _BACKGROUND_NOISE = 0.6
+# Most samples weigh little. One under this learns only by chance, in proportion to its weight.
+_FAINT = 0.01
 
 
 class Pixels:
@@ -29,7 +31,10 @@ class Pixels:
             self.rgba[first:stop] = view.to_fit()
         # A background that changes from ray to ray can only be matched by the right opacity.
         noise = 0 if stage.backdrop.is_painted else _BACKGROUND_NOISE
-        self.background = np.array([*stage.backdrop.colour, noise], np.float32)
+        lowest, spans = [*(1 - noise) * stage.backdrop.colour, 0], [noise, noise, noise, _FAINT]
+        self.ranges = np.array(
+            [lowest, spans], np.float32
+        )  # of a ray's background and least weight
 
     def walk(self, taken: int, seed: int) -> tuple[int, int]:
         """The next pixel, and the stride to the one after. A pass takes each pixel once."""

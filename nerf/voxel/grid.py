@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from smalti.kernels.cpu.bitmaps import to_ranks, to_words
 from smalti.kernels.cpu.rays import STRAIGHT
-from smalti.kernels.cpu.voxel_update import link_neighbours, resample
+from smalti.kernels.cpu.voxel_nodes import link_neighbours, resample
 from smalti.kernels.jit import aligned_zeros
 from smalti.kernels.pool import map_ranges
 from smalti.nerf.field import Arrays
@@ -36,12 +37,9 @@ class Grid:
     def __init__(self, cells: np.ndarray, low: np.ndarray, spacing: float) -> None:
         """`cells` marks the lowest node of each occupied cell, and `low` is node 0's x, y and z."""
         self.low, self.spacing, self.shape = low, spacing, cells.shape
-        stored = np.flatnonzero(_widened(cells, 1))
-        self.nodes = np.concatenate([[0], stored]).astype(np.int32)
-        self.rows = np.zeros(cells.shape, np.int32)
-        self.rows.reshape(-1)[stored] = np.arange(1, len(self.nodes), dtype=np.int32)
-        packed = np.packbits(cells, bitorder="little")
-        self.occupied = np.pad(packed, (0, -len(packed) % 4)).view("<i4")
+        is_stored = _widened(cells, 1)
+        self.nodes = np.concatenate([[0], np.flatnonzero(is_stored)]).astype(np.int32)
+        self.occupied, self.ranks = to_words(cells), to_ranks(is_stored)
         self.values = node_rows(len(self.nodes))
 
     @property
@@ -56,12 +54,18 @@ class Grid:
     def place(self, space: Space) -> np.ndarray:
         return np.array([*self.low, 1 / self.spacing, self.step, space.shell], np.float32)
 
+    def rows(self) -> np.ndarray:
+        """Each node's row; 0 if it is not stored."""
+        rows = np.zeros(self.shape, np.int32)
+        rows.put(self.nodes, np.arange(len(self.nodes), dtype=np.int32))
+        return rows
+
     def neighbours(self) -> np.ndarray:
         table = np.zeros((len(self.nodes), 6), np.int32)
-        link_neighbours(self.rows, self.nodes, 1, table[1:])
+        link_neighbours(self.shape, self.ranks, self.nodes, table)
         return table
 
-    def most_samples(self, space: Space) -> int:
+    def most_ticks(self, space: Space) -> int:
         length = 2 * (STRAIGHT + 1) if space.shell else math.dist(*self.box)
         return math.ceil(length / self.step) + 2
 
@@ -122,7 +126,7 @@ def regridded(
 
     def task(start: int, stop: int) -> None:
         nodes, made = new.nodes[start:stop], new.values[start:stop]
-        resample(grid.rows, grid.values, ticks, nodes, new.shape, _CLEAR, made)
+        resample((grid.shape, grid.ranks, grid.values), ticks, nodes, new.shape, _CLEAR, made)
 
     map_ranges(task, len(new.nodes), 60 * len(new.nodes), workers)
     return new

@@ -41,7 +41,7 @@ class VoxelField(Field):
         return self._engine.trace(camera, start, stop, self.background, workers)
 
     def _arrays(self) -> dict[str, Any]:
-        return self._engine.grid().arrays()
+        return self._engine.fetch().arrays()
 
 
 def load(stage: Stage, arrays: Arrays, device: str, backend: str) -> VoxelField:
@@ -59,19 +59,18 @@ class VoxelLearner(Learner):
         self.pixels = Pixels(field._stage, views)
         self.rays, self.rays_at_growth = map(int, saved.get("rays", (0, 0)))
         self._adopt(field._engine, saved.get("moments", 0))
-        grid = field._engine.grid()  # compile now, while the budget is not running
-        regridded(grid, np.ones((1, 1, 1), bool), np.ones(3, int), 1, 1)
+        # Compile now, while the budget is not running.
+        regridded(field._engine.grid, np.ones((1, 1, 1), bool), np.ones(3, int), 1, 1)
 
     def _adopt(self, engine: Any, earlier_moments: Any) -> None:
-        grid = engine.grid()
-        moments = node_rows(len(grid.values))
+        moments = node_rows(len(engine.grid.nodes))
         moments[:] = earlier_moments
         optimiser = self.field._backend.Optimiser(engine, moments, self.pixels, self.workers)
         self.field._engine, self.optimiser, self.node_count = engine, optimiser, len(moments)
 
     def _grow(self) -> None:
         """Drop the nodes that rays hardly saw, and refine the rest."""
-        grid, space = self.field._engine.grid(), self.field._space
+        grid, space = self.field._engine.fetch(), self.field._space
         weights, squares = self.optimiser.moments()[:, [WEIGHT_LANE, SQUARED_WEIGHT_LANE]].T
         peaks = squares / np.maximum(weights, 1e-20)
         view_size = len(self.pixels.rgba) / len(self.pixels.cameras)

@@ -75,8 +75,8 @@ def _colours(rgbs: Tensor, weights: Tensor, background: Tensor) -> Tensor:
 def _loss(
     rgbs: Tensor, weights: Tensor, s: Tensor, rays: Tensor, targets: Tensor, costs: Tensor
 ) -> Tensor:
-    """The sum of the loss of `march.trace_gradients`."""
-    error = (_colours(rgbs, weights, targets[:, 3:]) - targets[:, :3]).square().sum() / 2
+    """The sum of the loss of `voxel_gradients.trace_gradients`."""
+    error = (_colours(rgbs, weights, targets[:, 4:7]) - targets[:, :3]).square().sum() / 2
     spread = (weights * (s * weights.cumsum(1) - (weights * s).cumsum(1))).sum()
     return error + costs[0] * spread + costs[1] * (weights * (rays[:, 7:8] - s)).sum()
 
@@ -85,13 +85,16 @@ def _loss(
 def _scatter(
     rays: Tensor, found: Any, gradient: Tensor, weights: Tensor, links: Any, sums: Tensor
 ) -> None:
-    """Add the samples' gradients to their corners' `sums`, laid out as the moments are."""
+    """Add the samples' gradients to their corners' `sums`, laid out as the moments are.
+
+    A sample whose weight is given as 0 is skipped.
+    """
     corners, parts = _corners(*found, *links)
     lanes = (gradient[:, :, None] * _terms(rays)).flatten(2)
     lane, weights = torch.arange(16, device=rays.device), weights[..., None]
     lanes = torch.where(lane == voxel_update.WEIGHT_LANE, weights, lanes)
     lanes = torch.where(lane == voxel_update.SQUARED_WEIGHT_LANE, weights.square(), lanes)
-    lanes = torch.where(lane == voxel_update.COUNT_LANE, (weights > 0).to(lanes.dtype), lanes)
+    lanes = torch.where(lane == voxel_update.COUNT_LANE, 1, lanes) * (weights > 0)
     # Skipped samples add zeros. Spread out, those do not queue for one address on a GPU.
     anywhere = torch.arange(corners.numel(), device=rays.device).view_as(corners) % len(sums)
     corners = torch.where(weights > 0, corners, anywhere)
@@ -102,7 +105,7 @@ def _scatter(
 def _descend(
     values: Tensor, moments: Tensor, sums: Tensor, neighbours: Tensor, settings: Tensor
 ) -> tuple[Tensor, Tensor]:
-    """The twin of `voxel_update`, except that it smooths toward the neighbours' old values."""
+    """The twin of `voxel_update`, except that all neighbours have their old values."""
     lane, counted = torch.arange(16, device=values.device), voxel_update.COUNT_LANE
     pull = (values[:, None] - values[neighbours]).clamp(-1, 1).sum(1)
     gradient = sums + pull * settings[1]
@@ -117,22 +120,23 @@ def _descend(
 
 class Engine:
     def __init__(self, grid: Grid, space: Space, device: str) -> None:
-        self._grid, self.caster = grid, Caster(space, grid.box, torch_device(device))
+        self.grid, self.caster = grid, Caster(space, grid.box, torch_device(device))
         planes, lines, columns = grid.shape
         self.values, self.occupied = self.move(grid.values), self.move(grid.occupied)
-        self.links = self.move(grid.rows.ravel()), self.move([1, columns, columns * lines])
+        self.links = self.move(grid.rows().ravel()), self.move([1, columns, columns * lines])
         self.last = self.move([columns - 1, lines - 1, planes - 1])
         self.place = self.move(grid.place(space))
-        self.ticks = self.move(np.arange(grid.most_samples(space), dtype=np.float32))
+        self.ticks = self.move(np.arange(grid.most_ticks(space), dtype=np.float32))
         at_once = _CPU_SAMPLES_AT_ONCE if self.values.is_cpu else _GPU_SAMPLES_AT_ONCE
         self.rays_at_once = max(2, at_once // len(self.ticks))
 
     def move(self, array: Any) -> Tensor:
         return torch.tensor(array, device=self.caster.device)
 
-    def grid(self) -> Grid:
-        self._grid.values[:] = self.values.numpy(force=True)
-        return self._grid
+    def fetch(self) -> Grid:
+        """The grid, with its values copied from the device."""
+        self.grid.values[:] = self.values.numpy(force=True)
+        return self.grid
 
     def cast(self, cameras: Tensor, pixels: Tensor, offsets: Tensor) -> Tensor:
         return torch.column_stack([*self.caster.cast(cameras, pixels), offsets])
@@ -161,9 +165,9 @@ class Engine:
 class Optimiser:
     def __init__(self, engine: Engine, moments: np.ndarray, pixels: Pixels, workers: int) -> None:
         self.engine, self._moments = engine, engine.move(moments)
-        self.neighbours = engine.move(engine.grid().neighbours()).long()
+        self.neighbours = engine.move(engine.grid.neighbours()).long()
         self.rgba, self.firsts = engine.move(pixels.rgba), engine.move(pixels.firsts)
-        self.cameras, self.background = engine.move(pixels.cameras), engine.move(pixels.background)
+        self.cameras, self.ranges = engine.move(pixels.cameras), engine.move(pixels.ranges)
         self.generator = torch.Generator(engine.caster.device)
 
     def moments(self) -> np.ndarray:
@@ -175,18 +179,19 @@ class Optimiser:
         return on_host.to(self.rgba.device, non_blocking=True)
 
     def draw(self, batch: Batch) -> tuple[Tensor, Tensor]:
-        """Rays, and rows of their colour and background."""
+        """Rays, and their targets as `rays.draw_pixels` gives them."""
         device = self.rgba.device
         walk = batch.first + torch.arange(batch.count, device=device) * batch.stride
         pixels, generator = walk % len(self.rgba), self.generator.manual_seed(batch.seed)
         views = torch.searchsorted(self.firsts, pixels, right=True) - 1
-        noise = torch.rand(batch.count, 4, device=device, generator=generator)
+        noise = torch.rand(batch.count, 5, device=device, generator=generator)
         rgba = self.rgba[pixels] / 255
-        behind = torch.lerp(self.background[:3], noise[:, :3], self.background[3])
-        rays = self.engine.cast(self.cameras[views], pixels - self.firsts[views], noise[:, 3])
+        behind = self.ranges[0] + self.ranges[1] * noise[:, :4]
+        rays = self.engine.cast(self.cameras[views], pixels - self.firsts[views], noise[:, 4])
         is_masked = (rgba[:, 3] == 0) & (rgba[:, 0] > 0)
-        rays[:, 7] = torch.where(is_masked, rays[:, 6], rays[:, 7])
-        return rays, torch.cat([torch.lerp(behind, rgba[:, :3], rgba[:, 3:]), behind], 1)
+        rays[:, 6:8] = torch.where(is_masked[:, None], 0, rays[:, 6:8])
+        seen = torch.lerp(behind[:, :3], rgba[:, :3], rgba[:, 3:])
+        return rays, torch.column_stack([seen, is_masked.to(seen.dtype), behind])
 
     def gradients(self, rays: Tensor, targets: Tensor, costs: Tensor) -> Tensor:
         engine, sums = self.engine, torch.zeros_like(self._moments)
@@ -196,7 +201,8 @@ class Optimiser:
             with torch.enable_grad():
                 rgbs, weights = _shade(raw.requires_grad_(), s, is_live, engine.place[4])
                 _loss(rgbs, weights, s, some, wanted, costs).backward()
-            _scatter(some, found, raw.grad, weights.detach(), engine.links, sums)
+            learning = weights.detach() * (weights > wanted[:, 7:])
+            _scatter(some, found, raw.grad, learning, engine.links, sums)
         return sums
 
     def step(self, batch: Batch) -> None:

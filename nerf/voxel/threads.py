@@ -1,11 +1,14 @@
 """Runs a grid on the CPU, with Numba kernels."""
 
+import contextlib
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 
-from smalti.kernels.cpu import march
+from smalti.kernels.cpu.march import GROUP, new_trail, render_rays
 from smalti.kernels.cpu.rays import RAY_WIDTH, cast_rays, draw_pixels
+from smalti.kernels.cpu.voxel_gradients import CHUNK, RECORD_WIDTH, trace_gradients
 from smalti.kernels.cpu.voxel_update import update_planes
 from smalti.kernels.jit import aligned_zeros
 from smalti.kernels.pool import map_ranges
@@ -13,24 +16,34 @@ from smalti.nerf.space import Space
 from smalti.nerf.voxel.batches import Batch, Pixels
 from smalti.nerf.voxel.grid import Grid
 
-_RAYS_IN_CHUNK = 512
 _SLABS = 16
 _NANOSECONDS_A_RAY = 1000
 
 
+@contextlib.contextmanager
+def _borrowed(spare: list[Any], make: Callable[[], Any]) -> Iterator[Any]:
+    """Buffers that no other thread holds. They are kept only if their work was finished."""
+    try:
+        buffers = spare.pop()
+    except IndexError:
+        buffers = make()
+    yield buffers
+    spare.append(buffers)
+
+
 class Engine:
     def __init__(self, grid: Grid, space: Space, device: str) -> None:
-        # The march takes whole blocks of 16, and rounding can lengthen a distant camera's rays.
-        self._grid, self.most_samples = grid, -(-grid.most_samples(space) // 16) * 16
-        self.packed = grid.rows, grid.occupied, grid.values, grid.place(space)
+        self.grid, self.most_ticks = grid, grid.most_ticks(space)
+        self.packed = grid.shape, grid.ranks, grid.occupied, grid.values, tuple(grid.place(space))
         self.casting = np.array([space.near, space.shell, space.deep], float), grid.box
+        self._trails: list[Any] = []
 
-    def grid(self) -> Grid:
-        return self._grid
+    def fetch(self) -> Grid:
+        """The grid, with its values up to date."""
+        return self.grid
 
-    def scratch(self) -> tuple[np.ndarray, np.ndarray]:
-        floats = np.zeros((march.SCRATCH_ROWS, 4 * (self.most_samples + 32)), np.float32)
-        return floats, np.empty((4, 16), np.int32)
+    def trail(self) -> contextlib.AbstractContextManager[Any]:
+        return _borrowed(self._trails, lambda: new_trail(self.most_ticks))
 
     def trace(
         self, camera: np.ndarray, start: int, stop: int, background: np.ndarray, workers: int
@@ -43,7 +56,8 @@ class Engine:
         def task(first: int, last: int) -> None:
             own = slice(first, last)
             cast_rays(camera, views[own], pixels[own], offsets[own], *self.casting, rays[own])
-            march.render_rays(self.packed, rays[own], colour, *self.scratch(), results[own])
+            with self.trail() as trail:
+                render_rays(self.packed, rays[own], colour, trail, results[own])
 
         map_ranges(task, count, _NANOSECONDS_A_RAY * count, workers)
         return results, rays
@@ -52,73 +66,71 @@ class Engine:
 class Optimiser:
     def __init__(self, engine: Engine, moments: np.ndarray, pixels: Pixels, workers: int) -> None:
         self.engine, self._moments, self.pixels, self.workers = engine, moments, pixels, workers
-        grid = engine.grid()
-        self.model = grid.rows, grid.neighbours(), grid.values, moments
+        grid = engine.grid
         planes, plane_size = grid.shape[0], grid.shape[1] * grid.shape[2]
+        self.neighbours = grid.neighbours().ravel()
         self.first_rows = 1 + np.searchsorted(grid.nodes[1:], np.arange(planes + 1) * plane_size)
-        self.slots = 2 * (int(np.diff(self.first_rows).max()) // 64 * 64 + 64)
         edges = np.unique(np.linspace(1, planes - 1, min(_SLABS, planes // 4) + 1).astype(int))
         self.slabs = list(zip(edges[:-1].tolist(), edges[1:].tolist(), strict=True))
+        with engine.trail() as trail:
+            self._room = CHUNK // GROUP * len(trail.ticks)  # for one chunk's records
         self.records = np.empty(0, np.float32)
-        self.spare: list[tuple[np.ndarray, ...]] = []
+        self._loose: list[Any] = []
+        self._planes: list[Any] = []
 
     def moments(self) -> np.ndarray:
         return self._moments
 
-    def _workspace(self) -> tuple[np.ndarray, ...]:
-        """One that no other thread holds. Give it back to `spare` only if its work was finished."""
-        try:
-            return self.spare.pop()
-        except IndexError:
-            size = _RAYS_IN_CHUNK * self.engine.most_samples * march.RECORD_WIDTH
-            sums, touched = (
-                aligned_zeros(16 * self.slots, np.float32),
-                np.zeros(self.slots, np.uint8),
-            )
-            loose, queue = np.empty(size, np.float32), np.empty(self.slots, np.int32)
-            return *self.engine.scratch(), loose, sums, touched, queue
+    def draw(self, batch: Batch, start: int, stop: int) -> tuple[np.ndarray, np.ndarray]:
+        """The batch's rays from an even `start` to `stop`, and their targets."""
+        pixels, size = self.pixels, min(stop, batch.count) - start
+        # A step of the generator gives two floats, so any split of a batch gets the same ones.
+        generator = np.random.Generator(np.random.PCG64(batch.seed).advance(5 * start // 2))
+        noise = generator.random((size, 5), np.float32)
+        drawn = np.empty(size, np.int32), np.empty(size, np.int32)
+        rays, targets = np.empty((size, RAY_WIDTH), np.float32), np.empty((size, 8), np.float32)
+        walk = (batch.first + start * batch.stride) % len(pixels.rgba), batch.stride
+        draw_pixels(pixels.rgba, pixels.firsts, walk, noise, pixels.ranges, drawn, targets)
+        cast_rays(pixels.cameras, *drawn, noise[:, 4].copy(), *self.engine.casting, rays)
+        rays[targets[:, 3] > 0, 6:8] = 0
+        return rays, targets
 
     def _trace(self, batch: Batch) -> np.ndarray:
         """Fill `records`, and return where each chunk's records for each plane start."""
-        engine, pixels, count = self.engine, self.pixels, batch.count
-        if len(self.records) < (size := count * engine.most_samples * march.RECORD_WIDTH):
+        engine, room = self.engine, self._room
+        starts = np.empty((-(-batch.count // CHUNK), len(self.first_rows) + 1), np.int64)
+        if len(self.records) < (size := len(starts) * room * RECORD_WIDTH):
             self.records = np.empty(size, np.float32)
-        noise = np.random.default_rng(batch.seed).random(4 * count, np.float32)
-        offsets, tints = noise[:count], noise[count:].reshape(count, 3)
-        chunks = -(-count // _RAYS_IN_CHUNK)
-        starts = np.empty((chunks, len(self.first_rows) + 1), np.int64)
+        costs = tuple(np.array(batch.costs, np.float32))
 
         def task(start: int, stop: int) -> None:
-            own, space = slice(start * _RAYS_IN_CHUNK, stop * _RAYS_IN_CHUNK), self._workspace()
-            size = len(offsets[own])
-            drawn = np.empty(size, np.int32), np.empty(size, np.int32)
-            rays, targets = np.empty((size, RAY_WIDTH), np.float32), np.zeros((size, 8), np.float32)
-            walk = (batch.first + own.start * batch.stride) % len(pixels.rgba), batch.stride
-            draw_pixels(
-                pixels.rgba, pixels.firsts, walk, tints[own], pixels.background, drawn, targets
-            )
-            cast_rays(pixels.cameras, *drawn, offsets[own], *engine.casting, rays)
-            for chunk in range(start, stop):
-                part = slice((chunk - start) * _RAYS_IN_CHUNK, (chunk - start + 1) * _RAYS_IN_CHUNK)
-                given = engine.packed, rays[part], targets[part], batch.costs
-                first = chunk * _RAYS_IN_CHUNK * engine.most_samples
-                march.trace_gradients(*given, *space[:3], self.records, first, starts[chunk])
-            self.spare.append(space)
+            given = engine.packed, *self.draw(batch, start * CHUNK, stop * CHUNK), costs
+            with (
+                engine.trail() as trail,
+                _borrowed(self._loose, lambda: np.empty(room * RECORD_WIDTH, np.float32)) as loose,
+            ):
+                trace_gradients(
+                    *given, trail, loose, self.records, start * room, starts[start:stop]
+                )
 
-        map_ranges(task, chunks, _NANOSECONDS_A_RAY * count, self.workers)
+        map_ranges(task, len(starts), _NANOSECONDS_A_RAY * batch.count, self.workers)
         return starts
+
+    def _two_planes(self) -> tuple[np.ndarray, ...]:
+        slots = 2 * (int(np.diff(self.first_rows).max()) // 64 * 64 + 64)
+        sums = aligned_zeros(16 * slots, np.float32)
+        return sums, np.zeros(slots, np.uint8), np.empty(slots, np.uint32)
 
     def step(self, batch: Batch) -> None:
         starts = self._trace(batch)
-        given: Any = self.model, self.first_rows, self.records, starts
+        model = self.engine.packed, self.neighbours, self._moments, self.first_rows
         # A slab reads its neighbours' edges, so even and odd slabs take turns.
         for slabs in (self.slabs[::2], self.slabs[1::2]):
 
             def task(start: int, stop: int, slabs: Any = slabs) -> None:
-                space = self._workspace()
-                for slab in slabs[start:stop]:
-                    update_planes(*given, *slab, batch.settings, *space[3:])
-                self.spare.append(space)
+                with _borrowed(self._planes, self._two_planes) as planes:
+                    for slab in slabs[start:stop]:
+                        update_planes(*model, self.records, starts, *slab, batch.settings, *planes)
 
             map_ranges(task, len(slabs), _NANOSECONDS_A_RAY * batch.count / 2, self.workers)
 

@@ -48,8 +48,15 @@ def slopes(function, array, step=1e-6):
     return np.reshape(changes, array.shape) / (2 * step)
 
 
-def march(xp, dense, cells, low, spacing, step, shell, ray):
-    """The weights, colours and s of one ray's samples. `xp` is NumPy, or torch for autograd."""
+def march(xp, dense, cells, low, spacing, step, shell, ray, least_weight=None):
+    """The weights, colours and s of one ray's samples. `xp` is NumPy, or torch for autograd.
+
+    No gradient reaches the grid through a sample that weighs at most `least_weight`.
+    """
+
+    def let_through(raw):
+        return xp.exp(-(xp.exp(raw[3]) * step).clip(max=20))
+
     light, samples, terms = 1.0, [], xp.asarray([1, *ray[8:11]], dtype=dense.dtype)
     for s in np.arange(ray[6] + ray[11] * step, ray[7], step):
         along = np.sign(s) * 1.5 / max(2.5 - abs(s), 1e-4) if shell and abs(s) > 1.5 else s
@@ -62,7 +69,9 @@ def march(xp, dense, cells, low, spacing, step, shell, ray):
             corners = cell + list(itertools.product((0, 1), repeat=3))
             mixed = sum(dense[tuple(c)] * float(np.prod(1 - abs(place - c))) for c in corners)
             raw = terms @ mixed.reshape(4, 4)
-            after = light * xp.exp(-(xp.exp(raw[3]) * step).clip(max=20))
+            if least_weight is not None and light * (1 - let_through(raw)) <= least_weight:
+                raw = raw.detach()
+            after = light * let_through(raw)
             samples.append((light - after, 1 / (1 + xp.exp(-raw[:3])), float(s)))
             light = after
     return samples
