@@ -8,10 +8,12 @@ from pathlib import Path
 import numpy as np
 
 from smalti import nerf
-from smalti.cli.console import counted, progress_bars, say
+from smalti.cli.console import complain, counted, progress_bars, say
 from smalti.cli.nerf_fit import field_file, holding, plain_warnings
 from smalti.files.views import write_depth
 from smalti.files.writing import write_picture, written_by_smalti
+
+_VIDEOS = "video.mp4", "depth.mp4"
 
 
 def _sized(camera: nerf.Camera, size: str | None) -> nerf.Camera:
@@ -51,6 +53,18 @@ def _remove_later_frames(folder: Path, count: int) -> None:
             path.unlink()
 
 
+def _remove_videos(folder: Path) -> None:
+    """Those of an earlier render would pass for this one's."""
+    for path in filter(Path.is_file, (folder / name for name in _VIDEOS)):
+        try:
+            from smalti.files.video import _is_ours
+        except ModuleNotFoundError:  # whose it is cannot be told, so it stays
+            complain(f"{path} is not from this render")
+        else:
+            if _is_ours(path):
+                path.unlink()
+
+
 @plain_warnings()
 def run(
     fitted: Path,
@@ -78,8 +92,10 @@ def run(
         if fps:
             add_colour, add_depth = (
                 stack.enter_context(writing_video(folder / name, first.width, first.height, fps))
-                for name in ("video.mp4", "depth.mp4")
+                for name in _VIDEOS
             )
+        else:
+            _remove_videos(folder)
         bars = stack.enter_context(progress_bars())
         for number, camera in enumerate(bars.track(cameras, description="Rendering")):
             image, depth = field.render(camera, depth=True, workers=workers)
