@@ -1,5 +1,6 @@
 import json
 import shutil
+import warnings
 from dataclasses import replace
 
 import numpy as np
@@ -69,6 +70,21 @@ def check(scene):
 def test_transforms_as_people_save_them(folder, form):
     write(folder / "transforms.json", **form)
     check(nerf.load_scene(folder))
+
+
+def test_shrunk_copies_need_the_size_that_a_focal_length_is_for(folder):
+    (folder / "images").rename(folder / "images_2")
+    write(folder / "transforms.json", "images/a.{}.png", fl_x=100)
+    with pytest.warns(UserWarning, match="images_2.*give the w and h"):
+        nerf.load_scene(folder)
+    with warnings.catch_warnings(action="error"):
+        for name, form in (
+            ("images/a.{}.png", {"fl_x": 100, "w": 80, "h": 60}),
+            ("images/a.{}.png", {"camera_angle_x": ANGLE}),
+            ("images_2/a.{}.png", {"fl_x": 50}),
+        ):
+            write(folder / "transforms.json", name, **form)
+            check(nerf.load_scene(folder))
 
 
 def test_accents_as_macos_writes_them(folder):

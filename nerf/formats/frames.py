@@ -1,6 +1,7 @@
 """What every format shares: finding a frame's picture, and fitting its camera to it."""
 
 import functools
+import itertools
 import unicodedata
 import warnings
 from collections.abc import Callable, Sequence
@@ -24,6 +25,7 @@ class Frame:
     camera: Callable[[int, int], Camera]  # from the picture's width and height
     depths: tuple[float, float] | None = None
     mask: Path | None = None
+    trusts_picture: bool = False  # the focal length is in pixels, of a size that is not stated
 
 
 def stated_frame(name: str, camera: Camera, depths: tuple[float, float] | None) -> Frame:
@@ -94,6 +96,20 @@ def _by_picture(frames: Sequence[Frame], paths: dict[Frame, Path | None]) -> dic
     return found
 
 
+def _warn_of_shrunk_copies(root: Path, paths: dict[Frame, Path | None]) -> None:
+    """Pictures that were shrunk in place leave no such trace."""
+    copies = [folder.resolve() for folder in picture_folders(root)[1:]]
+    for (frame, path), folder in itertools.product(paths.items(), copies):
+        is_copy = path and folder in path.parents and folder.name not in frame.name
+        if is_copy and frame.trusts_picture:
+            warnings.warn(
+                f"{frame.name} was found in {folder.name}, and its focal length is taken to "
+                "be in that copy's pixels; give the w and h that it is for",
+                stacklevel=5,
+            )
+            return
+
+
 @dataclass(frozen=True)
 class Reader:
     images: Path | None
@@ -130,6 +146,7 @@ class Reader:
                 f"{', '.join(missing[:20])}{', ...' if missing[20:] else ''}",
                 stacklevel=4,
             )
+        _warn_of_shrunk_copies(root, paths)
         only_to_fit = [found for found in to_fit.items() if found[0] not in to_test]
         if to_test and only_to_fit:
             return Scene(self._views(only_to_fit), self._views(list(to_test.items())), missing)

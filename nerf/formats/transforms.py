@@ -104,7 +104,10 @@ def _frame(path: Path, number: int, shared: dict[str, Any], own: dict[str, Any])
             check_model(f"{model} with k4 (a fisheye's coefficient)")
         name, mask = str(own.get("file_path", f"frame {number}")), own.get("mask_path")
         mask_file = path.parent / str(mask).replace("\\", "/") if mask else None
-        return Frame(name, _stated_size(settings), camera, mask=mask_file)
+        size, is_in_pixels = _stated_size(settings), settings.get("fl_x") or settings.get("fl_y")
+        return Frame(
+            name, size, camera, mask=mask_file, trusts_picture=bool(is_in_pixels and not size)
+        )
     except ValueError as error:
         raise ValueError(f"{place}: {error}") from None
 
