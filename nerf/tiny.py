@@ -89,7 +89,7 @@ class TinyField(Field):
 def load(stage: Stage, arrays: Arrays, device: str, backend: str) -> TinyField:
     layers = [arrays[f"layer_{at}"] for at in range(len(WIDTHS) - 1)]
     if [layer.shape for layer in layers] != [(a + 1, b) for a, b in itertools.pairwise(WIDTHS)]:
-        raise ValueError("its layers have the wrong shapes")
+        raise ValueError("the field is damaged: its layers have the wrong shapes")
     return TinyField(stage, layers, device)
 
 
