@@ -24,9 +24,9 @@ _LEAST_SHARE, _LEAST_PEAK = 0.03, 0.05
 
 _RATES = np.array(per_lane(0.15, 0.04, 0.6))
 _DECAY_FROM, _LAST_RATE = 0.3, 0.04
-_SMOOTHING = np.array(per_lane(1e-5, 3e-4, 3e-5))
-_SPREAD_COST, _NEAR_COST = 1e-2, 4e-3
-_LONE_OBJECT_CAUTION = 0.12  # silhouettes do much of the regularisers' work
+# Each lane's smoothing, and a batch's costs. Silhouettes do much of their work on a lone object.
+_REGULARISERS = per_lane(2e-5, 3e-4, 1e-4), (1e-2, 4e-3)
+_LONE_OBJECT_REGULARISERS = per_lane(2.4e-6, 1.8e-5, 7.2e-6), (1.2e-3, 4.8e-4)
 
 
 class VoxelField(Field):
@@ -95,14 +95,12 @@ class VoxelLearner(Learner):
         if share < _LAST_GROWTH and self.rays - self.rays_at_growth > level:
             self._grow()
         decay = _LAST_RATE ** (max(0, share - _DECAY_FROM) / (1 - _DECAY_FROM))
-        caution = _LONE_OBJECT_CAUTION if self.field._stage.backdrop.is_plain else 1.0
-        settings = np.array([decay * _RATES, caution * _SMOOTHING], np.float32)
+        is_lone = self.field._stage.backdrop.is_plain
+        smoothing, costs = _LONE_OBJECT_REGULARISERS if is_lone else _REGULARISERS
+        settings = np.array([decay * _RATES, smoothing], np.float32)
         # A larger grid costs more to update, so more rays share each update.
         count = 1024 * min(max(self.node_count // 20_000, 4), 16)
-        walk, costs = (
-            self.pixels.walk(self.rays, self.seed),
-            (caution * _SPREAD_COST, caution * _NEAR_COST),
-        )
+        walk = self.pixels.walk(self.rays, self.seed)
         self.optimiser.step(Batch(count, *walk, seed, settings, costs))
         self.rays += count
 
