@@ -1,5 +1,6 @@
 """Which training pixels a step takes, and with what settings."""
 
+import functools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -13,6 +14,15 @@ _MOST_PIXELS = 2**31 - 1
 _BACKGROUND_NOISE = 0.6
 # Most samples weigh little. One under this learns only by chance, in proportion to its weight.
 _FAINT = 0.01
+
+
+@functools.lru_cache(1)
+def _start_of_pass(count: int, seed: int, number: int) -> tuple[int, int]:
+    rng = np.random.default_rng([seed, number])
+    stride = max(1, int(count * rng.uniform(0.2, 0.8)))
+    while math.gcd(stride, count) > 1:
+        stride += 1
+    return int(rng.integers(count)), stride
 
 
 class Pixels:
@@ -39,11 +49,8 @@ class Pixels:
     def walk(self, taken: int, seed: int) -> tuple[int, int]:
         """The next pixel, and the stride to the one after. A pass takes each pixel once."""
         count = len(self.rgba)
-        rng = np.random.default_rng([seed, taken // count])
-        stride = max(1, int(count * rng.uniform(0.2, 0.8)))
-        while math.gcd(stride, count) > 1:
-            stride += 1
-        return (int(rng.integers(count)) + taken * stride) % count, stride % count
+        first, stride = _start_of_pass(count, seed, taken // count)
+        return (first + taken * stride) % count, stride % count
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,6 +1,7 @@
 """Runs a grid on the CPU, with Numba kernels."""
 
 import contextlib
+import itertools
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -29,6 +30,14 @@ def _borrowed(spare: list[Any], make: Callable[[], Any]) -> Iterator[Any]:
         buffers = make()
     yield buffers
     spare.append(buffers)
+
+
+def _slabs(first_rows: np.ndarray) -> list[tuple[int, int]]:
+    """Ranges of the inner planes, with about equal numbers of nodes."""
+    planes = len(first_rows) - 1
+    shares = np.linspace(1, first_rows[-1], min(_SLABS, planes // 4) + 1)[1:-1]
+    cuts = np.searchsorted(first_rows, shares).clip(1, planes - 1)
+    return list(itertools.pairwise(sorted({1, *cuts.tolist(), planes - 1})))
 
 
 class Engine:
@@ -70,8 +79,7 @@ class Optimiser:
         planes, plane_size = grid.shape[0], grid.shape[1] * grid.shape[2]
         self.neighbours = grid.neighbours().ravel()
         self.first_rows = 1 + np.searchsorted(grid.nodes[1:], np.arange(planes + 1) * plane_size)
-        edges = np.unique(np.linspace(1, planes - 1, min(_SLABS, planes // 4) + 1).astype(int))
-        self.slabs = list(zip(edges[:-1].tolist(), edges[1:].tolist(), strict=True))
+        self.slabs = _slabs(self.first_rows)
         with engine.trail() as trail:
             self._room = CHUNK // GROUP * len(trail.ticks)  # for one chunk's records
         self.records = np.empty(0, np.float32)
