@@ -64,7 +64,8 @@ class Trail(NamedTuple):
 
 def new_trail(most_ticks: int) -> Trail:
     """For rays of up to `most_ticks`."""
-    size, in_round = GROUP * -(-most_ticks // _LANES) * _LANES + 16, GROUP * _BURST + _AHEAD
+    size = GROUP * -(-most_ticks // _LANES) * _LANES + 16  # `list_bits` writes past its end
+    in_round = GROUP * _BURST + _AHEAD
     return Trail(
         aligned_zeros(4 * size, np.float32).reshape(4, size),
         aligned_zeros(size, np.int32),
@@ -125,10 +126,8 @@ def _lay_ticks(grid: Any, ray: Any, trail: Any, tick: int) -> int:
     (planes, lines, columns), place = grid[0], grid[4]
     origin, direction = (ray[0], ray[1], ray[2]), (ray[3], ray[4], ray[5])
     start, end, offset, step = ray[6], ray[7], ray[11], place[4]
-    # Rounding can lengthen a distant camera's rays.
-    for first in range(
-        0, min(int(np.ceil((end - start) / step)), len(trail.nodes) // GROUP), _LANES
-    ):
+    room = len(trail.nodes) // (GROUP * _LANES) * _LANES  # rounding can lengthen a distant ray
+    for first in range(0, min(int(np.ceil((end - start) / step)), room), _LANES):
         s = (convert(lane_numbers(_LANES) + first, np.float32) + offset) * step + start
         x, y, z = _positions(origin, direction, s, place)
         node = _split(trail, 0, tick, x, columns) + _split(trail, 1, tick, y, lines) * columns
