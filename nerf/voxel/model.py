@@ -20,12 +20,12 @@ _GROWTH = 1.6  # along each axis
 _FINEST = 0.6  # of a training pixel's width
 _MOST_CELLS, _MOST_CELLS_PER_PIXEL, _MOST_CELLS_IN_BOX = 3_000_000, 2, 2**26
 # A node stays if its weight is this share of a surface's, or if single samples weigh this much.
-_LEAST_SHARE, _LEAST_PEAK = 0.03, 0.05
+_LEAST_SHARE, _LEAST_PEAK = 0.015, 0.05
 
 _RATES = np.array(per_lane(0.15, 0.04, 0.6))
 _DECAY_FROM, _LAST_RATE = 0.3, 0.04
 # Each lane's smoothing, and a batch's costs. Silhouettes do much of their work on a lone object.
-_REGULARISERS = per_lane(2e-5, 3e-4, 1e-4), (1e-2, 4e-3)
+_REGULARISERS = per_lane(1e-5, 3e-4, 3e-5), (1e-2, 4e-3)
 _LONE_OBJECT_REGULARISERS = per_lane(2.4e-6, 1.8e-5, 7.2e-6), (1.2e-3, 4.8e-4)
 
 
