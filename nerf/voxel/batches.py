@@ -1,5 +1,6 @@
 """Which training pixels a step takes, and with what settings."""
 
+import functools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -11,6 +12,17 @@ from smalti.nerf.scene import View
 
 _MOST_PIXELS = 2**31 - 1
 _BACKGROUND_NOISE = 0.6
+# Most samples weigh little. One under this learns only by chance, in proportion to its weight.
+_FAINT = 0.01
+
+
+@functools.lru_cache(1)
+def _start_of_pass(count: int, seed: int, number: int) -> tuple[int, int]:
+    rng = np.random.default_rng([seed, number])
+    stride = max(1, int(count * rng.uniform(0.2, 0.8)))
+    while math.gcd(stride, count) > 1:
+        stride += 1
+    return int(rng.integers(count)), stride
 
 
 class Pixels:
@@ -29,16 +41,16 @@ class Pixels:
             self.rgba[first:stop] = view.to_fit()
         # A background that changes from ray to ray can only be matched by the right opacity.
         noise = 0 if stage.backdrop.is_painted else _BACKGROUND_NOISE
-        self.background = np.array([*stage.backdrop.colour, noise], np.float32)
+        lowest, spans = [*(1 - noise) * stage.backdrop.colour, 0], [noise, noise, noise, _FAINT]
+        self.ranges = np.array(
+            [lowest, spans], np.float32
+        )  # of a ray's background and least weight
 
     def walk(self, taken: int, seed: int) -> tuple[int, int]:
         """The next pixel, and the stride to the one after. A pass takes each pixel once."""
         count = len(self.rgba)
-        rng = np.random.default_rng([seed, taken // count])
-        stride = max(1, int(count * rng.uniform(0.2, 0.8)))
-        while math.gcd(stride, count) > 1:
-            stride += 1
-        return (int(rng.integers(count)) + taken * stride) % count, stride % count
+        first, stride = _start_of_pass(count, seed, taken // count)
+        return (first + taken * stride) % count, stride % count
 
 
 @dataclass(frozen=True, eq=False)

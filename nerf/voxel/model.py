@@ -20,13 +20,13 @@ _GROWTH = 1.6  # along each axis
 _FINEST = 0.6  # of a training pixel's width
 _MOST_CELLS, _MOST_CELLS_PER_PIXEL, _MOST_CELLS_IN_BOX = 3_000_000, 2, 2**26
 # A node stays if its weight is this share of a surface's, or if single samples weigh this much.
-_LEAST_SHARE, _LEAST_PEAK = 0.03, 0.05
+_LEAST_SHARE, _LEAST_PEAK = 0.015, 0.05
 
 _RATES = np.array(per_lane(0.15, 0.04, 0.6))
 _DECAY_FROM, _LAST_RATE = 0.3, 0.04
-_SMOOTHING = np.array(per_lane(1e-5, 3e-4, 3e-5))
-_SPREAD_COST, _NEAR_COST = 1e-2, 4e-3
-_LONE_OBJECT_CAUTION = 0.12  # silhouettes do much of the regularisers' work
+# Each lane's smoothing, and a batch's costs. Silhouettes do much of their work on a lone object.
+_REGULARISERS = per_lane(1e-5, 3e-4, 3e-5), (1e-2, 4e-3)
+_LONE_OBJECT_REGULARISERS = per_lane(2.4e-6, 1.8e-5, 7.2e-6), (1.2e-3, 4.8e-4)
 
 
 class VoxelField(Field):
@@ -41,7 +41,7 @@ class VoxelField(Field):
         return self._engine.trace(camera, start, stop, self.background, workers)
 
     def _arrays(self) -> dict[str, Any]:
-        return self._engine.grid().arrays()
+        return self._engine.fetch().arrays()
 
 
 def load(stage: Stage, arrays: Arrays, device: str, backend: str) -> VoxelField:
@@ -59,19 +59,18 @@ class VoxelLearner(Learner):
         self.pixels = Pixels(field._stage, views)
         self.rays, self.rays_at_growth = map(int, saved.get("rays", (0, 0)))
         self._adopt(field._engine, saved.get("moments", 0))
-        grid = field._engine.grid()  # compile now, while the budget is not running
-        regridded(grid, np.ones((1, 1, 1), bool), np.ones(3, int), 1, 1)
+        # Compile now, while the budget is not running.
+        regridded(field._engine.grid, np.ones((1, 1, 1), bool), np.ones(3, int), 1, 1)
 
     def _adopt(self, engine: Any, earlier_moments: Any) -> None:
-        grid = engine.grid()
-        moments = node_rows(len(grid.values))
+        moments = node_rows(len(engine.grid.nodes))
         moments[:] = earlier_moments
         optimiser = self.field._backend.Optimiser(engine, moments, self.pixels, self.workers)
         self.field._engine, self.optimiser, self.node_count = engine, optimiser, len(moments)
 
     def _grow(self) -> None:
         """Drop the nodes that rays hardly saw, and refine the rest."""
-        grid, space = self.field._engine.grid(), self.field._space
+        grid, space = self.field._engine.fetch(), self.field._space
         weights, squares = self.optimiser.moments()[:, [WEIGHT_LANE, SQUARED_WEIGHT_LANE]].T
         peaks = squares / np.maximum(weights, 1e-20)
         view_size = len(self.pixels.rgba) / len(self.pixels.cameras)
@@ -96,14 +95,12 @@ class VoxelLearner(Learner):
         if share < _LAST_GROWTH and self.rays - self.rays_at_growth > level:
             self._grow()
         decay = _LAST_RATE ** (max(0, share - _DECAY_FROM) / (1 - _DECAY_FROM))
-        caution = _LONE_OBJECT_CAUTION if self.field._stage.backdrop.is_plain else 1.0
-        settings = np.array([decay * _RATES, caution * _SMOOTHING], np.float32)
+        is_lone = self.field._stage.backdrop.is_plain
+        smoothing, costs = _LONE_OBJECT_REGULARISERS if is_lone else _REGULARISERS
+        settings = np.array([decay * _RATES, smoothing], np.float32)
         # A larger grid costs more to update, so more rays share each update.
         count = 1024 * min(max(self.node_count // 20_000, 4), 16)
-        walk, costs = (
-            self.pixels.walk(self.rays, self.seed),
-            (caution * _SPREAD_COST, caution * _NEAR_COST),
-        )
+        walk = self.pixels.walk(self.rays, self.seed)
         self.optimiser.step(Batch(count, *walk, seed, settings, costs))
         self.rays += count
 
