@@ -7,6 +7,7 @@ only those that must reach memory, so no code reaches a floor.
 
 import math
 import timeit
+from collections import Counter
 from functools import partial
 
 import numpy as np
@@ -14,8 +15,12 @@ import pytest
 
 import smalti
 from benchmarks import data
+from smalti import nerf
 from smalti.graphseg.coseg.sources import as_sources
 from smalti.kernels.blas import single_threaded_blas
+from smalti.kernels.cpu.voxel_gradients import trace_gradients
+from smalti.kernels.cpu.voxel_update import update_planes
+from smalti.nerf.voxel import threads
 
 CANDIDATES = 9 * (2 * 5 + 3)  # for each of 9 centres, 5 gaps and squares, a comparison, 2 choices
 IN_AND_OUT = 3 + 4  # bytes of a pixel, and of its label
@@ -69,11 +74,13 @@ def against_floor(benchmark, note):
             bandwidth = 2 * len(source) / best_seconds(partial(np.copyto, target, source))
             benchmark.pedantic(call, rounds=rounds, warmup_rounds=1)
         floors, taken = (moved / bandwidth, operations / arithmetic), benchmark.stats["min"]
-        by_bytes, by_operations, each = (1000 * seconds / count for seconds in (*floors, taken))
+        by_bytes, by_operations, each = (
+            f"{float(f'{1000 * seconds / count:.3g}'):g} ms" for seconds in (*floors, taken)
+        )
         note(
-            f"{taken / max(floors):.1f}× its floor: {each:.3g} ms, against {by_bytes:.2g} ms for "
-            f"{moved / count / 1e6:.3g} MB and {by_operations:.2g} ms for "
-            f"{operations / count / 1e6:.0f} million operations"
+            f"{taken / max(floors):.1f}× its floor: {each}, against {by_bytes} for "
+            f"{moved / count / 1e6:,.1f} MB and {by_operations} for "
+            f"{operations / count / 1e6:,.0f} million operations"
         )
 
     return against_floor
@@ -110,3 +117,30 @@ def test_classic_cosegment(against_floor, cows):
 
     moved = sum(image[..., 0].size for image in cows) * (2 * 3 + 1)
     against_floor(call, moved, classic_operations(cows), count=len(cows), rounds=3)
+
+
+def test_nerf_fit(against_floor, data_folder, monkeypatch):
+    """The grid outgrows the cache. A sample shares four of its eight corners with the last."""
+    lego = data_folder / "nerf/lego_100"
+    scene = nerf.load_scene(lego) if lego.is_dir() else nerf.generated_scene()
+    fit = partial(nerf.fit, scene, steps=500, workers=1)
+    counts = Counter()
+
+    def trace(*arguments):
+        counts["samples"] += trace_gradients(*arguments)
+        starts = arguments[-1]
+        counts["records"] += int((starts[:, -1] - starts[:, 0]).sum())
+
+    def update(*arguments):
+        counts["nodes"] += update_planes(*arguments)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(threads, "trace_gradients", trace)
+        patch.setattr(threads, "update_planes", update)
+        fit()
+    work = {  # bytes and operations
+        "samples": (4 * 64, 16 * (7 * 2 + 1) + 150),  # interpolation; activation, there and back
+        "records": (2 * 48, 16 * (8 + 8)),  # written and read; shared among eight corners
+        "nodes": (4 * 64 + 24, 16 * (6 * 4 + 14)),  # values and moments; smoothing, and a step
+    }
+    against_floor(fit, *sum(counts[name] * np.array(each) for name, each in work.items()), rounds=2)

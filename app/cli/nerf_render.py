@@ -53,18 +53,6 @@ def _remove_later_frames(folder: Path, count: int) -> None:
             path.unlink()
 
 
-def _remove_videos(folder: Path) -> None:
-    """Those of an earlier render would pass for this one's."""
-    for path in filter(Path.is_file, (folder / name for name in _VIDEOS)):
-        try:
-            from smalti.files.video import _is_ours
-        except ModuleNotFoundError:  # whose it is cannot be told, so it stays
-            complain(f"{path} is not from this render")
-        else:
-            if _is_ours(path):
-                path.unlink()
-
-
 @plain_warnings()
 def run(
     fitted: Path,
@@ -95,7 +83,8 @@ def run(
                 for name in _VIDEOS
             )
         else:
-            _remove_videos(folder)
+            for path in filter(Path.is_file, (folder / name for name in _VIDEOS)):
+                complain(f"{path} is not from this render, and is left as it is")
         bars = stack.enter_context(progress_bars())
         for number, camera in enumerate(bars.track(cameras, description="Rendering")):
             image, depth = field.render(camera, depth=True, workers=workers)

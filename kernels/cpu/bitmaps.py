@@ -3,19 +3,12 @@
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
-from numba import types
-from numba.core import cgutils
-from numba.extending import intrinsic
 
+from smalti.kernels.cpu.lanes import gather
 from smalti.kernels.cpu.simd import (
-    Vector,
     bits,
-    call_llvm,
     convert,
     count_bits,
-    emit_splat,
-    llvm_suffix,
     load,
     store,
 )
@@ -50,33 +43,10 @@ def rank_or_zero(ranks: Any, index: int) -> int:
     return rank_of(ranks, index) * (ranks[unsigned(index >> 5)] >> (index & 31) & 1)
 
 
-@intrinsic
-def _gather(_: Any, array: Any, indices: Any) -> Any:
-    """The element at each lane's flat index."""
-    result, i32 = Vector(array.dtype, indices.lanes), ir.IntType(32)
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        source = context.make_array(array)(context, builder, args[0])
-        for lane in range(indices.lanes if context.enable_boundscheck else 0):
-            touched = builder.extract_element(args[1], i32(lane))
-            touched = context.cast(builder, touched, indices.dtype, types.intp)
-            cgutils.do_boundscheck(context, builder, touched, source.nitems)
-        # llvmlite refuses a vector as an index. LLVM takes one, and then gathers 16 lanes at once.
-        pointers = builder.gep(source.data, [i32(0)])
-        pointers.indices, pointers.type = [args[1]], ir.VectorType(source.data.type, indices.lanes)
-        vector = context.get_value_type(result)
-        every_lane = emit_splat(builder, ir.IntType(1)(1), indices.lanes)
-        name = f"llvm.masked.gather.{llvm_suffix(result)}.v{indices.lanes}p0"
-        unused = ir.Constant(vector, None)
-        return call_llvm(builder, name, vector, pointers, i32(1), every_lane, unused)
-
-    return result(array, indices), emit
-
-
 @helper
 def bits_at(words: Any, indices: Any) -> int:
     """The bit at each lane's index, lane 0 lowest."""
-    return bits((_gather(words, indices >> 5) >> (indices & 31) & 1) == 1)
+    return bits((gather(words, indices >> 5) >> (indices & 31) & 1) == 1)
 
 
 @helper

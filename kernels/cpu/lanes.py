@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
+from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
@@ -70,24 +71,21 @@ def totals(_: Any, vectors: Any) -> Any:
 @intrinsic
 def gather(_: Any, array: Any, indices: Any) -> Any:
     """The element at each lane's flat index."""
-    result = Vector(array.dtype, indices.lanes)
+    result, i32 = Vector(array.dtype, indices.lanes), ir.IntType(32)
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         source = context.make_array(array)(context, builder, args[0])
-        longs = ir.VectorType(ir.IntType(64), indices.lanes)
-        offsets = builder.sext(args[1], longs)
         for lane in range(indices.lanes if context.enable_boundscheck else 0):
-            touched = builder.extract_element(offsets, ir.IntType(32)(lane))
+            touched = builder.extract_element(args[1], i32(lane))
+            touched = context.cast(builder, touched, indices.dtype, types.intp)
             cgutils.do_boundscheck(context, builder, touched, source.nitems)
-        # llvmlite cannot index a pointer by a vector, so the addresses are worked out by hand.
-        base = emit_splat(builder, builder.ptrtoint(source.data, longs.element), indices.lanes)
-        size = emit_splat(builder, longs.element(array.dtype.bitwidth // 8), indices.lanes)
-        addresses = builder.add(base, builder.mul(offsets, size))
-        pointers = builder.inttoptr(addresses, ir.VectorType(source.data.type, indices.lanes))
+        # llvmlite refuses a vector as an index. LLVM takes one, and then gathers 16 lanes at once.
+        pointers = builder.gep(source.data, [i32(0)])
+        pointers.indices, pointers.type = [args[1]], ir.VectorType(source.data.type, indices.lanes)
         vector = context.get_value_type(result)
         every_lane = emit_splat(builder, ir.IntType(1)(1), indices.lanes)
         name = f"llvm.masked.gather.{llvm_suffix(result)}.v{indices.lanes}p0"
-        alignment, unused = ir.IntType(32)(1), ir.Constant(vector, None)
-        return call_llvm(builder, name, vector, pointers, alignment, every_lane, unused)
+        unused = ir.Constant(vector, None)
+        return call_llvm(builder, name, vector, pointers, i32(1), every_lane, unused)
 
     return result(array, indices), emit

@@ -185,10 +185,8 @@ def _enqueue(grid: Any, trail: Any, going: int) -> int:
 
 @helper
 def _along_x(values: Any, corners: Any, at: int, share: Any) -> Any:
-    first, later = (
-        16 * signed(corners[unsigned(at)]),
-        16 * signed(corners[unsigned(at + 4 * _AHEAD)]),
-    )
+    first = 16 * signed(corners[unsigned(at)])
+    later = 16 * signed(corners[unsigned(at + 4 * _AHEAD)])
     prefetch(values, later)
     prefetch(values, later + 16)
     low = load(values, first, 16)

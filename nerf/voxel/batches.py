@@ -41,10 +41,9 @@ class Pixels:
             self.rgba[first:stop] = view.to_fit()
         # A background that changes from ray to ray can only be matched by the right opacity.
         noise = 0 if stage.backdrop.is_painted else _BACKGROUND_NOISE
+        # The ranges of a ray's background, and of the least weight that learns.
         lowest, spans = [*(1 - noise) * stage.backdrop.colour, 0], [noise, noise, noise, _FAINT]
-        self.ranges = np.array(
-            [lowest, spans], np.float32
-        )  # of a ray's background and least weight
+        self.ranges = np.array([lowest, spans], np.float32)
 
     def walk(self, taken: int, seed: int) -> tuple[int, int]:
         """The next pixel, and the stride to the one after. A pass takes each pixel once."""
