@@ -6,6 +6,7 @@ from dataclasses import replace
 from ..core.arrays import check_no_gradient, expand_palette, is_dask, needs_gradient
 from ..core.checks import check_int, check_spacing
 from ..core.devices import asarray_like
+from ..core.threads import check_workers
 from ..core.typing import ArrayLike
 from .backends import get_backend
 from .inputs.batch_labels import check_not_batch
@@ -70,7 +71,8 @@ def region_graph(
         check_no_gradient(image, "image")
         return api.region_graph(labels, image, channel_axis, connectivity, spacing)
     with get_backend(labels, workers) as backend:
-        checked, pixels = as_labels(backend.asarray(labels, "labels")), None
+        given, pixels = backend.asarray(labels, "labels"), None
+        checked = as_labels(given, workers=check_workers(workers))
         connectivity = check_int(connectivity, "connectivity", 1, len(checked.shape))
         steps = None if spacing is None else check_spacing(spacing, len(checked.shape))
         if image is not None:

@@ -49,10 +49,10 @@ def integer_labels(labels: ArrayLike, name: str = "labels") -> np.ndarray:
     return check_integers(check_array(labels, name), name)
 
 
-def extremes_of(array: Array) -> tuple[int, int]:
+def extremes_of(array: Array, workers: int = 1) -> tuple[int, int]:
     """The least and the greatest label."""
     if isinstance(array, np.ndarray) and array.dtype == np.int32 and array.flags.c_contiguous:
-        return label_extremes(as_readonly_contiguous(array), 1)
+        return label_extremes(as_readonly_contiguous(array), workers)
     return int(array.min()), int(array.max())
 
 
@@ -64,10 +64,10 @@ def check_label_range(least: int, greatest: int, room: float) -> None:
         raise ValueError(f"labels must be 0..n-1 with no gaps, but one is {greatest}; {_REMEDY}")
 
 
-def count_labels(array: Array, most: int | None = None) -> int:
+def count_labels(array: Array, most: int | None = None, workers: int = 1) -> int:
     """Check labels that stand for at most `most` regions; by default, one for each pixel."""
     check_raster_shape(check_integers(array, "labels").shape, "labels")
-    least, greatest = extremes_of(array)
+    least, greatest = extremes_of(array, workers)
     check_label_range(least, greatest, array.size if most is None else math.inf)
     if most is not None and greatest >= most:
         raise ValueError(
@@ -85,9 +85,9 @@ def labels_of_count(array: Array, count: int) -> CheckedLabels:
     return CheckedLabels(contiguous.reshape((1, *array.shape)[-3:]), array.shape, count)
 
 
-def as_labels(array: Array, most: int | None = None) -> CheckedLabels:
+def as_labels(array: Array, most: int | None = None, workers: int = 1) -> CheckedLabels:
     """Check labels that are on a backend's device."""
-    return labels_of_count(array, count_labels(array, most))
+    return labels_of_count(array, count_labels(array, most, workers))
 
 
 def check_labels(labels: ArrayLike, most: int | None = None) -> CheckedLabels:

@@ -13,11 +13,8 @@ from dask.delayed import Delayed
 
 from ...core.arrays import as_readonly_contiguous
 from ...kernels.labels.cpu.runs import Runs, find_runs, paint_runs
-from ...kernels.slic.cpu.connectivity import (
-    KEPT,
-    LOOSE,
-    MASKED,
-    Components,
+from ...kernels.slic.cpu.fragments import KEPT, LOOSE, MASKED, Components
+from ...kernels.slic.cpu.tile_fragments import (
     classify,
     find_contacts,
     group_fragments,
@@ -63,7 +60,7 @@ class _Grouped(NamedTuple):
 
 def _find_components(shape: tuple[int, ...], box: Box, clusters: int, labels: np.ndarray) -> _Tile:
     runs = find_runs(as_readonly_contiguous(labels), True, 1)
-    parts, sizes = classify(np.require(labels, requirements="W"), runs, clusters, 1)
+    parts, sizes = classify(np.require(labels, requirements="W"), runs, clusters)
     firsts = runs.starts[:-1][np.diff(np.maximum.accumulate(parts.of_run), prepend=-1) > 0]
     points = np.add(np.unravel_index(firsts, labels.shape), np.array(starts_of(box))[:, None])
     names = np.asarray(np.ravel_multi_index(tuple(points), shape))
@@ -151,7 +148,7 @@ def _group_in_tile(
     ranks[order] = np.arange(len(order))
     names, kinds, of_run = names[order], kinds[order], ranks[tile.parts.of_run]
     parts = Components(of_run, tile.parts.clusters[order], kinds)
-    contacts = np.concatenate(find_contacts(tile.runs, shape, parts, centers, 1)).reshape(-1, 3)
+    contacts = find_contacts(tile.runs, shape, parts, centers)
 
     is_loose = kinds == LOOSE
     clumps = component_labels(
@@ -161,7 +158,7 @@ def _group_in_tile(
     is_open[clumps[ranks[candidates.components[candidates.on_seam]]]] = True
     is_open = is_open[clumps] & is_loose
     waits = is_open[contacts[:, 0]] | is_open[contacts[:, 1]]
-    groups = group_fragments([contacts[~waits].ravel()], kinds)
+    groups = group_fragments(contacts[~waits], kinds)
 
     waiting = contacts[waits]
     keys = waiting[:, :2].min(axis=1).astype(np.int64) << 32 | waiting[:, :2].max(axis=1)
@@ -205,7 +202,7 @@ def connect_tiles(
     kinds[nodes] = pieces.kinds
     contacts = np.concatenate([across, pieces.contacts])
     contacts[:, :2] = names.searchsorted(contacts[:, :2])
-    groups = group_fragments([contacts.astype(np.int32).ravel()], kinds)[nodes]
+    groups = group_fragments(contacts.astype(np.int32), kinds)[nodes]
     firsts, regions = np.unique(
         _least(groups, pieces.firsts, len(names))[groups], return_inverse=True
     )

@@ -3,7 +3,7 @@
 import os
 from collections import deque
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from typing import TypeVar
 
 from ...core.threads import check_stop
@@ -36,10 +36,29 @@ def is_one_call(work: float, workers: int) -> bool:
     return work < (_MAX_WORK_PER_CALL if workers == 1 else 2 * _MIN_SHARED_WORK)
 
 
+def submit(task: Callable[..., None], *arguments: object) -> Future[None]:
+    return _pool.submit(task, *arguments)
+
+
+def threads_for(work: float, workers: int) -> int:
+    """How many of the `workers` are worth waking."""
+    return min(workers, int(work / _MIN_SHARED_WORK)) or 1
+
+
+def calls_for(work: float) -> int:
+    """Into how many kernel calls one thread cuts so much work."""
+    return int(work / _MAX_WORK_PER_CALL) + 1
+
+
+def pieces_per_call(work: float) -> int:
+    """How many pieces of so much work each may run in one kernel call."""
+    return int(_MAX_WORK_PER_CALL / (work + 1)) or 1
+
+
 def split(count: int, work: float, workers: int = 1) -> list[tuple[int, int]]:
     """Cut `range(count)`, which takes `work` nanoseconds in all, into (start, stop) pieces."""
-    shares = min(workers, int(work / _MIN_SHARED_WORK)) or 1
-    pieces = min(count, shares * (int(work / shares / _MAX_WORK_PER_CALL) + 1))
+    shares = threads_for(work, workers)
+    pieces = min(count, shares * calls_for(work / shares))
     return [(count * i // pieces, count * (i + 1) // pieces) for i in range(pieces)]
 
 
@@ -70,7 +89,7 @@ def map_ranges(
         finally:
             waiting.clear()
 
-    helpers = [_pool.submit(drain) for _ in range(min(workers, len(pieces)) - 1)]
+    helpers = [submit(drain) for _ in range(min(workers, len(pieces)) - 1)]
     try:
         drain()
     finally:

@@ -10,4 +10,4 @@ def test_compile_reaches_the_kernels_of_a_first_segment(capsys, monkeypatch):
     monkeypatch.setattr(compiling, "local_processes", ThreadPoolExecutor)
     compiling.run()
     assert "Compiled" in capsys.readouterr().out
-    assert boruvka._rounds_by_cues.signatures and connectivity._list_contacts.signatures
+    assert boruvka._rounds_by_cues.signatures and connectivity.connect.signatures

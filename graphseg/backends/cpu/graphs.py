@@ -9,6 +9,7 @@ from ....core.arrays import as_kernel_array, as_readonly_contiguous
 from ....core.typing import Labels
 from ....kernels.labels.cpu.adjacency import find_edges
 from ....kernels.labels.cpu.boundaries import BoundaryStatistics, boundary_statistics
+from ....kernels.labels.cpu.column_sums import suits_column_sums
 from ....kernels.labels.cpu.contingency import count_overlaps
 from ....kernels.labels.cpu.intensities import describe_regions, order_statistics
 from ....kernels.labels.cpu.planar import sum_planes
@@ -42,18 +43,23 @@ def build_graph(
     workers: int,
 ) -> RegionGraph:
     """The region adjacency graph, with the means of `pixels`, which has its channels last."""
-    raster, count, members = labels.raster, labels.n_regions, None
+    raster, count, members, sums = labels.raster, labels.n_regions, None, None
+    values = None if pixels is None else pixels.reshape(raster.size, -1)
     if connectivity == 1 and not spacing and suits_one_pass(raster.size, count):
-        area, positions, edges, lengths = scan_regions(raster, count, workers)
+        with_values = values is not None and suits_column_sums(values)
+        area, positions, edges, lengths, totals = scan_regions(
+            raster, count, workers, values if with_values else None
+        )
+        sums = totals if with_values else None
         check_no_gaps(area > 0)
     else:
         members = region_members(labels, workers)
         area, positions = measure_regions(members, raster.shape, workers)
         edges, lengths = find_edges(raster, count, connectivity, spacing, workers)
-    centroid, mean = positions / area[:, None], np.empty((count, 0))
-    if pixels is not None:
-        members = members or list_members(raster, count, workers)
-        mean = sum_regions(pixels.reshape(raster.size, -1), members, workers) / area[:, None]
+    if values is not None and sums is None:
+        sums = sum_regions(values, members or list_members(raster, count, workers), workers)
+    centroid = positions / area[:, None]
+    mean = np.empty((count, 0)) if sums is None else sums / area[:, None]
     if spacing:
         area, centroid = area * math.prod(spacing), centroid * spacing
     return RegionGraph(edges, lengths, area, centroid[:, -len(labels.shape) :].copy(), mean)

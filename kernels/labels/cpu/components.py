@@ -1,12 +1,25 @@
-"""Connected components of a label image, joined across faces, found over its runs."""
+"""Connected components of a label image, joined across faces, found over its runs.
 
-import functools
+Bands of rows are labeled apart, and then joined along their seams. A band numbers its components
+from the number of its first run, so the numbers follow raster order and need no coordination.
+"""
+
+from typing import NamedTuple
 
 import numpy as np
 
 from ...runtime.jit import helper, kernel, signed, unsigned
 from ...runtime.pool import map_ranges
 from .runs import Runs, find_runs, list_overlaps, overlap_buffer, paint_runs, row_behind
+
+
+class BandComponents(NamedTuple):
+    """Each array has an entry for each run, and one more."""
+
+    of_run: np.ndarray
+    firsts: np.ndarray  # each component's first pixel
+    sizes: np.ndarray
+    parents: np.ndarray  # the forest in which seams join components
 
 
 @helper
@@ -19,70 +32,85 @@ def root_of(parents: np.ndarray, item: int) -> int:
     return item
 
 
-@kernel
-def _join_band(
-    runs: Runs,
-    height: int,
-    parents: np.ndarray,
-    pairs: np.ndarray,
-    seams: bool,
-    start: int,
-    stop: int,
-) -> None:
-    """Join rows to the rows behind them: those in the band or, with `seams`, those before it."""
+@helper
+def _join_rows(parents: np.ndarray, pairs: np.ndarray, count: int) -> None:
+    """Most runs only inherit a parent from the run behind. The few conflicts are joined after."""
+    conflicts = 0
+    for pair in range(count):
+        behind, run = parents[pairs[0, unsigned(pair)]], pairs[1, unsigned(pair)]
+        own = parents[run]
+        parents[run] = min(own, behind)
+        pairs[0, unsigned(conflicts)], pairs[1, unsigned(conflicts)] = behind, own
+        conflicts += (own != signed(run)) & (own != behind)
+    for pair in range(conflicts):
+        one = root_of(parents, signed(pairs[0, unsigned(pair)]))
+        other = root_of(parents, signed(pairs[1, unsigned(pair)]))
+        parents[unsigned(max(one, other))] = min(one, other)
+
+
+@helper
+def label_band(
+    runs: Runs, height: int, found: BandComponents, pairs: np.ndarray, start: int, stop: int
+) -> int:
+    """Find and measure the components of some rows. Returns the number after their last."""
+    of_run, first, last = found.of_run, runs.row_starts[start], runs.row_starts[stop]
+    for run in range(unsigned(first), unsigned(last)):
+        of_run[run] = run
     for row in range(start, stop):
         for axis in range(2):
             upper = row_behind(row, height, axis)
-            if upper < 0 or (upper < start) != seams:
+            if upper >= start:
+                count = list_overlaps(runs, upper, row, axis, np.bool_(True), pairs)
+                _join_rows(of_run, pairs, count)
+    # Parents come before their children, so they are numbered already.
+    number = signed(first)
+    for run in range(first, last):
+        parent, pixel = of_run[unsigned(run)], runs.starts[unsigned(run)]
+        is_root = signed(parent == run)
+        own = of_run[unsigned(parent)] + ((number - run) & -is_root)
+        found.firsts[unsigned(number)], found.sizes[unsigned(number)] = pixel, 0
+        found.sizes[unsigned(own)] += runs.starts[unsigned(run + 1)] - pixel
+        of_run[unsigned(run)], number = own, number + is_root
+    for component in range(unsigned(first), unsigned(number)):
+        found.parents[component] = component
+    return number
+
+
+@helper
+def join_seam(
+    runs: Runs, height: int, found: BandComponents, pairs: np.ndarray, start: int, stop: int
+) -> None:
+    """Join a band's components to those before it. A root has the least number, and the size."""
+    for row in range(start, min(stop, start + height)):
+        for axis in range(2):
+            upper = row_behind(row, height, axis)
+            if not 0 <= upper < start:
                 continue
             for pair in range(list_overlaps(runs, upper, row, axis, np.bool_(True), pairs)):
-                one = root_of(parents, signed(parents[pairs[0, pair]]))
-                other = root_of(parents, signed(parents[pairs[1, pair]]))
-                parents[unsigned(max(one, other))] = min(one, other)
+                one = root_of(found.parents, signed(found.of_run[pairs[0, pair]]))
+                other = root_of(found.parents, signed(found.of_run[pairs[1, pair]]))
+                if one != other:
+                    found.parents[max(one, other)] = min(one, other)
+                    found.sizes[min(one, other)] += found.sizes[max(one, other)]
 
 
 @kernel
-def _number(parents: np.ndarray, count: int, start: int, stop: int) -> int:
-    """Replace parents, which come before their children, by component numbers."""
-    for run in range(start, stop):
-        parent = parents[unsigned(run)]
-        inherited = parents[unsigned(parent)]
-        parents[unsigned(run)] = count if parent == run else inherited
-        count += parent == run
-    return count
+def _number_components(
+    labels: np.ndarray, found: BandComponents, number: int, start: int, stop: int
+) -> int:
+    """Put the final numbers in place of the sizes: from `number` on, and -1 for negative labels."""
+    for component in range(start, stop):
+        parent = found.parents[unsigned(component)]
+        if parent != component:
+            found.sizes[unsigned(component)] = found.sizes[unsigned(parent)]
+        elif len(labels) and labels[unsigned(found.firsts[unsigned(component)])] < 0:
+            found.sizes[unsigned(component)] = -1
+        else:
+            found.sizes[unsigned(component)], number = number, number + 1
+    return number
 
 
-@kernel
-def number_components(runs: Runs, height: int, of_run: np.ndarray, pairs: np.ndarray) -> int:
-    """`find_components` in one call."""
-    for run in range(len(of_run)):
-        of_run[run] = run
-    first = signed(0)
-    _join_band(runs, height, of_run, pairs, np.bool_(False), first, len(runs.borders))
-    return _number(of_run, first, first, len(of_run))
-
-
-def find_components(runs: Runs, shape: tuple[int, ...], workers: int) -> tuple[np.ndarray, int]:
-    """Each run's component, numbered in raster order, and their count. -1 is a label too."""
-    depth, height, width = shape
-    parents = np.arange(len(runs.starts) - 1, dtype=np.int32)
-
-    def join(seams: bool, start: int, stop: int) -> tuple[int, int]:
-        pairs = overlap_buffer(runs, width)
-        _join_band(runs, height, parents, pairs, seams, start, stop)
-        return start, stop
-
-    work = len(parents) * (25 if depth > 1 else 12)
-    for band in map_ranges(functools.partial(join, False), depth * height, work, workers)[1:]:
-        join(True, *band)
-    count = 0
-
-    def number(start: int, stop: int) -> None:
-        nonlocal count
-        count = _number(parents, count, start, stop)
-
-    map_ranges(number, len(parents), 2 * len(parents))
-    return parents, count
+_label_band, _join_seam = kernel(label_band.py_func), kernel(join_seam.py_func)
 
 
 def label_components(labels: np.ndarray, is_masked: bool, workers: int) -> tuple[np.ndarray, int]:
@@ -90,12 +118,19 @@ def label_components(labels: np.ndarray, is_masked: bool, workers: int) -> tuple
 
     If `is_masked`, some labels are negative, and their pixels get -1.
     """
-    runs = find_runs(labels, True, workers)
-    of_run, count = find_components(runs, labels.shape, workers)
-    is_inside = np.ones(count, bool)
-    if is_masked:
-        is_inside[of_run] = labels.reshape(-1).take(runs.starts[:-1]) >= 0
-    numbers = np.where(is_inside, is_inside.cumsum(dtype=np.int32) - 1, -1)
+    (depth, height, width), runs, count = labels.shape, find_runs(labels, True, workers), 0
+    found = BandComponents(*np.empty((4, len(runs.starts)), np.int32))
+
+    def task(start: int, stop: int) -> tuple[int, int, int]:
+        pairs = overlap_buffer(runs, width)
+        return start, stop, _label_band(runs, height, found, pairs, start, stop)
+
+    bands = map_ranges(task, depth * height, len(runs.starts) * (15 if depth > 1 else 8), workers)
+    for start, stop, _ in bands[1:]:
+        _join_seam(runs, height, found, overlap_buffer(runs, width), start, stop)
+    flat = labels.reshape(-1)[: labels.size * is_masked]
+    for start, _, last in bands:
+        count = _number_components(flat, found, count, int(runs.row_starts[start]), last)
     out = np.empty(labels.shape, np.int32)
-    paint_runs(runs, of_run, numbers, out, workers)
-    return out, int(np.count_nonzero(is_inside))
+    paint_runs(runs, found.of_run[:-1], found.sizes, out, workers)
+    return out, count

@@ -4,6 +4,8 @@ Each region keeps its neighbors of lower number in a row that one vector compari
 few that do not fit are listed, and added up afterwards.
 """
 
+from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +14,7 @@ from ....core.threads import check_stop
 from ...runtime.jit import aligned_zeros, helper, kernel, signed, unsigned
 from ...runtime.pool import map_ranges, split
 from ...simd.vectors import bits, load, lowest_bit, maximum, minimum, splat, store
+from .column_sums import MAX_CHANNELS, sum_columns
 from .pair_counts import add_duplicates, edges_of_keys
 from .runs import WORD, differences, row_behind
 
@@ -126,6 +129,22 @@ def _scan(raster: np.ndarray, tables: _Tables, start: int, stop: int) -> tuple[i
 
 
 @kernel
+def _absorb(other: _Tables, tables: _Tables, start: int, stop: int) -> tuple[int, int]:
+    """Add rows of the `other` tables, as `_scan` adds rows of pixels."""
+    used = signed(0)
+    for row in range(start, stop):
+        if used + _SLOTS >= len(tables.overflow):
+            return row, used
+        store(tables.sums, 4 * row, load(tables.sums, 4 * row, 4) + load(other.sums, 4 * row, 4))
+        for at in range(row * 2 * _SLOTS, row * 2 * _SLOTS + _SLOTS):
+            low, pairs = other.neighbors[unsigned(at)], other.neighbors[unsigned(at + _SLOTS)]
+            if not low:
+                break
+            used = _count(tables, low - 2, row - 1, signed(np.uint32(pairs)), used)
+    return stop, used
+
+
+@kernel
 def _count_listed(neighbors: np.ndarray, cursors: np.ndarray) -> int:
     """Write where each region's edges begin in the sorted list. Returns their number."""
     for row in range(2 * _SLOTS, len(neighbors), 2 * _SLOTS):
@@ -161,6 +180,7 @@ class Scan(NamedTuple):
     positions: np.ndarray  # the sums of each region's (z, y, x)
     edges: np.ndarray  # sorted, with i < j
     lengths: np.ndarray
+    totals: np.ndarray  # of the values, if there were any
 
 
 def suits_one_pass(pixels: int, count: int) -> bool:
@@ -168,56 +188,54 @@ def suits_one_pass(pixels: int, count: int) -> bool:
     return count * MIN_PIXELS_PER_REGION <= max(pixels, 2**16) and 3 * pixels < 2**32
 
 
-def scan_regions(labels: np.ndarray, count: int, workers: int) -> Scan:
-    """For a read-only int32 raster that holds -1 to `count - 1`. Each thread has its own tables."""
-    rows, width = len(labels) * labels.shape[1], labels.shape[2]
-    work = 0.5 * labels.size + 100 * count
+def scan_regions(
+    labels: np.ndarray, count: int, workers: int, values: np.ndarray | None = None
+) -> Scan:
+    """For a read-only int32 raster that holds -1 to `count - 1`. Each thread has its own tables.
 
-    def scan_band(
-        start: int, stop: int
-    ) -> tuple[np.ndarray, np.ndarray, np.ndarray, list[np.ndarray]]:
+    `values`, which are (pixels, channels) and suit `sum_columns`, are summed too.
+    """
+    rows, width = len(labels) * labels.shape[1], labels.shape[2]
+    work, spilled = (0.5 if values is None else 1) * labels.size + 100 * count, []
+    bands = (
+        min(workers, rows, int(work / 5e5), labels.size // (count * MIN_PIXELS_PER_REGION + 1)) or 1
+    )
+
+    def drain(step: Callable[..., tuple[int, int]], tables: _Tables, start: int, stop: int) -> None:
+        while start < stop:
+            check_stop()
+            start, used = step(tables, start, stop)
+            if used:
+                keys, pairs = tables.overflow[:used].T
+                spilled.append(np.column_stack(add_duplicates(keys, pairs, stable=False)))
+
+    def scan_band(band: int) -> tuple[_Tables, np.ndarray]:
+        start, stop = rows * band // bands, rows * (band + 1) // bands
         neighbors = aligned_zeros((count + 1) * 2 * _SLOTS, np.int32)
         overflow = np.empty((_MIN_OVERFLOW + 6 * width, 2), np.int64)
-        tables, spilled = _Tables(np.zeros((count + 1, 4), np.int64), neighbors, overflow), []
-        for first, last in split(stop - start, work * (stop - start) / rows):
-            row = start + first
-            while row < start + last:
-                check_stop()
-                row, used = _scan(labels, tables, row, start + last)
-                if used:
-                    spilled.append(
-                        np.column_stack(add_duplicates(*overflow[:used].T, stable=False))
-                    )
-        cursors = np.zeros(count + 2, np.int64)
-        total = _count_listed(neighbors, cursors)
-        edges, lengths = np.empty((total, 2), np.int32), np.empty(total, np.int64)
-        _list_edges(neighbors, cursors, edges, lengths)
-        return tables.sums[1:], edges, lengths, spilled
+        tables = _Tables(np.zeros((count + 1, 4), np.int64), neighbors, overflow)
+        totals = aligned_zeros((count + 1) * MAX_CHANNELS * (values is not None), np.int64)
+        for first, last in split(stop - start, work / bands):
+            drain(partial(_scan, labels), tables, start + first, start + last)
+            if values is not None:
+                sum_columns(labels, values, totals, start + first, start + last)
+        return tables, totals
 
-    bands = (
-        min(workers, rows, int(work / 1e6), labels.size // (count * MIN_PIXELS_PER_REGION + 1)) or 1
-    )
-    if bands == 1:
-        parts = [scan_band(0, rows)]
-    else:
-        shares = map_ranges(
-            lambda first, last: [
-                scan_band(rows * at // bands, rows * (at + 1) // bands) for at in range(first, last)
-            ],
-            bands,
-            work,
-            bands,
-        )
-        parts = [part for share in shares for part in share]
-    sums, edges, lengths, spilled = parts[0]
-    if spilled or bands > 1:
-        sums = sum((part[0] for part in parts[1:]), sums)
-        listed = [
-            np.column_stack([own[:, 0].astype(np.int64) << 32 | own[:, 1], pairs])
-            for _, own, pairs, _ in parts
-        ]
-        entries = np.concatenate(listed + [piece for part in parts for piece in part[3]])
+    shares = map_ranges(lambda *some: list(map(scan_band, range(*some))), bands, work, bands)
+    (tables, totals), *others = (part for share in shares for part in share)
+    for other, its_totals in others:
+        drain(partial(_absorb, other), tables, 1, count + 1)
+        totals += its_totals
+    cursors = np.zeros(count + 2, np.int64)
+    total = _count_listed(tables.neighbors, cursors)
+    edges, lengths = np.empty((total, 2), np.int32), np.empty(total, np.int64)
+    _list_edges(tables.neighbors, cursors, edges, lengths)
+    if spilled:
+        listed = np.column_stack([edges[:, 0].astype(np.int64) << 32 | edges[:, 1], lengths])
+        entries = np.concatenate([listed, *spilled])
         keys, lengths = add_duplicates(entries[:, 0], entries[:, 1], stable=True)
         edges = edges_of_keys(keys)
+    sums, totals = tables.sums[1:], totals.reshape(-1, MAX_CHANNELS)[1:]
     sums[:, 3] >>= 1
-    return Scan(sums[:, 0].copy(), sums[:, 1:], edges, lengths)
+    channels = 0 if values is None else values.shape[1]
+    return Scan(sums[:, 0].copy(), sums[:, 1:], edges, lengths, totals[:, :channels])

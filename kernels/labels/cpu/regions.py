@@ -1,16 +1,18 @@
 """Moves values between pixels and regions: measuring, reducing and painting."""
 
 import functools
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
 from ....core.arrays import as_readonly_contiguous
+from ....core.threads import check_stop
 from ...runtime.jit import kernel, signed, unsigned
-from ...runtime.pool import is_one_call, map_ranges
+from ...runtime.pool import map_ranges, split, threads_for
 from ...simd.lanes import gather
 from ...simd.vectors import convert, first_lanes, load, load_clipped, prefetch, splat, store, where
-from .runs import Runs, border_buffers, count_runs, find_runs, list_counted_runs
+from .runs import find_runs
 
 _LANES = 32
 _ROW_LANES = 16
@@ -50,33 +52,35 @@ def _place_members(
 
 
 @kernel
-def _list_whole(labels: np.ndarray, runs: Runs, cursors: np.ndarray, spans: np.ndarray) -> None:
-    """The steps of `list_members` after `count_runs`."""
-    flat, first = labels.reshape(labels.size), signed(0)
-    count = list_counted_runs(runs, labels.shape[2])
-    _count_members(flat, runs.starts, cursors[1:], first, count)
-    for slot in range(1, len(cursors)):
-        cursors[slot] += cursors[slot - 1]
-    _place_members(flat, runs.starts, cursors, spans, first, count)
+def _start_cursors(counts: np.ndarray) -> None:
+    so_far = 0
+    for label in range(counts.shape[1]):
+        for share in range(len(counts)):
+            counts[share, label], so_far = so_far, so_far + counts[share, label]
 
 
 def list_members(labels: np.ndarray, count: int, workers: int) -> Members:
-    """Group the runs of a read-only int32 raster that holds -1 to `count - 1`."""
-    cursors = np.zeros(count + 2, np.int32)
-    if is_one_call(5 * labels.size, workers):
-        row_starts, borders = border_buffers(labels.shape, behind=False)
-        spans = np.empty((count_runs(labels, row_starts, borders, 0, len(borders)), 2), np.int32)
-        runs = Runs(np.empty(len(spans) + 1, np.int32), row_starts, borders)
-        _list_whole(labels, runs, cursors, spans)
-        return Members(spans, cursors[:-1])
+    """Group the runs of a read-only int32 raster that holds -1 to `count - 1`: a counting sort."""
     starts, flat = find_runs(labels, False, workers).starts, labels.reshape(-1)
-    length = len(starts) - 1
-    map_ranges(functools.partial(_count_members, flat, starts, cursors[1:]), length, 3 * length)
-    cursors.cumsum(out=cursors)
-    spans = np.empty((length, 2), np.int32)
-    map_ranges(functools.partial(_place_members, flat, starts, cursors, spans), length, 5 * length)
-    # Each label's cursor now stands where the next label's runs begin; -1 came first.
-    return Members(spans, cursors[:-1])
+    length, spans = len(starts) - 1, np.empty((len(starts) - 1, 2), np.int32)
+    shares = min(threads_for(8 * length, workers), length // (count + 1)) or 1
+    cursors = np.zeros((shares, count + 1), np.int32)
+
+    def each_share(step: Callable[..., None], *outputs: np.ndarray) -> None:
+        def task(start: int, stop: int) -> None:
+            for share in range(start, stop):
+                first, end = length * share // shares, length * (share + 1) // shares
+                for low, high in split(end - first, 4 * (end - first)):
+                    check_stop()
+                    step(flat, starts, cursors[share], *outputs, first + low, first + high)
+
+        map_ranges(task, shares, 8 * length, shares)
+
+    each_share(_count_members)
+    _start_cursors(cursors)
+    each_share(_place_members, spans)
+    # Each label's last cursor now stands where the next label's runs begin; -1 came first.
+    return Members(spans, cursors[-1])
 
 
 @kernel

@@ -69,8 +69,10 @@ def count_runs(
     return total
 
 
-@kernel
-def _list_runs(runs: Runs, width: int, start: int, stop: int) -> None:
+@helper
+def list_runs(runs: Runs, width: int, start: int, stop: int) -> None:
+    """Write the starts of some rows' runs, and the end of the last."""
+    runs.starts[runs.row_starts[stop]] = stop * width
     for row in range(start, stop):
         run = signed(runs.row_starts[row])
         for word in range(runs.borders.shape[2]):
@@ -78,18 +80,6 @@ def _list_runs(runs: Runs, width: int, start: int, stop: int) -> None:
             while found:
                 runs.starts[unsigned(run)] = row * width + word * WORD + lowest_bit(found)
                 run, found = run + 1, found & (found - 1)
-
-
-@kernel
-def list_counted_runs(runs: Runs, width: int) -> int:
-    """The rest of `find_runs` after `count_runs`, in one call. Returns the number of runs."""
-    rows = len(runs.borders)
-    runs.row_starts[0] = 0
-    for row in range(rows):
-        runs.row_starts[row + 1] += runs.row_starts[row]
-    runs.starts[runs.row_starts[rows]] = rows * width
-    _list_runs(runs, width, signed(0), rows)
-    return signed(runs.row_starts[rows])
 
 
 @helper
@@ -121,7 +111,7 @@ def overlap_buffer(runs: Runs, width: int) -> np.ndarray:
     return np.empty((2, min(width, len(runs.starts))), np.uint32)
 
 
-@kernel
+@helper
 def fill_runs(
     starts: np.ndarray, keys: np.ndarray, values: np.ndarray, out: np.ndarray, start: int, stop: int
 ) -> None:
@@ -138,17 +128,24 @@ def fill_runs(
             pixel += _LANES
 
 
-def find_runs(labels: np.ndarray, behind: bool, workers: int) -> Runs:
-    """The runs of a read-only (depth, height, width) int32 array of fewer than 2³¹ pixels."""
+_list_runs, _fill_runs = kernel(list_runs.py_func), kernel(fill_runs.py_func)
+
+
+def count_borders(labels: np.ndarray, behind: bool, workers: int) -> Runs:
+    """`find_runs`, but for the `starts`, which are left to `list_runs`."""
     row_starts, borders = border_buffers(labels.shape, behind)
     count = functools.partial(count_runs, labels, row_starts, borders)
     map_ranges(count, len(borders), 0.3 * labels.size, workers)
     row_starts[0] = 0
     row_starts.cumsum(out=row_starts)
-    runs = Runs(np.empty(int(row_starts[-1]) + 1, np.int32), row_starts, borders)
-    runs.starts[-1] = labels.size
+    return Runs(np.empty(int(row_starts[-1]) + 1, np.int32), row_starts, borders)
+
+
+def find_runs(labels: np.ndarray, behind: bool, workers: int) -> Runs:
+    """The runs of a read-only (depth, height, width) int32 array of fewer than 2³¹ pixels."""
+    runs = count_borders(labels, behind, workers)
     listing = functools.partial(_list_runs, runs, labels.shape[2])
-    map_ranges(listing, len(borders), 3 * len(runs.starts), workers)
+    map_ranges(listing, len(runs.borders), 3 * len(runs.starts), workers)
     return runs
 
 
@@ -156,5 +153,5 @@ def paint_runs(
     runs: Runs, keys: np.ndarray, values: np.ndarray, out: np.ndarray, workers: int
 ) -> None:
     """Fill each run of `out` with the int32 `values[keys[run]]`."""
-    paint = functools.partial(fill_runs, runs.starts, keys, values, out)
+    paint = functools.partial(_fill_runs, runs.starts, keys, values, out)
     map_ranges(paint, len(keys), 0.2 * out.size + 3 * len(keys), workers)

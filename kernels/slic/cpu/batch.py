@@ -6,10 +6,11 @@ from ....core.arrays import as_readonly_contiguous
 from ...image.cpu.planes import Planes, conversion_scratch, convert_rows, empty_planes, line_start
 from ...image.cpu.smoothing import smooth_rows
 from ...image.spec import NO_MASK, PICTURE_PULLS
-from ...labels.cpu.runs import border_buffers, count_runs
+from ...labels.cpu.runs import Runs, border_buffers, count_runs, overlap_buffer
 from ...runtime.jit import kernel, signed, unsigned
 from ...runtime.pool import map_ranges
-from .connectivity import Scratch, enforce_connectivity_whole, make_scratch
+from ...runtime.team import Member, lone_member, restart
+from .connectivity import Workspace, connect, make_workspace, region_count
 from .lockstep import LANES, Lanes, Plan, cluster_lanes, make_lanes
 from .nearest import ROW_LANES
 
@@ -46,7 +47,9 @@ def _connect_lanes(
     lanes: Lanes,
     features: int,
     centers: np.ndarray,
-    workspace: Scratch,
+    workspace: Workspace,
+    pairs: np.ndarray,
+    member: Member,
     given: np.ndarray,
     labels: np.ndarray,
     counts: np.ndarray,
@@ -60,8 +63,14 @@ def _connect_lanes(
             for feature in range(features):
                 at = (cell * features + feature) * LANES + lane
                 centers[unsigned(cell), unsigned(feature)] = lanes.centers[unsigned(at)]
-        count_runs(given[lane], workspace.row_starts, workspace.borders, signed(0), labels.shape[2])
-        counts[lane] = enforce_connectivity_whole(labels[lane], centers, workspace)
+        _, row_starts, borders = workspace.runs
+        count_runs(given[lane], row_starts, borders, signed(0), len(borders))
+        row_starts[0] = 0
+        for row in range(len(borders)):
+            row_starts[row + 1] += row_starts[row]
+        restart(member)
+        connect(labels[lane], centers, workspace, pairs, member)
+        counts[lane] = region_count(workspace)
 
 
 @kernel
@@ -72,7 +81,7 @@ def _slic_groups(
     preparing: tuple[bool, int, Planes, Planes, tuple[np.ndarray, np.ndarray]],
     plan: Plan,
     lanes: Lanes,
-    connecting: tuple[int, np.ndarray, Scratch],
+    connecting: tuple[int, np.ndarray, Workspace, np.ndarray, Member],
     given: np.ndarray,
     labels: np.ndarray,
     counts: np.ndarray,
@@ -101,8 +110,10 @@ def slic_batch(
         planes, spare = empty_planes(shape, 2)
         preparing = lab, passes, planes, spare, conversion_scratch(planes, images.itemsize)
         centers = np.zeros((cells, (features // ROW_LANES + 1) * ROW_LANES), np.float32)
-        workspace = make_scratch(border_buffers(shape[:3], behind=True), shape[2], pixels, cells)
-        working = preparing, plan, make_lanes(plan), (features, centers, workspace)
+        runs = Runs(np.empty(pixels + 1, np.int32), *border_buffers(shape[:3], behind=True))
+        workspace = make_workspace(runs, 1, cells, np.zeros(1, np.intp))
+        connecting = features, centers, workspace, overlap_buffer(runs, shape[2]), lone_member()
+        working = preparing, plan, make_lanes(plan), connecting
         _slic_groups(
             images,
             NO_MASK,

@@ -124,8 +124,10 @@ def _take_point(lanes: Lanes, pixel: int, point: int, channels: int) -> None:
 
 @helper
 def _distance(lanes: Lanes, point: int, x: float, y: float, cell: int, channels: int) -> Any:
-    center, sums = cell * (channels + 2), splat(np.float32(-0.0), LANES)
-    for channel in range(channels):
+    center = cell * (channels + 2)
+    gap = _get(lanes.points, point * channels) - _get(lanes.centers, center)
+    sums = rounded_product(gap, gap)
+    for channel in range(1, channels):
         gap = _get(lanes.points, point * channels + channel) - _get(lanes.centers, center + channel)
         sums = sums + gap * gap
     across = x - _get(lanes.centers, center + channels)

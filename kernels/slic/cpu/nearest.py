@@ -1,7 +1,7 @@
 """The inner loops of SLIC: a block of points chooses among a cell's candidate centres.
 
-A block is described in `points`. Each loop has one body, inlined a second time with the feature
-count of a colour picture as a constant, which lets LLVM keep the points in registers.
+A block is described in `points`. A colour picture has kernels of its own, in which the feature
+count is a constant; that lets LLVM keep the points in registers.
 Constants pass through `signed`, or Numba would compile the helper again for each literal.
 """
 
@@ -12,7 +12,18 @@ import numpy as np
 from ...image.spec import OUTSIDE
 from ...runtime.jit import helper, signed, unsigned
 from ...simd.lanes import totals
-from ...simd.vectors import bits, first_lanes, load, lowest_bit, minimum, splat, sqrt, store, where
+from ...simd.vectors import (
+    bits,
+    first_lanes,
+    load,
+    lowest_bit,
+    minimum,
+    rounded_product,
+    splat,
+    sqrt,
+    store,
+    where,
+)
 
 LANES = 32
 ROW_LANES = 8  # rows of centres and partial sums are padded with zeros to a multiple of this
@@ -25,6 +36,15 @@ class Clusters(NamedTuple):
     channels: int
     features: int
     additive: bool
+    fixed: tuple[int, ...]  # its length is `features` as a constant; empty for the general kernels
+
+    @classmethod
+    def of(cls, neighbors: np.ndarray, channels: int, axes: int, additive: bool) -> "Clusters":
+        """With a center of zeros for each row of `neighbors`."""
+        features = channels + axes
+        centers = np.zeros((len(neighbors), (features // ROW_LANES + 1) * ROW_LANES), np.float32)
+        fixed = (0,) * features if features == _COLOR_FEATURES and not additive else ()
+        return cls(centers, neighbors, channels, features, additive, fixed)
 
 
 class Block(NamedTuple):
@@ -37,8 +57,9 @@ class Block(NamedTuple):
 @helper
 def squares(block: Block, point: int, center: np.ndarray, first: int, stop: int) -> Any:
     """Squared distances from a vector of points to `center`, over features `first` to `stop`."""
-    sums = splat(np.float32(-0.0), LANES)
-    for feature in range(first, stop):
+    gap = load(block.values, block.first + first * block.capacity + point, LANES)
+    sums = rounded_product(gap - center[unsigned(first)], gap - center[unsigned(first)])
+    for feature in range(first + 1, stop):
         values = load(block.values, block.first + feature * block.capacity + point, LANES)
         gap = values - center[unsigned(feature)]
         sums = sums + gap * gap
@@ -46,9 +67,10 @@ def squares(block: Block, point: int, center: np.ndarray, first: int, stop: int)
 
 
 @helper
-def _assign(
-    block: Block, clusters: Clusters, cell: int, nearest: np.ndarray, features: int, additive: bool
-) -> None:
+def assign(block: Block, clusters: Clusters, cell: int, nearest: np.ndarray) -> None:
+    """Write each point's nearest centre to `nearest`; -1 for masked points and spare lanes."""
+    features = len(clusters.fixed) or clusters.features
+    additive = clusters.additive & (len(clusters.fixed) == 0)
     for point in range(0, block.points, LANES):
         least, chosen = splat(np.float32(np.inf), LANES), splat(np.int32(cell), LANES)
         for slot in range(clusters.neighbors.shape[1]):
@@ -65,15 +87,6 @@ def _assign(
             least = minimum(distance, least)
         inside = load(block.values, block.first + point, LANES) != OUTSIDE
         store(nearest, point, where(inside & first_lanes(block.points - point, LANES), chosen, -1))
-
-
-@helper
-def assign(block: Block, clusters: Clusters, cell: int, nearest: np.ndarray) -> None:
-    """Write each point's nearest centre to `nearest`; -1 for masked points and spare lanes."""
-    if clusters.features == _COLOR_FEATURES and not clusters.additive:
-        _assign(block, clusters, cell, nearest, signed(_COLOR_FEATURES), np.bool_(False))
-    else:
-        _assign(block, clusters, cell, nearest, clusters.features, clusters.additive)
 
 
 @helper
@@ -136,8 +149,10 @@ def accumulate(
 ) -> None:
     """Add the points' features, then their number, to the cell's row for the centre of each."""
     candidates, rows = clusters.neighbors[cell], partial_sums[cell]
-    if clusters.features == _COLOR_FEATURES and block.points <= LANES:
+    if len(clusters.fixed) and block.points <= LANES:
         vector = Block(block.values, block.first, block.capacity, signed(LANES))
-        _accumulate(vector, weight, candidates, nearest, rows, signed(_COLOR_FEATURES))
+        _accumulate(vector, weight, candidates, nearest, rows, len(clusters.fixed))
     else:
-        _accumulate(block, weight, candidates, nearest, rows, clusters.features)
+        _accumulate(
+            block, weight, candidates, nearest, rows, len(clusters.fixed) or clusters.features
+        )

@@ -9,9 +9,9 @@ from ...image.cpu.planes import Planes
 from ...runtime.jit import aligned_zeros
 from ...runtime.pool import map_ranges
 from ..spec import MAX_SAMPLES, Clustering, Grid, sample_capacity
-from .clustering import collect, move_centers, start_centers, visit_pixels, visit_samples
-from .nearest import LANES, ROW_LANES, Clusters
-from .points import BLOCK_CAPACITY, sample_cells
+from .clustering import collect, label_cells, move_centers, start_centers, visit_samples
+from .nearest import LANES, Clusters
+from .points import sample_cells
 
 _CELLS_AT_ONCE = 2**15
 
@@ -46,11 +46,11 @@ def fit_centers(
     """The centers, after the iterations."""
     (cells, channels, capacity), axes = samples.values.shape, samples.offsets.shape[1]
     features, slots = channels + axes, grid.neighbors.shape[1]
-    centers = np.zeros((cells, (features // ROW_LANES + 1) * ROW_LANES), np.float32)
+    clusters = Clusters.of(grid.neighbors, channels, axes, options.additive)
+    centers = clusters.centers
     sums, factors = np.zeros_like(centers), np.array(scales[::-1][:axes], np.float32)[:, None]
     partial_sums = aligned_zeros(centers[:_CELLS_AT_ONCE].size * slots, np.float32)
     partial_sums = partial_sums.reshape(-1, slots, centers.shape[1])
-    clusters = Clusters(centers, grid.neighbors, channels, features, options.additive)
 
     def points_of(own: slice) -> tuple[np.ndarray, int, np.ndarray]:
         flat = aligned_zeros((own.stop - own.start) * features * capacity + LANES, np.float32)
@@ -94,10 +94,8 @@ def label_window(
     additive: bool,
 ) -> np.ndarray:
     """The nearest center of each pixel in `boxes`, and else -1. The window lies at `origin`."""
-    features = planes.channels + (3 if planes.depth > 1 else 2)
-    clusters = Clusters(centers, neighbors, planes.channels, features, additive)
+    clusters = Clusters.of(neighbors, planes.channels, 3 if planes.depth > 1 else 2, additive)
+    clusters = clusters._replace(centers=centers)
     labels = np.full((planes.depth, planes.height, planes.width), -1, np.int32)
-    lines = aligned_zeros((features + 1) * BLOCK_CAPACITY, np.float32)
-    scratch = lines[BLOCK_CAPACITY:], lines[:BLOCK_CAPACITY].view(np.int32)
-    visit_pixels(planes, origin, boxes, scales, clusters, None, labels, *scratch, 0, len(boxes))
+    label_cells(planes, origin, boxes, scales, clusters, None, labels, 0, len(boxes))
     return labels
