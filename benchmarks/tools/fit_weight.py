@@ -93,9 +93,9 @@ def edges_met(example, coefficients, rng):
     weighing, rounds = by_contrast(example.cues, coefficients), []
 
     def weigh(level):
-        weights, (regions, edges) = weighing.weigh(level), level.sizes
+        (weights, values), (regions, edges) = weighing.weigh.measure(level), level.sizes
         chosen = rng.permutation(edges)[:EDGES_PER_ROUND]
-        rounds.append((regions, level.edges[chosen], weighing.weigh.cues.T[chosen]))
+        rounds.append((regions, level.edges[chosen], values.T[chosen]))
         return weights
 
     tree = merge(example, weighing._replace(weigh=weigh))

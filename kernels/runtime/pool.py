@@ -13,6 +13,7 @@ Result = TypeVar("Result")
 # Work is counted in rough nanoseconds.
 _MIN_SHARED_WORK = 250_000  # waking a thread costs about 90 µs
 _MAX_WORK_PER_CALL = 30_000_000  # Ctrl-C is seen only between kernel calls
+_MAX_PIECES_PER_THREAD = 6
 
 
 def _new_pool() -> None:
@@ -45,9 +46,10 @@ def threads_for(work: float, workers: int) -> int:
     return min(workers, int(work / _MIN_SHARED_WORK)) or 1
 
 
-def calls_for(work: float) -> int:
-    """Into how many kernel calls one thread cuts so much work."""
-    return int(work / _MAX_WORK_PER_CALL) + 1
+def pieces_for(work: float, threads: int, least_work: float) -> int:
+    """Into how many pieces so much work is cut. Spare ones, of `least_work`, even out the threads."""
+    spare = min(int(work / threads / least_work), _MAX_PIECES_PER_THREAD) if threads > 1 else 0
+    return threads * max(int(work / threads / _MAX_WORK_PER_CALL) + 1, spare)
 
 
 def pieces_per_call(work: float) -> int:
@@ -57,8 +59,7 @@ def pieces_per_call(work: float) -> int:
 
 def split(count: int, work: float, workers: int = 1) -> list[tuple[int, int]]:
     """Cut `range(count)`, which takes `work` nanoseconds in all, into (start, stop) pieces."""
-    shares = threads_for(work, workers)
-    pieces = min(count, shares * calls_for(work / shares))
+    pieces = min(count, pieces_for(work, threads_for(work, workers), 4 * _MIN_SHARED_WORK))
     return [(count * i // pieces, count * (i + 1) // pieces) for i in range(pieces)]
 
 

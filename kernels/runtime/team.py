@@ -26,7 +26,7 @@ import numpy as np
 from ...core.threads import check_stop
 from .atomics import atomic_add, atomic_load, atomic_max, pause
 from .jit import helper
-from .pool import calls_for, pieces_per_call, submit, threads_for
+from .pool import pieces_for, pieces_per_call, submit, threads_for
 
 # The shared state: these words, then for each piece the last epoch in which it was claimed.
 STEP, _EPOCH, _FINISHED, _STATUS, _CLAIMS = 0, 1, 2, 3, 8
@@ -35,6 +35,7 @@ END = -1  # the step after the last
 
 _SPINS = 1 << 14  # about 0.3 ms; then the thread sleeps, in case another needs its core
 _NAP = 5e-5
+_MIN_SPARE_WORK = 250_000  # nanoseconds
 
 
 class Member(NamedTuple):
@@ -54,7 +55,7 @@ class Plan(NamedTuple):
 def plan_team(count: int, work: float, steps: int, workers: int) -> Plan:
     """For about `steps` steps over `count` items, which take `work` nanoseconds in all."""
     threads = min(threads_for(work, workers), count)
-    pieces = min(count, threads * calls_for(work / steps / threads))
+    pieces = min(count, pieces_for(work / steps, threads, _MIN_SPARE_WORK))
     return Plan(threads, pieces, pieces_per_call(work / steps / pieces))
 
 

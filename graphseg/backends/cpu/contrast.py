@@ -1,14 +1,16 @@
 """The sums behind the contrast weight, on a CPU."""
 
 import math
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from ....kernels.ghs.cpu.cues import CueWeigher, first_sums
+from ....kernels.ghs.cpu.cues import CueWeigher, first_edge_sums, first_region_sums
 from ....kernels.ghs.cpu.luminance import labels_of
-from ....kernels.ghs.cpu.texture import boundary_steps, texture_counts
+from ....kernels.ghs.cpu.texture import measure_luminance
 from ....kernels.ghs.spec import AREA, CUE, EDGE
+from ....kernels.runtime.pool import map_ranges
 from ...ghs.contrast import (
     CHROMA_GAIN,
     EDGE_COEFFICIENTS,
@@ -30,35 +32,34 @@ class Cues(NamedTuple):
 
 
 def _principal_colors(colors: np.ndarray) -> np.ndarray:
-    centered = colors - colors.sum(axis=0) / len(colors)
-    left, lengths, _ = np.linalg.svd(centered, full_matrices=False)
-    principal = np.zeros((len(colors), 3))
-    principal[:, : len(lengths)] = left[:, :3] * lengths[:3]
-    return principal
+    centered = colors - np.einsum("ij->j", colors) / len(colors)
+    axes = np.zeros((colors.shape[1], 3))
+    axes[:, : colors.shape[1]] = np.linalg.eigh(centered.T @ centered)[1][:, :-4:-1]
+    return centered @ axes
 
 
-def gather_cues(base: Oversegmentation) -> Cues:
+def gather_cues(base: Oversegmentation, workers: int = 1) -> Cues:
     """The superpixels' sums. Sizes are relative to the image's, whatever its resolution."""
     graph, image, luminance = base.graph, base.image, base.luminance
     assert luminance is not None
     gain = CHROMA_GAIN if image.lab else 1 / image.channel_norm
-    colors = np.multiply(base.colors, gain, order="C")
-    labels, total = labels_of(luminance, base.superpixels), graph.area.sum()
+    colors, edges = np.multiply(base.colors, gain, order="C"), graph.edges
+    labels, total = labels_of(luminance, base.superpixels, workers), graph.area.sum()
     axes = 3 if min(base.superpixels.shape) > 1 else 2
-    textures = texture_counts(luminance, labels, graph.n_regions)
-    region_sums = np.zeros((graph.n_regions, AREA + 1 + colors.shape[1]))
-    edge_sums = np.empty((len(graph.edges), len(EDGE)))
-    logarithms = first_sums(
-        (_principal_colors(colors), colors, graph.area / total, textures),
-        graph.edges,
-        graph.boundary_length / total ** (1 - 1 / axes),
-        boundary_steps(luminance, labels, graph.n_regions, graph.edges),
-        (PRIOR_PAIRS, FAINT_STEP, FAINT_GAP),
-        np.empty(graph.n_regions),
-        region_sums,
-        edge_sums,
-    )
-    contrast = logarithms / max(len(graph.edges), 1)
+    textures, steps = measure_luminance(luminance, labels, graph.n_regions, edges, workers)
+
+    region_sums = np.empty((graph.n_regions, AREA + 1 + colors.shape[1]))
+    regions = _principal_colors(colors), colors, graph.area / total, textures
+    roughness = np.empty(graph.n_regions)
+    fill = partial(first_region_sums, regions, PRIOR_PAIRS, roughness, region_sums)
+    map_ranges(fill, len(region_sums), region_sums.size, workers)
+
+    edge_sums, gaps = np.empty((len(edges), len(EDGE))), np.empty(len(edges))
+    measured = edges, graph.boundary_length / total ** (1 - 1 / axes), steps, (colors, roughness)
+    floors = PRIOR_PAIRS, FAINT_STEP, FAINT_GAP
+    fill = partial(first_edge_sums, *measured, floors, edge_sums, gaps)
+    map_ranges(fill, len(edges), 10 * len(edges), workers)
+    contrast = np.log(gaps, out=gaps).sum() / max(len(edges), 1)
     powers = np.ones(len(CUE) + len(IMAGE_COEFFICIENTS))
     powers[[CUE.joint_area, CUE.larger_area]] = 2 / axes
     powers[[CUE.boundary_length, CUE.shorter_perimeter]] = 1 / (axes - 1)
@@ -78,5 +79,5 @@ def by_contrast(cues: Cues, coefficients: np.ndarray | None = None) -> Linkage:
         coefficients = np.array(EDGE_COEFFICIENTS + IMAGE_COEFFICIENTS)
     scaled, per_edge = coefficients * cues.powers, len(coefficients) - len(cues.of_image)
     offset = float(scaled[per_edge:] @ cues.of_image)
-    weigh = CueWeigher(len(cues.region_sums), len(cues.edge_sums), scaled[:per_edge], offset)
+    weigh = CueWeigher(len(cues.region_sums), scaled[:per_edge], offset)
     return Linkage(cues.region_sums, cues.edge_sums, weigh)

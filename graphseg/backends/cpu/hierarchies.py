@@ -22,14 +22,14 @@ from .superpixels import renumber
 
 
 def merge_in_rounds(
-    edges: np.ndarray, linkage: Linkage, schedule: Schedule
+    edges: np.ndarray, linkage: Linkage, schedule: Schedule, workers: int = 1
 ) -> tuple[np.ndarray, np.ndarray]:
     """Merge until no edge is left. Returns the merges, as pairs of superpixels, and heights.
 
     The linkage's sums are used up.
     """
     graph = initial_graph(edges, linkage.region_sums, linkage.edge_sums, linkage.maxima)
-    merges, weights = merge_all(graph, linkage.weigh, *schedule)
+    merges, weights = merge_all(graph, linkage.weigh, *schedule, workers)
     return merges, np.maximum.accumulate(weights / (1 + weights))
 
 
@@ -38,7 +38,7 @@ def _linkage(
 ) -> Linkage:
     if not callable(weight):
         if weight == "contrast":
-            return by_contrast(gather_cues(base))
+            return by_contrast(gather_cues(base, workers))
         return by_ward(base) if weight == "ward" else by_color(base)
     graph, image = base.graph, base.image
     if image.has_outliers or image.all_channels is not image.pixels:  # it sees the image as given
@@ -76,7 +76,9 @@ def merge_superpixels(
     """Every merge of the superpixels. A weight function sees the `boundary` statistics."""
     edges, linkage = base.graph.edges, _linkage(base, plan.weight, boundary, workers)
     tree = MergeTree(
-        base.superpixels, base.graph.n_regions, *merge_in_rounds(edges, linkage, plan.schedule)
+        base.superpixels,
+        base.graph.n_regions,
+        *merge_in_rounds(edges, linkage, plan.schedule, workers),
     )
     if (min_size := plan.slic.min_size) <= 1:
         return tree

@@ -7,26 +7,26 @@ merge, lightest first and the earlier on a tie.
 
 import math
 from collections.abc import Callable
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 from ....core.threads import check_stop
 from ...labels.cpu.union_find import union
-from ...runtime.jit import helper, kernel, signed, unsigned
+from ...runtime.jit import helper, kernel, unsigned
+from ...runtime.pool import threads_for
 from .contraction import ContractedGraph, Workspace, contract, make_workspace
-from .cues import CueWeigher, weigh_cues
+from .cues import Cues, CueWeigher, measure_grown, weigh_edges
+from .parallel_boruvka import merge_in_bands
+from .schedule import Merges, build_heap, first_threshold, pop, takes_next
 from .ward import keep_mutual, ward_cost
 
 _EDGES_PER_CALL = 500_000  # about 30 ms, so that Ctrl-C is seen
+_SHARED_WORK_PER_EDGE = 50  # a thread then has 5,000 edges or more
 
 
 class _Schedule(NamedTuple):
-    share: float
-    steps: np.ndarray
-    mutual: bool
-    merges: np.ndarray
-    merge_weights: np.ndarray
+    merges: Merges
     # Scratch, with an entry for each region.
     least: np.ndarray
     undecided: np.ndarray
@@ -55,24 +55,6 @@ def _minimum_incident_edges(graph: ContractedGraph, weights: np.ndarray, rounds:
 
 
 @helper
-def _precedes(weights: np.ndarray, edge: int, other: int) -> bool:
-    weight, other_weight = weights[unsigned(edge)], weights[unsigned(other)]
-    return (weight < other_weight) | ((weight == other_weight) & (edge < other))
-
-
-@helper
-def _sink(heap: np.ndarray, size: int, at: int, weights: np.ndarray) -> None:
-    edge = heap[at]
-    while 2 * at + 1 < size:
-        child = 2 * at + 1
-        child += _precedes(weights, heap[min(child + 1, size - 1)], heap[child])
-        if not _precedes(weights, heap[child], edge):
-            break
-        heap[at], at = heap[child], child
-    heap[at] = edge
-
-
-@kernel
 def _boruvka_step(
     graph: ContractedGraph,
     weights: np.ndarray,
@@ -81,38 +63,34 @@ def _boruvka_step(
     workspace: Workspace,
 ) -> float:
     """Merge, and contract the graph. Returns the round's threshold."""
-    share, steps, mutual, merges, merge_weights, _, _, heap, forest = rounds
+    merges, _, _, heap, forest = rounds
     size = _minimum_incident_edges(graph, weights, rounds)
-    for at in range(size // 2 - 1, -1, -1):
-        _sink(heap, size, at, weights)
-    floor = threshold if mutual else 0.0
-    for step in steps:
-        if step >= weights[heap[0]] and (step > floor or not mutual):
-            threshold = max(threshold, step)
-            break
+    build_heap(heap, size, weights)
+    floor, lightest = threshold if merges.mutual else 0.0, weights[heap[0]]
+    threshold = first_threshold(merges, threshold, lightest)
     for region in range(graph.sizes[0]):
         forest[region] = -1
     done = len(graph.firsts) - graph.sizes[0]
-    owed = done + max(math.ceil(share * size), 1)
-    # Many small objects can fill the share with heavy edges, ahead of their ground's light ones.
-    limit = 1.0 if weights[heap[0]] < 1 else np.inf
-    while size and ((done < owed and weights[heap[0]] < limit) or weights[heap[0]] <= threshold):
-        edge, size = heap[0], size - 1
-        heap[0] = heap[size]
-        _sink(heap, size, signed(0), weights)
+    owed = done + max(math.ceil(merges.share * size), 1)
+    while size and takes_next(weights[heap[0]], lightest, threshold, done < owed):
+        size = pop(heap, size, weights)
+        edge = unsigned(heap[size])
         one, other = graph.edges[edge, 0], graph.edges[edge, 1]
         union(forest, one, other)
-        merges[done, 0], merges[done, 1] = graph.firsts[one], graph.firsts[other]
-        merge_weights[done], threshold = max(weights[edge], floor), max(threshold, weights[edge])
+        merges.pairs[done, 0], merges.pairs[done, 1] = graph.firsts[one], graph.firsts[other]
+        merges.weights[done], threshold = max(weights[edge], floor), max(threshold, weights[edge])
         done += 1
     contract(graph, forest, workspace)
     return threshold
 
 
+_one_round = kernel(_boruvka_step.py_func)
+
+
 @kernel
 def _rounds_by_cues(
     graph: ContractedGraph,
-    cues: Any,
+    cues: Cues,
     threshold: float,
     rounds: _Schedule,
     workspace: Workspace,
@@ -123,16 +101,16 @@ def _rounds_by_cues(
     An edge between two regions that did not grow keeps its weight.
     """
     grew, chosen, edges = workspace.grew, workspace.rows[0], graph.edges
-    weights, by_row, fresh, weighed = lists[0], lists[1], cues[-1], 0
+    weights, by_row, weighed = lists[0], lists[1], 0
     while graph.sizes[1] and weighed < _EDGES_PER_CALL:
         weighed, count = weighed + graph.sizes[1], 0
         for edge in range(graph.sizes[1]):
             chosen[unsigned(count)], weights[edge] = edge, by_row[unsigned(graph.rows[edge])]
             count += grew[unsigned(edges[edge, 0])] | grew[unsigned(edges[edge, 1])]
-        weigh_cues(graph, grew, chosen[:count], *cues)
-        for at in range(count):
-            edge = chosen[at]
-            weights[unsigned(edge)] = by_row[unsigned(graph.rows[unsigned(edge)])] = fresh[at]
+        measure_grown(graph, grew, chosen[:count], cues)
+        weigh_edges(graph, chosen[:count], cues, weights)
+        for edge in chosen[:count]:
+            by_row[unsigned(graph.rows[unsigned(edge)])] = weights[unsigned(edge)]
         threshold = _boruvka_step(graph, weights, threshold, rounds, workspace)
     return threshold
 
@@ -154,7 +132,7 @@ def _rounds_by_ward(
             if grew[unsigned(edges[edge, 0])] | grew[unsigned(edges[edge, 1])]:
                 by_row[row] = ward_cost(graph, edge)
             weights[edge] = by_row[row]
-        if rounds.mutual:
+        if rounds.merges.mutual:
             keep_mutual(graph, rounds.least, weights)
         threshold = _boruvka_step(graph, weights, threshold, rounds, workspace)
     return threshold
@@ -164,7 +142,12 @@ Weigh = Callable[[ContractedGraph], np.ndarray] | Literal["ward"]
 
 
 def merge_all(
-    graph: ContractedGraph, weigh: Weigh, share: float, steps: np.ndarray, mutual: bool = False
+    graph: ContractedGraph,
+    weigh: Weigh,
+    share: float,
+    steps: np.ndarray,
+    mutual: bool = False,
+    workers: int = 1,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Merge until no edge is left. Returns each merge's two superpixels, and its weight.
 
@@ -178,19 +161,22 @@ def merge_all(
     """
     regions, threshold = len(graph.firsts), 0.0
     merges, weights = np.empty((regions, 2), np.int32), np.empty(regions)
-    scratch = np.empty(regions), *np.empty((3, regions), np.int32)
-    rounds, workspace = (
-        _Schedule(share, steps, mutual, merges, weights, *scratch),
-        make_workspace(graph),
-    )
+    found = Merges(share, steps, mutual, merges, weights)
+    weigher = weigh if isinstance(weigh, CueWeigher) else None
+    threads = threads_for(_SHARED_WORK_PER_EDGE * len(graph.edges), min(workers, len(graph.edges)))
+    if threads > 1 and (weigher or weigh == "ward"):
+        done = merge_in_bands(graph, weigher, found, threads)
+        return merges[:done], weights[:done]
+    rounds = _Schedule(found, np.empty(regions), *np.empty((3, regions), np.int32))
+    workspace = make_workspace(graph)
     lists = np.empty((2, len(graph.edges)))
     while graph.sizes[1]:
         check_stop()
         if isinstance(weigh, CueWeigher):
-            threshold = _rounds_by_cues(graph, weigh.arguments, threshold, rounds, workspace, lists)
+            threshold = _rounds_by_cues(graph, weigh.cues, threshold, rounds, workspace, lists)
         elif weigh == "ward":
             threshold = _rounds_by_ward(graph, threshold, rounds, workspace, lists)
         else:
-            threshold = _boruvka_step(graph, weigh(graph), threshold, rounds, workspace)
+            threshold = _one_round(graph, weigh(graph), threshold, rounds, workspace)
     done = regions - graph.sizes[0]
     return merges[:done], weights[:done]

@@ -9,10 +9,11 @@ from typing import NamedTuple
 import numpy as np
 
 from ...labels.cpu.union_find import find
-from ...runtime.jit import helper, unsigned
+from ...runtime.jit import helper, signed, unsigned
 
 _LOW_HALF = 0xFFFFFFFF
-_AFTER_ALL = 2**63 - 1
+AFTER_ALL = 2**63 - 1
+_EdgeList = tuple[np.ndarray, np.ndarray]  # keys, and rows
 
 
 class ContractedGraph(NamedTuple):
@@ -65,7 +66,7 @@ def make_workspace(graph: ContractedGraph) -> Workspace:
 
 
 @helper
-def _add_row(sums: np.ndarray, source: int, target: int) -> None:
+def add_row(sums: np.ndarray, source: int, target: int) -> None:
     for column in range(sums.shape[1]):
         sums[unsigned(target), column] += sums[unsigned(source), column]
 
@@ -88,7 +89,7 @@ def _contract_regions(graph: ContractedGraph, forest: np.ndarray, workspace: Wor
         root = unsigned(find(forest, region))
         workspace.absorbed[region] = numbers[root] >= 0
         if numbers[root] >= 0:
-            _add_row(graph.region_sums, firsts[region], firsts[unsigned(numbers[root])])
+            add_row(graph.region_sums, firsts[region], firsts[unsigned(numbers[root])])
         else:
             numbers[root], firsts[count] = count, firsts[region]
             workspace.grew[count] = forest[root] != -1
@@ -126,6 +127,29 @@ def _put_edge(graph: ContractedGraph, at: int, key: int, row: int) -> None:
 
 
 @helper
+def merge_edge_lists(
+    graph: ContractedGraph, stayed: _EdgeList, moved: _EdgeList, count: int
+) -> int:
+    """Write two sorted lists as one, from edge `count` on, and join parallel edges. Returns its end.
+
+    They end with the keys `AFTER_ALL`, and one less.
+    """
+    (keys, rows), (moved_keys, moved_rows), taken, last = stayed, moved, 0, -1
+    for at in range(len(moved_keys)):
+        key = moved_keys[at]
+        while keys[unsigned(taken)] <= key:
+            last = keys[unsigned(taken)]
+            _put_edge(graph, count, last, rows[unsigned(taken)])
+            count, taken = count + 1, taken + 1
+        if key == last:
+            _join_edges(graph, unsigned(moved_rows[at]), unsigned(graph.rows[unsigned(count - 1)]))
+        elif at < len(moved_keys) - 1:
+            _put_edge(graph, count, key, moved_rows[at])
+            count, last = count + 1, key
+    return count
+
+
+@helper
 def _contract_edges(graph: ContractedGraph, workspace: Workspace) -> None:
     """Only the edges of absorbed regions lose their order. They are sorted, and merged back in."""
     keys, rows, stayed, moved = workspace.keys, workspace.rows, 0, 0
@@ -139,20 +163,10 @@ def _contract_edges(graph: ContractedGraph, workspace: Workspace) -> None:
         stayed, moved = stayed + 1 - moves, moved + (moves & (low != high))
     for source in range(1, 3):
         _sort_by_end(workspace, 32 * (source - 1), source, moved, graph.sizes[0])
-    keys[0, stayed], keys[1, moved] = _AFTER_ALL, _AFTER_ALL - 1
-    count, taken, last = 0, 0, -1
-    for at in range(moved + 1):
-        key = keys[1, at]
-        while keys[0, unsigned(taken)] <= key:
-            last = keys[0, unsigned(taken)]
-            _put_edge(graph, count, last, rows[0, unsigned(taken)])
-            count, taken = count + 1, taken + 1
-        if key == last:
-            _join_edges(graph, unsigned(rows[1, at]), unsigned(graph.rows[count - 1]))
-        elif at < moved:
-            _put_edge(graph, count, key, rows[1, at])
-            count, last = count + 1, key
-    graph.sizes[1] = count
+    keys[0, stayed], keys[1, moved] = AFTER_ALL, AFTER_ALL - 1
+    graph.sizes[1] = merge_edge_lists(
+        graph, (keys[0], rows[0]), (keys[1][: moved + 1], rows[1]), signed(0)
+    )
 
 
 @helper

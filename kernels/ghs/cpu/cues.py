@@ -3,13 +3,13 @@
 `spec` lays out the rows of sums. They are multiplied by the area or length, so merging adds them.
 """
 
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
 from ...runtime.jit import aligned_zeros, helper, kernel, signed, unsigned
 from ...simd.elementary import exp, log
-from ...simd.vectors import convert, load, splat, sqrt, store, total
+from ...simd.vectors import convert, load, prefetch, splat, sqrt, store, total
 from ..spec import (
     AREA,
     COLOR_BINS,
@@ -24,47 +24,40 @@ from .contraction import ContractedGraph
 
 _LANES = 16
 _ROOT_COLUMNS = 64  # a whole number of cache lines
+_EDGES_AT_ONCE = 200  # their cues stay in the first-level cache
+_MAX_CACHED_REGIONS = 2000
+
+
+@helper
+def _spread_color(shares: np.ndarray, area: float, sums: np.ndarray) -> None:
+    """Share an area among the eight bins around a color, by nearness. The color is used up."""
+    first = 0
+    for column in range(COLOR_COLUMNS):
+        sums[column] = 0
+    for axis in range(3):
+        top = COLOR_BINS[axis] - 1
+        place = min(max((shares[axis] / COLOR_REACH[axis] + 1) * (top / 2), 0.0), top * (1 - 1e-9))
+        first, shares[axis] = first * (top + 1) + int(place), place - int(place)
+    for corner in range(8):
+        i, j, k = corner >> 2, (corner >> 1) & 1, corner & 1
+        share = abs(1 - i - shares[0]) * abs(1 - j - shares[1]) * abs(1 - k - shares[2])
+        sums[unsigned(first + (i * COLOR_BINS[1] + j) * COLOR_BINS[2] + k)] = share * area
 
 
 @kernel
-def spread_colors(principal: np.ndarray, areas: np.ndarray, sums: np.ndarray) -> None:
-    """Share each region's area among the eight bins around its colour, by nearness."""
-    for region in range(len(areas)):
-        first = 0
-        shares = principal[region]
-        for axis in range(3):
-            top = COLOR_BINS[axis] - 1
-            place = min(
-                max((shares[axis] / COLOR_REACH[axis] + 1) * (top / 2), 0.0), top * (1 - 1e-9)
-            )
-            first, shares[axis] = first * (top + 1) + int(place), place - int(place)
-        for corner in range(8):
-            i, j, k = corner >> 2, (corner >> 1) & 1, corner & 1
-            share = abs(1 - i - shares[0]) * abs(1 - j - shares[1]) * abs(1 - k - shares[2])
-            sums[region, unsigned(first + (i * COLOR_BINS[1] + j) * COLOR_BINS[2] + k)] = (
-                share * areas[region]
-            )
-
-
-@kernel
-def first_sums(
+def first_region_sums(
     regions: tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray],
-    edges: np.ndarray,
-    lengths: np.ndarray,
-    steps: np.ndarray,
-    floors: tuple[float, float, float],
+    prior: float,
     roughness: np.ndarray,
     region_sums: np.ndarray,
-    edge_sums: np.ndarray,
-) -> float:
-    """Fill in the superpixels' sums. Returns the sum of the superpixel steps' logarithms.
-
-    `steps` is from `boundary_steps`, and `region_sums` starts as zeros.
-    """
-    (principal, colors, areas, textures), (prior, faint_step, faint_gap) = regions, floors
-    spread_colors(principal, areas, region_sums)
-    for region in range(len(areas)):
+    start: int,
+    stop: int,
+) -> None:
+    """Fill in the superpixels' sums, and their mean roughness."""
+    principal, colors, areas, textures = regions
+    for region in range(unsigned(start), unsigned(stop)):
         sums, area, pixels = region_sums[region], areas[region], 0.0
+        _spread_color(principal[region], area, sums)
         for octave in range(TEXTURE_BINS):
             pixels += textures[region, octave] + prior / TEXTURE_BINS
         roughness[region], sums[AREA] = 0, area
@@ -74,8 +67,23 @@ def first_sums(
             roughness[region] += share * (octave + 1)
         for channel in range(colors.shape[1]):
             sums[AREA + 1 + channel] = colors[region, channel] * area
-    logarithms = 0.0
-    for edge in range(len(edges)):
+
+
+@kernel
+def first_edge_sums(
+    edges: np.ndarray,
+    lengths: np.ndarray,
+    steps: np.ndarray,
+    regions: tuple[np.ndarray, np.ndarray],
+    floors: tuple[float, float, float],
+    edge_sums: np.ndarray,
+    gaps: np.ndarray,
+    start: int,
+    stop: int,
+) -> None:
+    """Fill in the edges' sums, and their superpixel steps. `steps` is from `boundary_steps`."""
+    (colors, roughness), (prior, faint_step, faint_gap) = regions, floors
+    for edge in range(unsigned(start), unsigned(stop)):
         one, other, squares = unsigned(edges[edge, 0]), unsigned(edges[edge, 1]), 0.0
         for channel in range(colors.shape[1]):
             squares += (colors[one, channel] - colors[other, channel]) ** 2
@@ -85,12 +93,11 @@ def first_sums(
             sums[kind] = length * (step + faint_step)
         sums[EDGE.length], sums[EDGE.superpixel_step] = length, length * (gap + faint_gap)
         sums[EDGE.roughness] = length * max(roughness[one], roughness[other])
-        logarithms += np.log(gap + faint_gap)
-    return logarithms
+        gaps[edge] = gap + faint_gap
 
 
 @helper
-def _take_roots(sums: np.ndarray, region: int, roots: np.ndarray) -> None:
+def take_roots(sums: np.ndarray, region: int, roots: np.ndarray) -> None:
     share, source, target = 1 / sums[region, AREA], region * sums.shape[1], region * _ROOT_COLUMNS
     for column in range(0, COLOR_COLUMNS, _LANES):
         counts = convert(load(sums, source + column, _LANES), np.float32)
@@ -99,25 +106,41 @@ def _take_roots(sums: np.ndarray, region: int, roots: np.ndarray) -> None:
     store(roots, target + COLOR_COLUMNS, sqrt(counts * share))
 
 
+class Cues(NamedTuple):
+    """What the weight needs besides the graph."""
+
+    coefficients: np.ndarray
+    offset: float
+    roots: np.ndarray  # of each region's histograms
+    perimeters: np.ndarray
+    values: np.ndarray  # scratch: a row for each cue, and a column for each edge weighed at once
+    weights: np.ndarray
+
+    def with_own_scratch(self, edges: int = _EDGES_AT_ONCE) -> "Cues":
+        columns = (edges // _LANES + 1) * _LANES
+        values = aligned_zeros(len(self.coefficients) * columns, np.float32).reshape(-1, columns)
+        return Cues(*self[:4], values, np.empty(columns))
+
+
 @helper
-def _measure(
-    graph: ContractedGraph,
-    grew: np.ndarray,
-    chosen: np.ndarray,
-    roots: np.ndarray,
-    perimeters: np.ndarray,
-    out: np.ndarray,
-) -> None:
-    sums, edges, firsts = graph.region_sums, graph.edges, graph.firsts
+def measure_grown(graph: ContractedGraph, grew: np.ndarray, chosen: np.ndarray, cues: Cues) -> None:
+    """Renew the roots and perimeters of the regions that `grew`. `chosen` is all their edges."""
+    edges, firsts, perimeters = graph.edges, graph.firsts, cues.perimeters
     for region in range(graph.sizes[0]):
         if grew[region]:
-            _take_roots(sums, firsts[region], roots)
+            take_roots(graph.region_sums, firsts[region], cues.roots)
             perimeters[unsigned(firsts[region])] = 0
     for edge in chosen:
         length = graph.edge_sums[unsigned(graph.rows[unsigned(edge)]), EDGE.length]
         for side in range(2):
             end = unsigned(edges[unsigned(edge), side])
             perimeters[unsigned(firsts[end])] += length * grew[end]
+
+
+@helper
+def _measure(graph: ContractedGraph, chosen: np.ndarray, cues: Cues) -> None:
+    sums, edges, firsts = graph.region_sums, graph.edges, graph.firsts
+    roots, perimeters, out = cues.roots, cues.perimeters, cues.values
     for at in range(len(chosen)):
         ends, row = edges[unsigned(chosen[at])], unsigned(graph.rows[unsigned(chosen[at])])
         one, other = unsigned(firsts[unsigned(ends[0])]), unsigned(firsts[unsigned(ends[1])])
@@ -153,52 +176,59 @@ def _measure(
 
 
 @helper
-def weigh_cues(
-    graph: ContractedGraph,
-    grew: np.ndarray,
-    chosen: np.ndarray,
-    coefficients: np.ndarray,
-    offset: float,
-    roots: np.ndarray,
-    perimeters: np.ndarray,
-    cues: np.ndarray,
-    weights: np.ndarray,
-) -> None:
-    """Write the `chosen` edges' cues and weights, in their order.
+def _prefetch_rows(graph: ContractedGraph, chosen: np.ndarray, cues: Cues) -> None:
+    for edge in chosen:
+        prefetch(graph.edge_sums, graph.rows[unsigned(edge)] * graph.edge_sums.shape[1])
+        for end in graph.edges[unsigned(edge)]:
+            region = signed(graph.firsts[unsigned(end)])
+            prefetch(graph.region_sums, region * graph.region_sums.shape[1] + AREA)
+            for column in range(0, _ROOT_COLUMNS, _LANES):
+                prefetch(cues.roots, region * _ROOT_COLUMNS + column)
 
-    They are all the edges of the regions that `grew`. The others' `roots` and `perimeters` stand.
-    """
-    _measure(graph, grew, chosen, roots, perimeters, cues)
-    for edge in range(0, len(chosen), _LANES):
-        log_odds = splat(np.float32(offset), _LANES)
-        for cue in range(len(cues)):
-            at = cue * cues.shape[1] + edge
-            raw = load(cues, at, _LANES)
-            values = sqrt(raw) if cue <= CUE.texture_histograms else log(raw)
-            store(cues, at, values)
-            log_odds = log_odds + values * coefficients[cue]
-        store(weights, edge, convert(exp(log_odds), np.float64))
+
+@helper
+def weigh_edges(graph: ContractedGraph, chosen: np.ndarray, cues: Cues, out: np.ndarray) -> None:
+    """Write the weights of the `chosen` edges to their places in `out`."""
+    values, columns = cues.values, len(cues.weights)
+    for first in range(0, len(chosen), columns):
+        some = chosen[first : first + columns]
+        if len(graph.region_sums) > _MAX_CACHED_REGIONS:
+            _prefetch_rows(graph, some, cues)
+        _measure(graph, some, cues)
+        for edge in range(0, len(some), _LANES):
+            log_odds = splat(np.float32(cues.offset), _LANES)
+            for cue in range(len(values)):
+                raw = load(values, cue * columns + edge, _LANES)
+                taken = sqrt(raw) if cue <= CUE.texture_histograms else log(raw)
+                store(values, cue * columns + edge, taken)
+                log_odds = log_odds + taken * cues.coefficients[cue]
+            store(cues.weights, edge, convert(exp(log_odds), np.float64))
+        for at in range(len(some)):
+            out[unsigned(some[at])] = cues.weights[at]
 
 
 @kernel
 def _weigh(
-    graph: ContractedGraph, grew: np.ndarray, chosen: np.ndarray, arguments: tuple[Any, ...]
+    graph: ContractedGraph, grew: np.ndarray, chosen: np.ndarray, cues: Cues, out: np.ndarray
 ) -> None:
-    weigh_cues(graph, grew, chosen, *arguments)
+    measure_grown(graph, grew, chosen, cues)
+    weigh_edges(graph, chosen, cues, out)
 
 
 class CueWeigher:
     """Weighs each edge as `exp(coefficients @ cues + offset)`. See `EdgeCues`."""
 
-    def __init__(self, regions: int, edges: int, coefficients: np.ndarray, offset: float) -> None:
-        columns = (edges // _LANES + 1) * _LANES
-        self.cues = aligned_zeros(len(coefficients) * columns, np.float32).reshape(-1, columns)
-        self.weights = np.empty(columns)
-        roots = aligned_zeros(regions * _ROOT_COLUMNS, np.float32)
-        scratch = roots, np.empty(regions), self.cues, self.weights
-        self.arguments = coefficients.astype(np.float32), offset, *scratch
+    def __init__(self, regions: int, coefficients: np.ndarray, offset: float) -> None:
+        roots, perimeters = aligned_zeros(regions * _ROOT_COLUMNS, np.float32), np.empty(regions)
+        shared = Cues(coefficients.astype(np.float32), offset, roots, perimeters, roots, roots)
+        self.cues = shared.with_own_scratch()
+
+    def measure(self, graph: ContractedGraph) -> tuple[np.ndarray, np.ndarray]:
+        """Every edge's weight, and the (cues, edges) values behind it."""
+        regions, edges = graph.sizes
+        cues, weights = self.cues.with_own_scratch(edges), np.empty(edges)
+        _weigh(graph, np.ones(regions, np.int32), np.arange(edges, dtype=np.int32), cues, weights)
+        return weights, cues.values[:, :edges]
 
     def __call__(self, graph: ContractedGraph) -> np.ndarray:
-        regions, edges = graph.sizes
-        _weigh(graph, np.ones(regions, np.int32), np.arange(edges, dtype=np.int32), self.arguments)
-        return self.weights
+        return self.measure(graph)[0]

@@ -95,7 +95,7 @@ def downsample_luminance(
     return luminance
 
 
-def labels_of(luminance: Luminance, labels: np.ndarray) -> np.ndarray:
+def labels_of(luminance: Luminance, labels: np.ndarray, workers: int) -> np.ndarray:
     """The label in the middle of each block, padded as the downsampled luminance is, with -1."""
     middles = labels[
         tuple(
@@ -104,17 +104,22 @@ def labels_of(luminance: Luminance, labels: np.ndarray) -> np.ndarray:
         )
     ]
     padded = np.full(luminance.values.shape, -1, np.int32)
-    padded[
+    inner = padded[
         tuple(
             slice(pad, pad + size)
             for pad, size in zip(luminance.padding, middles.shape, strict=True)
         )
-    ] = middles
+    ]
+
+    def copy(start: int, stop: int) -> None:
+        inner[:, start:stop] = middles[:, start:stop]
+
+    map_ranges(copy, middles.shape[1], middles.size, workers)
     return padded
 
 
 @kernel
-def blur(values: np.ndarray, step: int, out: np.ndarray, start: int, stop: int) -> None:
+def _blur(values: np.ndarray, step: int, out: np.ndarray, start: int, stop: int) -> None:
     """Average over three along one axis. A pixel stands in for missing ones."""
     for at in range(start, min(stop, step)):
         out[at] = values[at]
@@ -128,10 +133,10 @@ def blur(values: np.ndarray, step: int, out: np.ndarray, start: int, stop: int) 
         out[unsigned(at)] = (before + own + after) * np.float32(1 / 3)
 
 
-def blurred(luminance: Luminance) -> np.ndarray:
+def blurred(luminance: Luminance, workers: int) -> np.ndarray:
     """The flat values, blurred along each axis."""
     values = luminance.values.reshape(-1)
     for step in luminance.steps:
         source, values = values, np.empty_like(values)
-        map_ranges(partial(blur, source, step, values), len(values), len(values))
+        map_ranges(partial(_blur, source, step, values), len(values), len(values) / 2, workers)
     return values

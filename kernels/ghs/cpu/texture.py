@@ -1,6 +1,6 @@
 """Measures the downsampled luminance: how rough each region is, and how strong each boundary."""
 
-from functools import partial
+from collections.abc import Callable
 
 import numpy as np
 
@@ -8,6 +8,7 @@ from ...labels.cpu.runs import WORD, differences
 from ...runtime.jit import kernel, signed, unsigned
 from ...runtime.pool import is_one_call, map_ranges
 from ...simd.vectors import (
+    bits,
     convert,
     load_clipped,
     lowest_bit,
@@ -18,7 +19,7 @@ from ...simd.vectors import (
     store,
 )
 from ..spec import BINS_PER_OCTAVE, ONE_AS_BITS, TEXTURE_BINS
-from .luminance import Luminance, blur, blurred
+from .luminance import Luminance, blurred
 
 _LANES = 32
 
@@ -28,6 +29,7 @@ def _count_roughness(
     values: np.ndarray,
     labels: np.ndarray,
     steps: np.ndarray,
+    owned: tuple[int, int],
     counts: np.ndarray,
     bins: np.ndarray,
     start: int,
@@ -48,18 +50,19 @@ def _count_roughness(
             convert(minimum(octaves * (BINS_PER_OCTAVE / 2**23), TEXTURE_BINS - 1), np.int32),
         )
         for lane in range(min(_LANES, stop - at)):
-            counts[unsigned(labels[unsigned(at + lane)] + 1), unsigned(bins[lane])] += 1
+            label = labels[unsigned(at + lane)]
+            if unsigned(label - owned[0]) < unsigned(owned[1] - owned[0]):
+                counts[unsigned(label), unsigned(bins[lane])] += 1
 
 
-def texture_counts(luminance: Luminance, labels: np.ndarray, regions: int) -> np.ndarray:
-    """Each region's histogram of roughness: the change from a pixel to its next neighbours."""
-    steps = luminance.steps
-    if len(steps) > 1:
-        steps += [steps[-2] - steps[-1], steps[-2] + steps[-1]]
-    counts, bins = np.zeros((regions + 1, TEXTURE_BINS), np.int32), np.empty(_LANES, np.int32)
-    arrays = luminance.values.reshape(-1), labels.reshape(-1), np.array(steps or [0]), counts, bins
-    map_ranges(partial(_count_roughness, *arrays), labels.size, 3 * labels.size)
-    return counts[1:]
+@kernel
+def _find_edge_starts(edges: np.ndarray, starts: np.ndarray) -> None:
+    for region in range(len(starts)):
+        starts[region] = len(edges)
+    for edge in range(len(edges) - 1, -1, -1):
+        starts[unsigned(edges[unsigned(edge), 0])] = edge
+    for region in range(len(starts) - 2, -1, -1):
+        starts[unsigned(region)] = min(starts[unsigned(region)], starts[unsigned(region + 1)])
 
 
 @kernel
@@ -68,6 +71,7 @@ def _add_steps(
     smooth: np.ndarray,
     labels: np.ndarray,
     step: int,
+    owned: tuple[int, int],
     edge_starts: np.ndarray,
     edges: np.ndarray,
     sums: np.ndarray,
@@ -81,13 +85,17 @@ def _add_steps(
             found &= found - 1
             far = near + step
             one, other = labels[unsigned(near)], labels[unsigned(far)]
-            if (one | other) < 0:
-                continue
             one, other = min(one, other), max(one, other)
+            if unsigned(one - owned[0]) >= unsigned(owned[1] - owned[0]):
+                continue
             edge, end = signed(edge_starts[unsigned(one)]), edge_starts[unsigned(one + 1)]
-            while edge < end and edges[unsigned(edge), 1] < other:
-                edge += 1
-            if edge == end or edges[unsigned(edge), 1] != other:
+            while edge < end:
+                # The upper ends of eight edges are the odd lanes.
+                matches = bits(load_clipped(edges, 2 * edge, 16) == other) & 0xAAAA
+                edge += lowest_bit(matches | 1 << 16) >> 1
+                if matches:
+                    break
+            if edge >= end:
                 continue  # a third region lies between the two blocks' middles
             before, after = smooth[unsigned(near - step)], smooth[unsigned(far + step)]
             before = before if before == before else smooth[unsigned(near)]
@@ -97,45 +105,50 @@ def _add_steps(
             sums[unsigned(edge), 2] += abs(after - before)
 
 
-@kernel
-def _add_all_steps(
-    values: np.ndarray,
-    labels: np.ndarray,
-    steps: tuple[int, int],
-    blurs: np.ndarray,
-    edge_starts: np.ndarray,
-    edges: np.ndarray,
-    sums: np.ndarray,
-) -> None:
-    """`boundary_steps` of a picture in one call."""
-    first, edge = signed(0), 0
-    for region in range(len(edge_starts)):
-        while edge < len(edges) and edges[edge, 0] < region:
-            edge += 1
-        edge_starts[region] = edge
-    blur(values, steps[0], blurs[0], first, len(values))
-    blur(blurs[0], steps[1], blurs[1], first, len(values))
-    for step in steps:
-        _add_steps(
-            values, blurs[1], labels, step, edge_starts, edges, sums, first, len(labels) - step
+def _pixels_of(labels: np.ndarray, workers: int) -> Callable[[int, int], tuple[int, int]]:
+    """A function from a range of regions to a flat range that holds all of their pixels."""
+    rows = labels.reshape(-1, labels.shape[2])
+
+    def extremes(start: int, stop: int) -> np.ndarray:
+        # As unsigned numbers, the -1 of the padding is never the least.
+        return np.stack(
+            [rows[start:stop].view(np.uint32).min(axis=1), rows[start:stop].max(axis=1)]
         )
 
+    least, greatest = np.hstack(map_ranges(extremes, len(rows), labels.size / 4, workers))
 
-def boundary_steps(
-    luminance: Luminance, labels: np.ndarray, regions: int, edges: np.ndarray
-) -> np.ndarray:
-    """For each edge: the pairs of luminance pixels across it, and their sharp and wide steps' sums.
+    def find(start: int, stop: int) -> tuple[int, int]:
+        held = np.flatnonzero((least < stop) & (greatest >= start)) * labels.shape[2]
+        return (int(held[0]), int(held[-1]) + labels.shape[2]) if len(held) else (0, 0)
 
-    The sharp step is between the two pixels; the wide one, between their blurred outer neighbours.
+    return find
+
+
+def measure_luminance(
+    luminance: Luminance, labels: np.ndarray, regions: int, edges: np.ndarray, workers: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each region's histogram of roughness, and three sums for each edge.
+
+    Roughness is the change from a pixel to its next neighbours. The sums are of the pairs of pixels
+    across the edge, of the sharp steps between the two, and of the wide steps between their blurred
+    outer neighbours. A thread owns a range of regions, and the edges to their later neighbours.
     """
-    values, flat, sums = luminance.values.reshape(-1), labels.reshape(-1), np.zeros((len(edges), 3))
-    if len(steps := tuple(luminance.steps)) == 2 and is_one_call(12 * len(flat), 1):
-        scratch = np.empty((2, len(values)), np.float32), np.empty(regions + 1, np.intp)
-        _add_all_steps(values, flat, steps, *scratch, edges, sums)
-        return sums
-    smooth = blurred(luminance)
-    edge_starts = edges[:, 0].searchsorted(np.arange(regions + 1, dtype=np.int32))
-    for step in steps:
-        add = partial(_add_steps, values, smooth, flat, step, edge_starts, edges, sums)
-        map_ranges(add, len(flat) - step, 5 * len(flat))
-    return sums
+    values, flat, steps = luminance.values.reshape(-1), labels.reshape(-1), luminance.steps
+    diagonals = [steps[-2] - steps[-1], steps[-2] + steps[-1]] if len(steps) > 1 else []
+    around, smooth = np.array(steps + diagonals or [0]), blurred(luminance, workers)
+    counts, sums = np.zeros((regions, TEXTURE_BINS), np.int32), np.zeros((len(edges), 3))
+    edge_starts, work = np.empty(regions + 1, np.intp), 6 * len(flat)
+    _find_edge_starts(edges, edge_starts)
+    pixels_of = None if is_one_call(work, workers) else _pixels_of(labels, workers)
+
+    def task(*owned: int) -> None:
+        start, stop = pixels_of(*owned) if pixels_of else (0, len(flat))
+        _count_roughness(
+            values, flat, around, owned, counts, np.empty(_LANES, np.int32), start, stop
+        )
+        for step in steps:
+            pairs = max(start - step, 0), min(stop, len(flat) - step)
+            _add_steps(values, smooth, flat, step, owned, edge_starts, edges, sums, *pairs)
+
+    map_ranges(task, regions, work, workers)
+    return counts, sums

@@ -23,21 +23,27 @@ def ward_cost(graph: ContractedGraph, edge: int) -> float:
 
 
 @helper
-def keep_mutual(graph: ContractedGraph, least: np.ndarray, weights: np.ndarray) -> None:
-    """Make infinite every weight but those of mutual best fits.
+def is_mutual(graph: ContractedGraph, least: np.ndarray, edge: int, weight: float) -> bool:
+    """Whether an edge is the best fit of both its ends, whose lightest edges weigh `least`.
 
     A region's best fit also counts if it is far larger, since the merge then hardly changes it.
     Otherwise a ground would take in its specks one a round.
     """
-    edges, sums, firsts = graph.edges, graph.region_sums, graph.firsts
+    one, other = unsigned(graph.edges[unsigned(edge), 0]), unsigned(graph.edges[unsigned(edge), 1])
+    area = graph.region_sums[unsigned(graph.firsts[one]), 0]
+    other_area = graph.region_sums[unsigned(graph.firsts[other]), 0]
+    for_one = (weight <= least[one]) | (area >= FAR_LARGER * other_area)
+    return for_one & ((weight <= least[other]) | (other_area >= FAR_LARGER * area))
+
+
+@helper
+def keep_mutual(graph: ContractedGraph, least: np.ndarray, weights: np.ndarray) -> None:
+    """Make infinite every weight but those of mutual best fits."""
+    edges = graph.edges
     for region in range(graph.sizes[0]):
         least[region] = np.inf
     for edge in range(graph.sizes[1]):
         one, other, weight = unsigned(edges[edge, 0]), unsigned(edges[edge, 1]), weights[edge]
         least[one], least[other] = min(least[one], weight), min(least[other], weight)
     for edge in range(graph.sizes[1]):
-        one, other, weight = unsigned(edges[edge, 0]), unsigned(edges[edge, 1]), weights[edge]
-        area, other_area = sums[unsigned(firsts[one]), 0], sums[unsigned(firsts[other]), 0]
-        for_one = (weight <= least[one]) | (area >= FAR_LARGER * other_area)
-        for_other = (weight <= least[other]) | (other_area >= FAR_LARGER * area)
-        weights[edge] = weight if for_one & for_other else np.inf
+        weights[edge] = weights[edge] if is_mutual(graph, least, edge, weights[edge]) else np.inf

@@ -51,16 +51,15 @@ def test_sketch_and_its_measures(rng, shape, channels, block, workers):
         smalti.region_graph(labels),
     )
     inner = tuple(slice(pad, -pad or None) for pad in sketch.padding)
-    values, padded = sketch.values[inner].astype(float), labels_of(sketch, labels)
+    values, padded = sketch.values[inner].astype(float), labels_of(sketch, labels, workers)
     np.testing.assert_allclose(
         values, reference.sketch(planes.as_array()[..., :channels], block), rtol=1e-5, atol=1e-4
     )
 
-    counts = texture.texture_counts(sketch, padded, graph.n_regions)
+    counts, steps = texture.measure_luminance(sketch, padded, graph.n_regions, graph.edges, workers)
     small = padded[inner]
     reference.check_texture(counts, values, small)
 
-    steps = texture.boundary_steps(sketch, padded, graph.n_regions, graph.edges)
     np.testing.assert_allclose(
         steps, reference.boundary_steps(values, small, graph.edges), rtol=1e-4, atol=1e-3
     )
@@ -71,24 +70,18 @@ def test_edge_cues(rng, shape, channels):
     graph = smalti.region_graph(some_labels(rng, shape))
     regions, edges = graph.n_regions, len(graph.edges)
     principal, areas = rng.normal(0, 30, (regions, 3)), rng.random(regions) ** 4 + 1e-6
-    sums = (
-        np.hstack(
-            [
-                np.zeros((regions, 48)),
-                rng.random((regions, 8)),
-                np.ones((regions, 1)),
-                rng.normal(0, 50, (regions, channels)),
-            ]
-        )
-        * areas[:, None]
+    colors, textures = (
+        rng.normal(0, 50, (regions, channels)),
+        rng.integers(0, 9, (regions, 8), "i4"),
     )
-    cues.spread_colors(principal.copy(), areas, sums)
+    sums, given = np.empty((regions, 57 + channels)), (principal.copy(), colors, areas, textures)
+    cues.first_region_sums(given, 0.01, np.empty(regions), sums, 0, regions)
     histograms = [reference.color_histogram(color) for color in principal]
     np.testing.assert_allclose(sums[:, :48] / areas[:, None], histograms, atol=1e-7)
 
     edge_sums, coefficients = rng.random((edges, 3)) + 0.01, rng.normal(0, 0.5, 9)
-    weigher = cues.CueWeigher(regions, edges, coefficients, 0.3)
-    weights = weigher(initial_graph(graph.edges, sums, edge_sums))[:edges]
+    weigher = cues.CueWeigher(regions, coefficients, 0.3)
+    weights, values = weigher.measure(initial_graph(graph.edges, sums, edge_sums))
     expected = reference.edge_cues(sums, graph.edges, edge_sums)
-    np.testing.assert_allclose(weigher.cues[:, :edges], expected, atol=1e-5)
+    np.testing.assert_allclose(values, expected, atol=1e-5)
     np.testing.assert_allclose(weights, np.exp(coefficients @ expected + 0.3), rtol=1e-4)
