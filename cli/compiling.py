@@ -1,13 +1,17 @@
 """Fills the kernel cache, by running each common job on a small input."""
 
+import signal
 import time
 from collections.abc import Callable
 from concurrent.futures import as_completed
 from functools import partial
+from multiprocessing import get_context
 
 from ..core.threads import check_workers
 from .console import progress_bars, say
 from .executors import local_processes
+
+_MAX_AHEAD = 3
 
 
 def _label(dtype: str) -> None:
@@ -24,6 +28,9 @@ def _label(dtype: str) -> None:
             labels = smalti.segment(image, weight=weight, n_segments=100, min_size=20, workers=2)
         smalti.region_table(labels, image)
         smalti.region_graph(labels, image, spacing=(1, 2))
+    for weight in ("contrast", "ward"):  # a large graph merges on a team of threads
+        smalti.segment(image, weight=weight, n_segments=5000, workers=2)
+    smalti.slic(image[..., 0], workers=2)
     smalti.slic(image[:64, :64], mask=image[:64, :64, 0] > 50)
 
 
@@ -45,6 +52,24 @@ def _fit() -> None:
 def _in_turn(*jobs: Callable[[], None]) -> None:
     for job in jobs:
         job()
+
+
+def _run_late_stages(first: int, step: int, merges: bool, is_ward: bool) -> None:
+    from ..graphseg.backends.cpu.warm_up import late_stages
+
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    _in_turn(*late_stages(merges, is_ward)[first::step])
+
+
+def compile_ahead(merges: bool, is_ward: bool, workers: int | None) -> None:
+    """Compile a job's late stages on other cores, while the job itself compiles its first ones.
+
+    The processes end with the command.
+    """
+    count = min(check_workers(workers) - 1, _MAX_AHEAD if merges else 1)
+    for first in range(count):
+        arguments = first, count, merges, is_ward
+        get_context("spawn").Process(target=_run_late_stages, args=arguments, daemon=True).start()
 
 
 def run() -> None:

@@ -1,10 +1,12 @@
 """The one way that smalti compiles a function."""
 
+import gc
 from collections.abc import Callable
 from typing import Any
 
 import numba
 import numpy as np
+from numba.core import event
 
 from .cache import enable_caching
 
@@ -12,6 +14,26 @@ from .cache import enable_caching
 # kinds together: the sum would be a float.
 signed: Any = np.intp
 unsigned: Any = np.uintp
+
+
+class _CollectorPause(event.Listener):
+    """Pauses Python's cycle collector while a kernel compiles, which saves a tenth of the time."""
+
+    paused_for: object = None
+
+    def on_start(self, started: Any) -> None:
+        dispatcher = started.data["dispatcher"]
+        if gc.isenabled() and str(dispatcher.py_func.__module__).startswith("smalti."):
+            self.paused_for = started.data
+            gc.disable()
+
+    def on_end(self, ended: Any) -> None:
+        if ended.data is self.paused_for:
+            self.paused_for = None
+            gc.enable()
+
+
+event.register("numba:compile", _CollectorPause())
 
 
 def kernel(function: Callable[..., Any], *, nogil: bool = True) -> Any:

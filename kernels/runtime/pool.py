@@ -47,7 +47,7 @@ def threads_for(work: float, workers: int) -> int:
 
 
 def pieces_for(work: float, threads: int, least_work: float) -> int:
-    """Into how many pieces so much work is cut. Spare ones, of `least_work`, even out the threads."""
+    """The pieces to cut so much work into. Spare ones, of `least_work`, even out the threads."""
     spare = min(int(work / threads / least_work), _MAX_PIECES_PER_THREAD) if threads > 1 else 0
     return threads * max(int(work / threads / _MAX_WORK_PER_CALL) + 1, spare)
 

@@ -3,9 +3,10 @@
 from typing import Any
 
 import numpy as np
+from numba.extending import intrinsic
 
 from ..runtime.jit import helper
-from .vectors import convert, maximum, minimum, reinterpret
+from .vectors import call_llvm, convert, llvm_suffix, maximum, minimum, reinterpret
 
 _EXPONENT_ONE = 1 << 23
 _ROOT_HALF_AS_BITS = 0x3F3504F3
@@ -32,3 +33,14 @@ def exp(values: Any) -> Any:
     rest = values - convert(biased - 127, np.float32) * _LOG_TWO
     series = (((rest * (1 / 720) + 1 / 120) * rest + 1 / 24) * rest + 1 / 6) * rest + 1 / 2
     return ((series * rest + 1) * rest + 1) * reinterpret(biased * _EXPONENT_ONE, np.float32)
+
+
+@intrinsic
+def add_square(_: Any, sums: Any, vector: Any) -> Any:
+    """`sums + vector * vector`, fused even where LLVM would rather share the product."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        name = f"llvm.fmuladd.{llvm_suffix(vector)}"
+        return call_llvm(builder, name, args[0].type, args[1], args[1], args[0])
+
+    return vector(sums, vector), emit

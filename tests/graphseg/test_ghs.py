@@ -163,3 +163,19 @@ def test_weighing_only_changed_edges_gives_the_same_merges(photo, monkeypatch):
     expected = smalti.hierarchy(photo)
     np.testing.assert_array_equal(tree.merges, expected.merges)
     np.testing.assert_allclose(tree.heights, expected.heights, rtol=1e-5)
+
+
+@pytest.mark.parametrize("weight", ["contrast", "ward"])
+@pytest.mark.parametrize("workers", [2, 5])
+def test_bands_of_a_large_graph_merge_as_one_thread_does(photo, monkeypatch, weight, workers):
+    from smalti.kernels.ghs.cpu import boruvka
+
+    image, calls = np.tile(photo, (2, 2, 1)), []  # the copies make ties
+    mask = np.add.outer(np.arange(600) % 200 > 3, np.arange(640) > 600)
+    options = {"n_segments": 12_000, "weight": weight, "mask": mask}
+    expected, in_bands = smalti.hierarchy(image, workers=1, **options), boruvka.merge_in_bands
+    monkeypatch.setattr(boruvka, "merge_in_bands", lambda *a: calls.append(a[-1]) or in_bands(*a))
+    tree = smalti.hierarchy(image, workers=workers, **options)
+    assert calls == [workers]
+    np.testing.assert_array_equal(tree.merges, expected.merges)
+    np.testing.assert_array_equal(tree.heights, expected.heights)

@@ -130,7 +130,7 @@ def _put_edge(graph: ContractedGraph, at: int, key: int, row: int) -> None:
 def merge_edge_lists(
     graph: ContractedGraph, stayed: _EdgeList, moved: _EdgeList, count: int
 ) -> int:
-    """Write two sorted lists as one, from edge `count` on, and join parallel edges. Returns its end.
+    """Write two sorted lists as one from edge `count` on, joining parallel edges. Returns its end.
 
     They end with the keys `AFTER_ALL`, and one less.
     """

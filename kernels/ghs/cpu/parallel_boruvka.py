@@ -49,7 +49,7 @@ class _Rounds(NamedTuple):
 
 @helper
 def _list_changed(graph: ContractedGraph, bands: Bands, band: int, rounds: _Rounds) -> slice:
-    """List the edges of the regions that grew, in the heap's room. The others keep their weights."""
+    """List the edges of the regions that grew, in the heap's room. Others keep their weights."""
     first = last = bands.table[band, BEGIN]
     for edge in bands.seen[edges_seen(bands, band, band)]:
         at = unsigned(edge)
@@ -115,7 +115,7 @@ def _nominate(graph: ContractedGraph, bands: Bands, band: int, rounds: _Rounds) 
 
 @helper
 def _sort_candidates(bands: Bands, band: int, rounds: _Rounds, merges: Merges) -> None:
-    """Heap the band's candidates, and pop those that will probably merge, to lie behind the heap."""
+    """Heap the band's candidates, and pop those that will probably merge to behind the heap."""
     heap, size = rounds.heap[bands.table[band, BEGIN] :], signed(0)
     for edge in bands.seen[edges_seen(bands, band, band)]:
         heap[unsigned(size)] = edge

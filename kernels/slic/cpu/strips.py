@@ -11,6 +11,7 @@ import numpy as np
 from ...image.cpu.planes import MARGIN, Planes, line_start
 from ...image.spec import OUTSIDE
 from ...runtime.jit import aligned_zeros, helper, kernel, signed, unsigned
+from ...simd.elementary import add_square
 from ...simd.vectors import (
     convert,
     lane_numbers,
@@ -60,13 +61,13 @@ def _distances(
     for _ in range(1, len(channels)):
         source, at = source + planes.width + 1, at + _LANES
         gap = convert(load(planes.values, source, _LANES), np.float32) - load(table, at, _LANES)
-        sums = sums + gap * gap
-    across, down = place[0] - load(table, at + _LANES, _LANES), place[1]
-    down = down - load(table, at + 2 * _LANES, _LANES)
-    sums = sums + across * across + down * down
+        sums = add_square(sums, gap)
+    across = place[0] - load(table, at + _LANES, _LANES)
+    down = place[1] - load(table, at + 2 * _LANES, _LANES)
+    sums = add_square(add_square(sums, across), down)
     if len(axes) > 2:
         gap = place[2] - load(table, at + 3 * _LANES, _LANES)
-        sums = sums + gap * gap
+        sums = add_square(sums, gap)
     return sums
 
 
