@@ -13,6 +13,7 @@ from rich.progress import TaskID
 from ..core.threads import check_workers
 from ..files.discovery import Found, find_images
 from ..graphseg.pipelines.collection import process_collection
+from ..jobs.processes import CAN_FORK
 from ..jobs.session import JobProgress, Report
 from .console import (
     complain,
@@ -23,10 +24,10 @@ from .console import (
     reserve_standard_streams,
     say,
 )
-from .executors import dask_cluster, local_processes
+from .executors import collection_processes, dask_cluster
 
 _RESULTS = {"superpixels": "superpixels", "segment": "segments", "cosegment": "masks"}
-_MANY_THREADS, _MANY_IMAGES = 4, 1000
+_MIN_IMAGES_TO_SPAWN = 8  # a process that is not forked takes about a second to start
 
 
 class _CompileNotice(event.Listener):
@@ -34,7 +35,7 @@ class _CompileNotice(event.Listener):
 
     is_said = False
 
-    def on_start(self, _: object) -> None:
+    def on_start(self, _: object = None) -> None:
         if errors.is_terminal and not self.is_said:
             self.is_said = True
             errors.print("Compiling kernels for this machine. Later runs will find them cached.")
@@ -62,18 +63,26 @@ def _list_inputs(inputs: Sequence[Path]) -> Found:
 
 
 def _executor(
-    scheduler: str | None, processes: bool, workers: int | None, found: Found
+    scheduler: str | None,
+    processes: bool | None,
+    options: dict[str, Any],
+    count: int,
+    notice: _CompileNotice,
 ) -> contextlib.AbstractContextManager[Any]:
-    """A context that gives the executor that the options ask for, or None for threads."""
-    if scheduler is not None and processes:
-        raise ValueError("give --scheduler or --processes, not both")
+    """A context that gives the executor for so many images, or None for threads."""
+    if scheduler is not None and processes is not None:
+        raise ValueError(
+            f"give --scheduler or --{'processes' if processes else 'threads'}, not both"
+        )
     if scheduler is not None:
         return dask_cluster(scheduler)
-    if processes:
-        return local_processes(check_workers(workers))
-    if check_workers(workers) > _MANY_THREADS and len(found.images) >= _MANY_IMAGES:
-        say("With so many cores, --processes is faster than threads on small images.")
-    return contextlib.nullcontext()
+    if processes is None:  # a GPU is best fed by one process
+        on_cpu = options.get("device", "cpu") == "cpu"
+        processes = on_cpu and (CAN_FORK or count >= _MIN_IMAGES_TO_SPAWN)
+    if not processes:
+        return contextlib.nullcontext()
+    limit = min(check_workers(options.get("workers")), count)
+    return collection_processes(limit, options.get("features") == "dinov2", notice.on_start)
 
 
 def _summarize(job: str, report: Report, folder: Path, seconds: float) -> None:
@@ -97,7 +106,7 @@ def run(
     folder: Path,
     *,
     scheduler: str | None = None,
-    processes: bool,
+    processes: bool | None = None,
     **options: Any,
 ) -> bool:
     """`process_collection` with progress bars. False if any image could not be done."""
@@ -105,7 +114,7 @@ def run(
     found, started = _list_inputs(inputs), time.perf_counter()
     bars, stack = progress_bars(), contextlib.ExitStack()
     bars_of: dict[str, TaskID] = {}
-    stack.enter_context(event.install_listener("numba:compile", _CompileNotice()))
+    stack.enter_context(event.install_listener("numba:compile", notice := _CompileNotice()))
 
     def show(progress: JobProgress) -> None:
         if progress.error:
@@ -123,7 +132,7 @@ def run(
                 bars_of[key], description=title, completed=progress.done, total=progress.total
             )
 
-    with _executor(scheduler, processes, options.get("workers"), found) as executor, stack:
+    with _executor(scheduler, processes, options, len(found.images), notice) as executor, stack:
         report = process_collection(
             found, folder, job=job, executor=executor, progress=show, **options
         )

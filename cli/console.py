@@ -54,6 +54,11 @@ def reserve_standard_streams() -> None:
     os.close(descriptor)
 
 
+def leave_progress_bars() -> None:
+    """In a forked process, write to the streams themselves: the bars' lock may be held for ever."""
+    sys.stdout, sys.stderr = (_OptionalStream(name)._stream for name in ("stdout", "stderr"))
+
+
 def printable(text: str) -> str:
     """The text with its control characters escaped."""
     return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)

@@ -6,36 +6,44 @@ import multiprocessing
 import os
 import signal
 import sys
-import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from typing import TYPE_CHECKING
 
 from PIL import Image
 
 from ..core.optional import import_optional
-from .console import say
+from ..jobs.processes import CAN_FORK, MAX_WINDOWS_PROCESSES, WorkerProcesses, end_with_parent
+from .console import leave_progress_bars, say
 
 if TYPE_CHECKING:
     from distributed import Client
 
 _SECONDS_TO_CONNECT = 10
-MAX_WINDOWS_PROCESSES = 61  # ProcessPoolExecutor refuses more there
+# What a worker does not share with the command. One that is spawned imports everything again.
+_BYTES_PER_PROCESS, _BYTES_WITH_MODEL = (100 if CAN_FORK else 200) << 20, 500 << 20
 
 
-def _end_with_the_command() -> None:
-    """Exit this worker process when its parent dies."""
-    if parent := multiprocessing.parent_process():
-        parent.join()
-        os._exit(1)
-
-
-def _start_process() -> None:
+def _start_worker() -> None:
     """Set up a worker process as `main` sets up the command's own."""
     Image.MAX_IMAGE_PIXELS = None
     logging.disable()
+    leave_progress_bars()
+    os.environ.setdefault("OMP_NUM_THREADS", "1")  # or each would start torch's for every core
+
+
+def _start_process() -> None:
+    _start_worker()
     signal.signal(signal.SIGINT, signal.SIG_DFL)  # Ctrl-C ends it, with no traceback
-    threading.Thread(target=_end_with_the_command, daemon=True).start()
+    end_with_parent()
+
+
+def collection_processes(
+    limit: int, loads_model: bool, on_compile: Callable[[], object]
+) -> contextlib.closing[WorkerProcesses]:
+    """A context with the worker processes of a collection, which are ended on exit."""
+    each = _BYTES_WITH_MODEL if loads_model else _BYTES_PER_PROCESS
+    return contextlib.closing(WorkerProcesses(limit, each, _start_worker, on_compile))
 
 
 @contextlib.contextmanager

@@ -19,7 +19,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 
-Inputs = Annotated[list[Path], Argument(help="Image files, or folders to search.")]
+Inputs = Annotated[list[Path], Argument(help="Image files, Zarr stores, or folders to search.")]
 Output = Annotated[Path, Option("--output", "-o", help="The folder for the results.")]
 Compactness = Annotated[float, Option(min=1e-6, max=1e6, help="Higher gives squarer superpixels.")]
 RegionSize = Annotated[
@@ -49,7 +49,7 @@ MaxPixels = Annotated[
     int | None,
     Option(min=1, help="Refuse larger files. By default 500 megapixels, unless read in tiles."),
 ]
-Workers = Annotated[int | None, Option(min=1, help="Threads. By default one for each core.")]
+Workers = Annotated[int | None, Option(min=1, help="Cores to use. By default all.")]
 Graphs = Annotated[bool, Option("--graphs", help="Also write each region graph, as a .npz file.")]
 Table = Annotated[
     bool, Option("--table", help="Also write each region's shape and band statistics, as a CSV.")
@@ -61,7 +61,12 @@ Replace = Annotated[
     bool, Option("--replace", help="Replace edited results, and those of other files of one name.")
 ]
 Processes = Annotated[
-    bool, Option("--processes", help="Make the workers processes. Faster with many cores.")
+    bool | None,
+    Option(
+        "--processes/--threads",
+        show_default=False,
+        help="What the workers are. By default processes, which survive a decoder's crash.",
+    ),
 ]
 Scheduler = Annotated[
     str | None,
@@ -123,11 +128,11 @@ def superpixels(
     replace: Replace = False,
     workers: Workers = None,
     memory: Memory = None,
-    processes: Processes = False,
+    processes: Processes = None,
     scheduler: Scheduler = None,
     device: Device = "cpu",
 ) -> None:
-    """Cut images into SLIC superpixels. Writes NAME.superpixels.tif for each."""
+    """Cut images into SLIC superpixels. Writes NAME.superpixels.tif for each, or .zarr."""
     _run("superpixels", locals())
 
 
@@ -161,11 +166,11 @@ def segment(
     replace: Replace = False,
     workers: Workers = None,
     memory: Memory = None,
-    processes: Processes = False,
+    processes: Processes = None,
     scheduler: Scheduler = None,
     device: Device = "cpu",
 ) -> None:
-    """Segment images with GHS. Writes NAME.segments.tif for each."""
+    """Segment images with GHS. Writes NAME.segments.tif for each, or .zarr."""
     _run("segment", locals())
 
 

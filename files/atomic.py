@@ -70,32 +70,72 @@ def atomic_write(
     if temp_dir is None:
         check_not_foreign(path, is_ours)
         os.makedirs(folder, exist_ok=True)
-    temporary = os.path.join(folder, TEMP_PATTERN.replace("*", uuid.uuid4().hex))
+    temporary = _temporary_in(folder)
     try:
         with open(temporary, "xb") as stream:
             yield stream
         if temp_dir is None:
             os.replace(temporary, path)
         else:
-            check_not_foreign(path, is_ours)
-            _move(temporary, path, is_ours)
+            move_into_place(temporary, path, is_ours)
     except BaseException:
-        with contextlib.suppress(FileNotFoundError):
-            os.unlink(temporary)
+        _remove(temporary)
         raise
 
 
-def _move(temporary: str, path: str | PathLike[str], is_ours: Callable[[Path], bool]) -> None:
-    """Rename a file into a folder that may be missing, or on another file system."""
+def _temporary_in(folder: str) -> str:
+    return os.path.join(folder, TEMP_PATTERN.replace("*", uuid.uuid4().hex))
+
+
+def _remove(path: str) -> None:
+    """Remove a temporary file or folder, if it is there. A link is not followed."""
+    if os.path.isdir(path) and not os.path.islink(path):
+        shutil.rmtree(path, ignore_errors=True)
+    else:
+        with contextlib.suppress(FileNotFoundError):
+            os.unlink(path)
+
+
+def _set_aside(path: str | PathLike[str], temp_dir: str) -> str:
+    """Rename a folder into `temp_dir`; or to a hidden name, if that is on another file system."""
     try:
-        try:
-            os.replace(temporary, path)
-        except FileNotFoundError:
-            os.makedirs(os.path.dirname(path), exist_ok=True)
-            os.replace(temporary, path)
+        os.rename(path, aside := _temporary_in(temp_dir))
     except OSError as error:
         if error.errno != errno.EXDEV:
             raise
-        with open(temporary, "rb") as source, atomic_write(path, is_ours) as stream:
-            shutil.copyfileobj(source, stream)
-        os.unlink(temporary)
+        os.rename(path, aside := _temporary_in(os.path.dirname(path)))
+    return aside
+
+
+def remove_result(path: str | PathLike[str], temp_dir: str) -> None:
+    """Remove a file, or a folder in one step, so that a kill leaves no half of it."""
+    _remove(_set_aside(path, temp_dir) if os.path.isdir(path) else os.fspath(path))
+
+
+def move_into_place(draft: str, path: str | PathLike[str], is_ours: Callable[[Path], bool]) -> None:
+    """Rename a file or a folder into a folder that may be missing, or on another file system.
+
+    What is at `path` is replaced only if it `is_ours`. No rename replaces a folder, so a kill may
+    leave neither the old one nor the new.
+    """
+    check_not_foreign(path, is_ours)
+    if os.path.isdir(draft) and os.path.lexists(path):
+        remove_result(path, os.path.dirname(draft))
+    try:
+        try:
+            os.replace(draft, path)
+        except FileNotFoundError:
+            os.stat(draft)
+            os.makedirs(os.path.dirname(path), exist_ok=True)
+            os.replace(draft, path)
+    except OSError as error:
+        if error.errno != errno.EXDEV:
+            raise
+        beside = _temporary_in(os.path.dirname(path))
+        try:
+            (shutil.copytree if os.path.isdir(draft) else shutil.copyfile)(draft, beside)
+            check_not_foreign(path, is_ours)
+            os.replace(beside, path)
+        finally:
+            _remove(beside)
+        _remove(draft)

@@ -11,6 +11,8 @@ from pathlib import Path
 from .atomic import written_by_smalti
 from .manifest import listed_results
 from .reading import IMAGE_SUFFIXES
+from .stores import METADATA_FILES, find_store_images, is_store
+from .zarr_labels import labels_version
 
 
 @dataclass
@@ -31,8 +33,8 @@ def _self_and_parents(path: str) -> set[str]:
 
 def _visible_files(
     folder: str, visited: set[str], results: set[str], errors: list[OSError]
-) -> Iterator[str]:
-    """The files below a folder that are not hidden, in sorted order.
+) -> Iterator[tuple[str, bool]]:
+    """The files and Zarr stores below a folder that are not hidden, sorted, and which are stores.
 
     Follows links, except those that lead up. Adds the manifests' listings to `results`.
     """
@@ -45,11 +47,15 @@ def _visible_files(
             folders.clear()
             continue
         visited.add(real)
+        if any(name in names for name in METADATA_FILES) and is_store(parent):
+            folders.clear()
+            yield parent, True
+            continue
         results |= listed_results(parent)
         folders[:] = sorted(name for name in folders if not name.startswith("."))
         ancestors = ancestors | _self_and_parents(real)
         above.update((os.path.join(parent, name), ancestors) for name in folders)
-        yield from (os.path.join(parent, name) for name in sorted(names) if name[0] != ".")
+        yield from ((os.path.join(parent, name), False) for name in sorted(names) if name[0] != ".")
 
 
 def _common_folder(folders: set[str]) -> str:
@@ -68,32 +74,39 @@ def _name(path: str, root: str) -> str:
     return path[len(root) :].replace(os.sep, "/")
 
 
+def _is_result(path: str, suffix: str, in_store: bool, listed: set[str]) -> bool:
+    if in_store:
+        return path in listed or labels_version(path) is not None
+    return suffix in (".tif", ".png") and (path in listed or written_by_smalti(Path(path)))
+
+
 def find_images(inputs: Sequence[str | os.PathLike[str]]) -> Found:
     """The images among files and folders, by name.
 
     Files are taken as they are. Folders are searched, leaving out hidden files and results.
+    A Zarr store is one image, unless it holds several, as a plate does.
 
     An image's name is its path from the deepest folder that holds all the inputs. Its path is
     absolute, so that it means the same to every worker.
     """
     given = {path: os.path.isdir(path) for path in map(_absolute, inputs)}
+    stores = {path for path, is_folder in given.items() if is_folder and is_store(path)}
+    given |= dict.fromkeys(stores, False)
     folders = {path if is_folder else os.path.dirname(path) for path, is_folder in given.items()}
     root, found = _common_folder(folders), Found()
     visited: set[str] = set()
     listed: set[str] = set()  # an edited or damaged result may have lost smalti's marks
     for start, is_folder in given.items():
-        for path in _visible_files(start, visited, listed, found.errors) if is_folder else [start]:
+        paths = _visible_files(start, visited, listed, found.errors)
+        for path, in_store in paths if is_folder else [(start, start in stores)]:
             suffix = os.path.splitext(path)[1].lower()
-            if is_folder and suffix not in IMAGE_SUFFIXES:
+            if is_folder and not in_store and suffix not in IMAGE_SUFFIXES:
                 found.others.append(suffix)
-            elif (
-                is_folder
-                and suffix in (".tif", ".png")
-                and (path in listed or written_by_smalti(Path(path)))
-            ):
+            elif is_folder and _is_result(path, suffix, in_store, listed):
                 found.results += 1
             else:
-                found.images[_name(path, root)] = path
+                images = find_store_images(path) if in_store else []
+                found.images |= {_name(p, root): p for p in (images if images[1:] else [path])}
     return found
 
 

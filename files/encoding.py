@@ -7,6 +7,7 @@ A stamp names the input and options that a result came from. Every format keeps 
 import io
 import json
 import struct
+from collections.abc import Iterable, Iterator
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -27,16 +28,25 @@ _ASCII, _SHORT, _LONG = 2, 3, 4
 _DESCRIPTION, _NODATA = 270, 42113
 
 
-def describe_for_imagej(stream: BinaryIO, text: str) -> None:
+def _describe_for_imagej(stream: BinaryIO, text: str) -> None:
     """Overwrite a TIFF's second description: tifffile finds either, and ImageJ takes the last."""
     stream.seek(0)
     with tifffile.TiffFile(stream) as file:
         [tag for tag in file.pages.first.tags if tag.code == _DESCRIPTION][-1].overwrite(text)
 
 
-def _tiff_of_pages(labels: np.ndarray, metadata: dict[str, Any]) -> bytes:
-    """A page for each plane. A voxel size or a time axis is noted for ImageJ too."""
-    spacing, axes, stream = metadata.get("spacing"), metadata["axes"], io.BytesIO()
+def dump_pages(
+    stream: BinaryIO,
+    labels: np.ndarray | Iterator[bytes],
+    metadata: dict[str, Any],
+    tags: Iterable[tuple[Any, ...]] = (),
+    **layout: Any,
+) -> None:
+    """A page for each plane. A voxel size or a time axis is noted for ImageJ too.
+
+    The labels may be compressed tiles, whose `layout` is given in tifffile's terms.
+    """
+    spacing, axes = metadata.get("spacing"), metadata["axes"]
     is_for_imagej = spacing or "T" in axes
     tifffile.imwrite(
         stream,
@@ -49,12 +59,12 @@ def _tiff_of_pages(labels: np.ndarray, metadata: dict[str, Any]) -> bytes:
         metadata={key: value for key, value in metadata.items() if key != "shape"},
         resolution=spacing and _resolution(spacing),
         resolutionunit="NONE",
-        extratags=[(_NODATA, "s", 0, "-1", True)],
+        extratags=[(_NODATA, "s", 0, "-1", True), *(tag for tag in tags if tag[0] != _NODATA)],
+        **layout,
     )
     if is_for_imagej:
-        sizes = dict(zip(axes, labels.shape, strict=True))
-        describe_for_imagej(stream, imagej_description(sizes, spacing, metadata.get("unit")))
-    return stream.getvalue()
+        sizes = dict(zip(axes, metadata["shape"], strict=True))
+        _describe_for_imagej(stream, imagej_description(sizes, spacing, metadata.get("unit")))
 
 
 def _resolution(spacing: tuple[float, ...]) -> tuple[float, float] | None:
@@ -66,7 +76,7 @@ def _resolution(spacing: tuple[float, ...]) -> tuple[float, float] | None:
 def _one_strip_tiff(labels: np.ndarray, description: dict[str, Any]) -> bytes:
     """A 2-D label image as a TIFF of one Deflate strip.
 
-    A timed twin of `_tiff_of_pages`, which spends a millisecond in tifffile under the GIL.
+    A timed twin of `dump_pages`, which spends a millisecond in tifffile under the GIL.
     """
     import imagecodecs
 
@@ -99,6 +109,20 @@ def _one_strip_tiff(labels: np.ndarray, description: dict[str, Any]) -> bytes:
     return b"".join([start, *entries, bytes(4), metadata, software, strip])
 
 
+def label_metadata(
+    shape: tuple[int, ...],
+    stamp: str,
+    spacing: tuple[float, ...] | None,
+    unit: str | None,
+    is_time_series: bool,
+) -> dict[str, Any]:
+    """The JSON that describes a label file."""
+    axes = "T" * is_time_series + "ZYX"[is_time_series - len(shape) :]
+    optional = {"smalti_stamp": stamp, "spacing": spacing, "unit": spacing and unit}
+    known = {key: value for key, value in optional.items() if value}
+    return {"shape": shape, "axes": axes, "smalti_labels": LABELS_VERSION} | known
+
+
 def encode_labels(
     labels: np.ndarray,
     geotags: Georeference | tuple[()],
@@ -109,14 +133,7 @@ def encode_labels(
     is_time_series: bool = False,
 ) -> bytes:
     """The bytes of a label file: a TIFF, or a GeoTIFF if there are `geotags`."""
-    axes = "T" * is_time_series + "ZYX"[is_time_series - labels.ndim :]
-    metadata: dict[str, Any] = {
-        "shape": labels.shape,
-        "axes": axes,
-        "smalti_labels": LABELS_VERSION,
-    }
-    optional = {"smalti_stamp": stamp, "spacing": spacing, "unit": spacing and unit}
-    metadata |= {key: value for key, value in optional.items() if value}
+    metadata = label_metadata(labels.shape, stamp, spacing, unit, is_time_series)
     if geotags:
         from .rasters import encode_geotiff
 
@@ -126,7 +143,8 @@ def encode_labels(
         )
     if labels.ndim == 2 and labels.size <= _MAX_PIXELS_IN_A_STRIP and not spacing:
         return _one_strip_tiff(labels, metadata)
-    return _tiff_of_pages(labels, metadata)
+    dump_pages(stream := io.BytesIO(), labels, metadata)
+    return stream.getvalue()
 
 
 def encode_sidecar(geotags: Georeference | tuple[()], stamp: str) -> bytes | None:

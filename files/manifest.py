@@ -59,14 +59,16 @@ def _is_manifest(path: Path, is_new_folder: bool) -> bool:
     return not has_json and any(map(written_by_smalti, path.parent.rglob("*")))
 
 
-def _is_obsolete_failure(failed_input: str) -> bool:
-    """Whether a failure is void: its file is gone, or its folder can be listed."""
+def _is_obsolete_failure(name: str, failed_input: str = "") -> bool:
+    """Whether a failure is void: its input is gone, or a folder of inputs can now be listed."""
+    if not failed_input:
+        return False
     try:
         os.lstat(failed_input)
     except OSError as error:
         return isinstance(error, FileNotFoundError | NotADirectoryError)
     with contextlib.suppress(OSError), os.scandir(failed_input):
-        return True
+        return name == failed_input  # a Zarr store has a name of its own
     return False
 
 
@@ -197,10 +199,7 @@ class Manifest:
 
     def compact(self) -> None:
         """Rewrite the file with one line for each input, sorted, less obsolete failures."""
-        failed_inputs = ((key, key.split("\0", 2)[2:]) for key in self._offsets)
-        kept = sorted(
-            key for key, path in failed_inputs if not (any(path) and _is_obsolete_failure(*path))
-        )
+        kept = sorted(k for k in self._offsets if not _is_obsolete_failure(*k.split("\0", 2)[1:]))
 
         def lines() -> Iterator[bytes]:
             yield from (self._line(self._offsets[key]) for key in kept)

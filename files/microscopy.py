@@ -1,6 +1,7 @@
 """ImageJ and OME metadata: a TIFF's voxel size, channel names, and the files of its planes."""
 
 import os
+from collections.abc import Sequence
 from xml.etree import ElementTree
 
 from tifffile import TiffFile, TiffPageSeries
@@ -8,7 +9,11 @@ from tifffile import TiffFile, TiffPageSeries
 VoxelSize = tuple[tuple[float, ...] | None, str | None]  # the sides, and their unit
 
 _MICRON = "\N{MICRO SIGN}m"
-_MICRON_SPELLINGS = ("um", "micron", "microns", "\\u00B5m", "\N{GREEK SMALL LETTER MU}m")
+_SYMBOLS = {
+    **dict.fromkeys(("um", "micron", "microns", "\\u00B5m", "\N{GREEK SMALL LETTER MU}m"), _MICRON),
+    **{"picometer": "pm", "angstrom": "Å", "nanometer": "nm", "micrometer": _MICRON},  # NGFF's
+    **{"millimeter": "mm", "centimeter": "cm", "meter": "m"},
+}
 _MICRONS = {"pm": 1e-6, "Å": 1e-4, "nm": 1e-3, _MICRON: 1, "mm": 1e3, "cm": 1e4, "m": 1e6}
 
 
@@ -84,8 +89,13 @@ def read_voxel_size(file: TiffFile, series: TiffPageSeries, axes: int) -> VoxelS
     """The sides along the last `axes` of (z, y, x), in the unit of x. None unless all are known."""
     if series.kind != "ome" and not file.is_imagej:
         return None, None
-    given = (_ome_sides(file, series) if series.kind == "ome" else _imagej_sides(file))[-axes:]
-    units = [_MICRON if unit in _MICRON_SPELLINGS else str(unit) for _, unit in given]
+    given = _ome_sides(file, series) if series.kind == "ome" else _imagej_sides(file)
+    return in_one_unit(given[-axes:])
+
+
+def in_one_unit(given: Sequence[tuple[str | float | None, str]]) -> VoxelSize:
+    """A voxel's sides, each with its unit, in the unit of the last. None unless all are known."""
+    units = [_SYMBOLS.get(str(unit), str(unit)) for _, unit in given]
     try:
         sides = tuple(
             float(side or 0) * (1 if unit == units[-1] else _MICRONS[unit] / _MICRONS[units[-1]])

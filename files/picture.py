@@ -1,7 +1,7 @@
 """An image as it was read from a file."""
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
@@ -11,6 +11,7 @@ MAX_PIXELS = 500_000_000
 _BANDS_PER_PIXEL = 4  # a pixel with more counts as several against the limit
 
 Pages = Literal["slices", "bands", "rows"]
+Window = tuple[slice, ...]
 
 # EXIF and TIFF orientations: swap the axes, then flip the rows, then flip the columns.
 _ORIENTATIONS = {
@@ -100,11 +101,22 @@ def with_band_names(picture: Picture, names: Iterable[str | None]) -> Picture:
     return replace(picture, band_names=texts if is_named else ())
 
 
-def mask_nan(picture: Picture) -> Picture:
-    """Mask the pixels with a NaN. A band of nothing else is zeroed, unless every band is so."""
+def with_channels_last(stored: np.ndarray, kept: Sequence[int]) -> np.ndarray:
+    """A contiguous array of the axes `kept`, and then of all the others as one."""
+    moved = np.moveaxis(stored, kept, range(len(kept)))
+    pixels = np.ascontiguousarray(moved, stored.dtype.newbyteorder("="))
+    return pixels.reshape(*pixels.shape[: len(kept)], -1)
+
+
+def mask_nan(picture: Picture, has_number: Sequence[bool] = ()) -> Picture:
+    """Mask the pixels with a NaN. A band of nothing else is zeroed, unless every band is so.
+
+    For a window, `has_number` says which bands have another value anywhere in the raster.
+    """
     if picture.pixels.dtype.kind != "f" or not (is_nan := np.isnan(picture.pixels)).any():
         return picture
-    is_empty = is_nan.reshape(-1, is_nan.shape[-1]).all(axis=0)
+    by_band = is_nan.reshape(-1, is_nan.shape[-1])
+    is_empty = np.logical_not(has_number) if has_number else by_band.all(axis=0)
     if is_empty.any() and not is_empty.all():
         picture.pixels[..., is_empty] = is_nan[..., is_empty] = False
     return masked(picture, ~is_nan.any(axis=-1))

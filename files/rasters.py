@@ -7,7 +7,7 @@ import warnings
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple, cast
 from xml.etree import ElementTree
 
 import numpy as np
@@ -19,7 +19,17 @@ from rasterio.errors import NotGeoreferencedWarning, RasterioIOError
 from rasterio.io import DatasetReader, MemoryFile
 
 from .alpha import is_alpha, split_alpha
-from .picture import Admit, Extent, Georeference, Picture, check_size, masked, with_band_names
+from .masking import Decoded, Masking, ReadMask, mask_nodata
+from .picture import (
+    Admit,
+    Extent,
+    Georeference,
+    Picture,
+    Window,
+    check_size,
+    masked,
+    with_band_names,
+)
 from .virtual import find_sources
 
 _LAYOUT_KEY = b"GDAL_STRUCTURAL_METADATA_SIZE"
@@ -78,45 +88,71 @@ def georeference_of_dataset(dataset: DatasetReader) -> Georeference | tuple[()]:
     )
 
 
-def _mask_nodata(picture: Picture, valid_bands: Iterable[np.ndarray], nodata: float) -> Picture:
-    """Mask the pixels that lack a value. A band with no value at all is left blank."""
-    pixels = picture.pixels
-    # Zero, and any 8-bit value, also occurs in single bands of real pixels.
-    is_ordinary = nodata == 0 or pixels.itemsize == 1
-    in_any, in_all = np.zeros(pixels.shape[:-1], bool), np.ones(pixels.shape[:-1], bool)
-    for channel, valid in enumerate(valid_bands):
-        if valid.any():
-            in_any |= valid
-            in_all &= valid
-        elif not is_ordinary:
-            pixels[..., channel] = 0
-    return masked(picture, in_any if is_ordinary else in_any & in_all)
+def masking_of(dataset: DatasetReader) -> Masking:
+    """How the dataset says that it is masked. Its alpha band is yet to be confirmed."""
+    meanings, flags = dataset.colorinterp, dataset.mask_flag_enums
+    alpha = meanings.index(ColorInterp.alpha, 1) if ColorInterp.alpha in meanings[1:] else None
+    is_shared = MaskFlags.per_dataset in flags[0]
+    if not is_shared and any(MaskFlags.nodata in own for own in flags):
+        return Masking(alpha, next(each for each in dataset.nodatavals if each is not None))
+    if MaskFlags.all_valid in flags[0] or MaskFlags.alpha in flags[0]:
+        return Masking(alpha)
+    return Masking(alpha, None, tuple(range(1 if is_shared else dataset.count)))
 
 
-def _as_shown(picture: Picture, dataset: DatasetReader, associated: bool) -> Picture:
-    """Separate alpha, apply GDAL's other masks, undo a palette, and name the bands."""
-    meanings, flags, bands = dataset.colorinterp, dataset.mask_flag_enums, list(dataset.indexes)
-    if ColorInterp.alpha in meanings[1:]:
-        channel = meanings.index(ColorInterp.alpha, 1)
-        band = picture.pixels[..., channel]
-        if associated or dataset.driver == "PNG" or is_alpha(band, expected=not picture.geotags):
-            picture = split_alpha(picture, channel, associated=associated)
-            del bands[channel]
-    if MaskFlags.per_dataset not in flags[0] and any(MaskFlags.nodata in own for own in flags):
-        valid_bands = (dataset.read_masks(band) != 0 for band in bands)
-        picture = _mask_nodata(picture, valid_bands, dataset.nodata)
-    elif MaskFlags.all_valid not in flags[0] and MaskFlags.alpha not in flags[0]:
-        own = bands[:1] if MaskFlags.per_dataset in flags[0] else bands
-        picture = masked(picture, dataset.read_masks(own).any(axis=0))
-    if meanings[0] == ColorInterp.palette and picture.pixels.shape[-1] == 1:
+def has_palette(dataset: DatasetReader) -> bool:
+    return bool(dataset.colorinterp[0] == ColorInterp.palette)
+
+
+def band_names(dataset: DatasetReader) -> tuple[str | None, ...]:
+    try:
+        return dataset.descriptions
+    except UnicodeDecodeError:  # rasterio takes only UTF-8
+        return ()
+
+
+def other_files(dataset: DatasetReader, path: Path) -> tuple[str, ...]:
+    """The files besides `path` that GDAL reads the dataset from."""
+    return tuple(name for name in dataset.files[1:] if Path(name) != path.absolute())
+
+
+def _decode(dataset: DatasetReader, window: Window) -> Decoded:
+    bounds = tuple((part.start, part.stop) for part in window)
+    pixels = np.empty((*(stop - start for start, stop in bounds), dataset.count), dataset.dtypes[0])
+    dataset.read(out=np.moveaxis(pixels, -1, 0), window=bounds)
+    return Decoded(pixels, lambda band: dataset.read_masks(band + 1, window=bounds) != 0)
+
+
+class GdalDecoder(NamedTuple):
+    """Decodes windows of a file. The masks of each can be read until the next is asked for."""
+
+    path: Path
+    driver: str
+
+    def decode(self, windows: Iterable[Window]) -> Iterator[Decoded]:
+        with open_dataset(self.path, self.driver) as dataset:
+            yield from (_decode(dataset, window) for window in windows)
+
+
+def _as_shown(dataset: DatasetReader, associated: bool) -> Picture:
+    """Decode, separate alpha, apply GDAL's other masks, undo a palette, and name the bands."""
+    pixels, read_mask = _decode(dataset, tuple(slice(0, size) for size in dataset.shape))
+    geotags, masking = georeference_of_dataset(dataset), masking_of(dataset)
+    picture = Picture(pixels, geotags=geotags, is_measurement=bool(geotags))
+    if masking.alpha is not None:
+        band = pixels[..., masking.alpha]
+        if associated or dataset.driver == "PNG" or is_alpha(band, expected=not geotags):
+            picture = split_alpha(picture, masking.alpha, associated=associated)
+        else:
+            masking = masking._replace(alpha=None)
+    picture = masking.apply(picture, cast(ReadMask, read_mask))
+    if has_palette(dataset) and picture.pixels.shape[-1] == 1:
         entries = dataset.colormap(1)
         table = np.array([entries[index] for index in range(len(entries))], np.uint8)
         colors = table.take(picture.pixels[..., 0], axis=0, mode="clip")
         picture = split_alpha(replace(picture, pixels=colors))
-    with contextlib.suppress(UnicodeDecodeError):  # rasterio takes only UTF-8
-        names = dataset.descriptions
-        picture = with_band_names(picture, (names[band - 1] for band in bands))
-    return picture
+    names = enumerate(band_names(dataset))
+    return with_band_names(picture, (name for band, name in names if band != masking.alpha))
 
 
 def read_raster(
@@ -125,17 +161,10 @@ def read_raster(
     """The bands, mask and georeferencing as GDAL reads them; None if `admit` turns it down."""
     sources = find_sources(path) if driver == "VRT" else ()
     with open_dataset(path, driver) as dataset:
-        shape, dtype = (*dataset.shape, dataset.count), np.dtype(dataset.dtypes[0])
         check_size(dataset.shape, max_pixels, dataset.count)
-        files = sources or tuple(
-            name for name in dataset.files[1:] if Path(name) != path.absolute()
-        )
-        if not admit(Extent(shape[0] * shape[1], dataset.count, dtype.itemsize, files)):
-            return None
-        pixels, geotags = np.empty(shape, dtype), georeference_of_dataset(dataset)
-        dataset.read(out=np.moveaxis(pixels, -1, 0))
-        picture = Picture(pixels, geotags=geotags, is_measurement=bool(geotags))
-        return _as_shown(picture, dataset, associated)
+        itemsize, files = np.dtype(dataset.dtypes[0]).itemsize, other_files(dataset, path)
+        extent = Extent(dataset.height * dataset.width, dataset.count, itemsize, sources or files)
+        return _as_shown(dataset, associated) if admit(extent) else None
 
 
 def annotate_stack(picture: Picture, path: Path, page: int) -> Picture:
@@ -152,7 +181,7 @@ def annotate_stack(picture: Picture, path: Path, page: int) -> Picture:
     # The tag is decimal text, often the lowest float rounded to six digits.
     tolerance = 1e-5 if abs(nodata) > 1e30 else 1e-7 * (pixels.dtype.kind == "f")
     bands = np.moveaxis(pixels, -1, 0)
-    return _mask_nodata(picture, (~np.isclose(b, nodata, tolerance, 0) for b in bands), nodata)
+    return mask_nodata(picture, (~np.isclose(b, nodata, tolerance, 0) for b in bands), nodata)
 
 
 def encode_geotiff(labels: np.ndarray, georeference: Georeference, **tags: str) -> bytes:

@@ -1,6 +1,7 @@
 """Reads an image file as a viewer shows it."""
 
 import contextlib
+import io
 import re
 import struct
 import warnings
@@ -28,6 +29,7 @@ from .profiles import changes_colors, cmyk_to_rgb, to_srgb
 from .sidecars import find_sidecars
 from .tiff import read_tiff
 from .virtual import VRT_SUFFIX
+from .zarr_images import read_store
 
 ALL_MASKED = "every pixel is transparent or holds no data"
 TIFF_SUFFIXES = frozenset({".tif", ".tiff", ".btf", ".svs"})
@@ -218,10 +220,11 @@ def _read_photograph(
 def read_image(
     path: str | PathLike[str], *, max_pixels: int = MAX_PIXELS, pages: Pages | None = None
 ) -> Picture:
-    """Read a picture or a TIFF stack: upright, in its own bit depth, with transparency as a mask.
+    """Read a picture, a TIFF stack or an OME-Zarr image: upright, and in its own bit depth.
 
-    Colours with an ICC profile become sRGB. A georeferenced raster is read as GDAL reads it, with
-    its sidecar files. A file whose every pixel is masked draws a warning.
+    Transparency becomes a mask, and colours with an ICC profile become sRGB. A georeferenced raster
+    is read as GDAL reads it, with its sidecar files. A file whose every pixel is masked draws a
+    warning.
 
     A TIFF's tags say what its pages are. `pages` overrides them: the "slices" of a volume, the
     "bands" of a picture, or the "rows" of a picture with its bands last.
@@ -236,7 +239,7 @@ def read_image(
         The pixels with channels last, the mask, and the file's metadata.
     """
     check_pages(pages)
-    with Path(path).open("rb") as stream:
+    with io.BytesIO() if Path(path).is_dir() else Path(path).open("rb") as stream:
         picture = cast(
             Picture, read_admitted(Path(path), stream, max_pixels, pages, lambda _: True)
         )
@@ -254,8 +257,13 @@ def check_pages(pages: Pages | None) -> None:
 def read_admitted(
     path: Path, stream: BinaryIO, max_pixels: int, pages: Pages | None, admit: Admit
 ) -> Picture | None:
-    """`read_image` of an open file; None if `admit` turns its header down."""
+    """`read_image` of an open file; None if `admit` turns its header down.
+
+    A Zarr store is a folder, and its `stream` is not read.
+    """
     try:
+        if path.is_dir():
+            return read_store(path, max_pixels, pages, admit)
         if path.suffix.lower() in TIFF_SUFFIXES:
             return read_tiff(path, max_pixels, pages, admit)
         if path.suffix.lower() == VRT_SUFFIX:

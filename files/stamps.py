@@ -28,7 +28,7 @@ _BARE_STAMP = re.compile(rb'(?:smalti_stamp\0|"smalti_stamp": "|\} *\n)([0-9a-f]
 _BARE_PNG_START = re.compile(
     rb".{37}tEXtSoftware\0smalti.{8}tEXtsmalti_stamp\0.{40}IDAT", re.DOTALL
 )
-_NO_CHECKSUM = b"00000000"
+NO_CHECKSUM = b"00000000"
 _PNG, _ZIP, _TIFF = b"\x89PNG", b"PK\3\4", (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 
 
@@ -45,7 +45,7 @@ class Stamp(NamedTuple):
     @property
     def text(self) -> str:
         """What an encoder embeds, and `add_checksum` completes."""
-        return f"v2-{self.key}-{self.input}-{_NO_CHECKSUM.decode()}"
+        return f"v2-{self.key}-{self.input}-{NO_CHECKSUM.decode()}"
 
 
 def read_stamp(content: bytes) -> Stamp | None:
@@ -74,7 +74,7 @@ def add_checksum(content: bytes) -> bytes:
     if (found := _STAMP.search(content)) is None:
         raise ValueError("the result holds no stamp")
     patched = bytearray(content)
-    _set_checksum(patched, found.end(), _NO_CHECKSUM)
+    _set_checksum(patched, found.end(), NO_CHECKSUM)
     covered = without_volatile_fields(patched) if content.startswith(SQLITE) else patched
     _set_checksum(patched, found.end(), b"%08x" % zlib.crc32(covered))
     return bytes(patched)
@@ -84,13 +84,13 @@ def _checksum_of(file: BinaryIO) -> tuple[bytes, int, bytes] | None:
     """A TIFF's or GeoPackage's stamp, the place of its checksum, and what that should be."""
     with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
         found = _STAMP.search(content) if content[:16].startswith((SQLITE, *_TIFF)) else None
-        stamp, place = (found[0], found.end() - len(_NO_CHECKSUM)) if found else (b"", 0)
+        stamp, place = (found[0], found.end() - len(NO_CHECKSUM)) if found else (b"", 0)
     if not stamp:
         return None
     head = file.read(place)
     crc = zlib.crc32(without_volatile_fields(head) if head.startswith(SQLITE) else head)
-    crc = zlib.crc32(_NO_CHECKSUM, crc)
-    file.read(len(_NO_CHECKSUM))
+    crc = zlib.crc32(NO_CHECKSUM, crc)
+    file.read(len(NO_CHECKSUM))
     while piece := file.read(1 << 20):
         crc = zlib.crc32(piece, crc)
     return stamp, place, b"%08x" % crc
@@ -114,7 +114,7 @@ def read_intact_stamp(path: str) -> Stamp | None:
 
 def detach_stamp(content: bytes, stamp: str) -> str:
     """The stamp for a file that cannot hold it, with that file's CRC-32 as its checksum."""
-    return f"{stamp[: -len(_NO_CHECKSUM)]}{zlib.crc32(content):08x}"
+    return f"{stamp[: -len(NO_CHECKSUM)]}{zlib.crc32(content):08x}"
 
 
 def has_valid_checksum(content: bytes) -> bool:

@@ -23,9 +23,11 @@ from .picture import (
     masked,
     upright,
     with_band_names,
+    with_channels_last,
 )
 from .profiles import cmyk_to_rgb, to_srgb
 from .sidecars import find_sidecars
+from .tiff_windows import TiffPlanes, find_planes
 
 # Pixel scale, tie points, transformation, GeoKeys, GDAL's metadata and nodata, and RPCs.
 _GDAL_TAGS = (33550, 33922, 34264, 34735, 42112, 42113, 50844)
@@ -116,11 +118,15 @@ def _raster_axes(axes: str, shape: tuple[int, ...]) -> list[int]:
     return [*times, *sorted([*slices, axes.index("Y"), axes.index("X")])]
 
 
+def _tagged_alpha(page: TiffPage, channels: int) -> int | None:
+    extras = enumerate(page.extrasamples, channels - len(page.extrasamples))
+    return next((channel for channel, meaning in extras if meaning in _ALPHAS), None)
+
+
 def _as_shown(picture: Picture, page: TiffPage) -> Picture:
     """Separate alpha, and undo palettes, inks and inverted greys."""
-    extras = enumerate(page.extrasamples, picture.pixels.shape[-1] - len(page.extrasamples))
-    for channel, meaning in [extra for extra in extras if extra[1] in _ALPHAS][:1]:
-        associated = meaning == EXTRASAMPLE.ASSOCALPHA
+    if (channel := _tagged_alpha(page, channels := picture.pixels.shape[-1])) is not None:
+        associated = page.extrasamples[channel - channels] == EXTRASAMPLE.ASSOCALPHA
         if associated or is_alpha(picture.pixels[..., channel], expected=True):
             picture = split_alpha(picture, channel, associated=associated)
     pixels = picture.pixels
@@ -153,83 +159,112 @@ def _needs_gdal(file: TiffFile, page: TiffPage, path: Path) -> bool:
     )
 
 
-class PageFacts(NamedTuple):
-    """What a TIFF says that GDAL does not pass on."""
+class _MainImage(NamedTuple):
+    """A TIFF's main image, as series that are stacked along a first axis."""
+
+    file: TiffFile
+    parts: list[TiffPageSeries]
+    shape: tuple[int, ...]
+    kept: list[int]  # the axes that are not channels
+    is_time_series: bool
+    pages: Pages | None
+
+    @classmethod
+    def of(cls, file: TiffFile, pages: Pages | None) -> "_MainImage":
+        parts = _main_series(file)
+        axes, shape = _axes_of(parts[0], len(parts), pages), (len(parts), *parts[0].shape)
+        kept = _raster_axes(axes, shape)
+        return cls(file, parts, shape, kept, axes[kept[0]] == "T", pages)
+
+    @property
+    def sizes(self) -> tuple[int, ...]:
+        return tuple(self.shape[at] for at in self.kept)
+
+    @property
+    def channels(self) -> int:
+        return math.prod(self.shape) // max(math.prod(self.sizes), 1)
+
+    @property
+    def is_first_page(self) -> bool:
+        """Whether it is a picture, and all of it is on the page that GDAL reads."""
+        page = self.parts[0].keyframe
+        return math.prod(self.shape) == page.size and page.index == 0 and len(self.kept) == 2
+
+    def described(self, picture: Picture) -> Picture:
+        """The picture with what a microscope's metadata says of it."""
+        file, main, names = self.file, self.parts[0], picture.band_names
+        spacing, unit = read_voxel_size(file, main, len(self.kept) - self.is_time_series)
+        is_from_microscope = main.kind not in _PLAIN_KINDS or file.is_ome or file.is_imagej
+        # With `pages`, the bands may be other planes than the channels that the metadata names.
+        has_only_channels = main.kind != "ome" or set(main.axes) <= set("CSYX")
+        if not names and (self.pages is None or (self.pages == "bands" and has_only_channels)):
+            names = tuple(read_channel_names(file, main, picture.pixels.shape[-1]))
+        return replace(
+            with_band_names(picture, names),
+            spacing=spacing,
+            unit=unit,
+            is_time_series=self.is_time_series,
+            is_measurement=picture.is_measurement or is_from_microscope,
+        )
+
+
+class TiffFacts(NamedTuple):
+    """What it takes to read a TIFF a window at a time."""
 
     header: Picture  # with no pixels
+    shape: tuple[int, ...]
+    planes: TiffPlanes | None  # unless `read_tiff` uses GDAL, or tifffile must read it whole
+    siblings: tuple[str, ...]
     profile: bytes | None
-    is_plain_jpeg: bool = False  # `read_tiff` does not use GDAL, whose decoder gives other values
+    alpha: int | None  # the channel that is tagged so
+    suits_gdal: bool  # GDAL's decoder gives the same values
 
 
-def describe_page(path: Path, pages: Pages | None) -> PageFacts | None:
-    """None unless the main image is the first page, and is shown as it is stored."""
+def describe_tiff(path: Path, pages: Pages | None) -> TiffFacts | None:
+    """None unless the main image is shown as it is stored."""
     with TiffFile(path, is_mmstack=False) as file:
         _check_not_truncated(file)
-        main, *others = _main_series(file)
-        page = main.keyframe
-        is_ycbcr = page.photometric == PHOTOMETRIC.YCBCR and page.compression == COMPRESSION.JPEG
-        is_plain = is_ycbcr or page.photometric in (PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.RGB)
-        is_one_page = not others and main.size == page.size and page.index == 0
-        if not (is_plain and is_one_page and page.imagedepth == 1) or pages == "rows":
+        siblings, image = find_ome_siblings(file), _MainImage.of(file, pages)
+        page = image.parts[0].keyframe
+        is_jpeg = page.compression == COMPRESSION.JPEG
+        is_ycbcr = page.photometric == PHOTOMETRIC.YCBCR and is_jpeg
+        if not (is_ycbcr or page.photometric in (PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.RGB)):
             return None
         if EXTRASAMPLE.ASSOCALPHA in page.extrasamples or page.tags.valueof("Orientation", 1) != 1:
             return None
-        spacing, unit = read_voxel_size(file, main, 2)
-        header = Picture(
-            np.empty((0, 0, page.samplesperpixel)),
-            spacing=spacing,
-            unit=unit,
-            is_measurement=main.kind not in _PLAIN_KINDS or file.is_ome or file.is_imagej,
+        needs_gdal = _needs_gdal(file, page, path)
+        empty = np.empty((*[0] * len(image.kept), image.channels), page.dtype)
+        return TiffFacts(
+            image.described(Picture(empty)),
+            image.sizes,
+            None if needs_gdal else find_planes(image.parts, image.shape, image.kept),
+            siblings,
+            page.tags.valueof("InterColorProfile"),
+            _tagged_alpha(page, image.channels),
+            image.is_first_page and pages != "rows" and (needs_gdal or not is_jpeg),
         )
-        names = read_channel_names(file, main, page.samplesperpixel)
-        is_jpeg = page.compression == COMPRESSION.JPEG and not _needs_gdal(file, page, path)
-        profile = page.tags.valueof("InterColorProfile")
-        return PageFacts(with_band_names(header, names), profile, is_jpeg)
-
-
-def read_window(page: TiffPage, window: tuple[slice, ...], out: np.ndarray) -> None:
-    """Decode some rows and columns of a page whose samples are interleaved."""
-    (rows, columns), (high, wide), file = window, page.chunks[:2], page.parent.filehandle
-    for top in range(rows.start // high * high, rows.stop, high):
-        for left in range(columns.start // wide * wide, columns.stop, wide):
-            index = top // high * page.chunked[1] + left // wide
-            file.seek(page.dataoffsets[index])
-            content = file.read(page.databytecounts[index]) or None
-            tile = page.decode(content, index, jpegtables=page.jpegtables)[0]
-            y, x = top - rows.start, left - columns.start
-            target = out[max(y, 0) : y + high, max(x, 0) : x + wide]
-            if tile is None:
-                target[...] = 0
-            else:
-                target[...] = tile[0, max(-y, 0) :, max(-x, 0) :][: len(target), : target.shape[1]]
 
 
 def read_tiff(path: Path, max_pixels: int, pages: Pages | None, admit: Admit) -> Picture | None:
     """The main image; None if `admit` turns it down."""
     with TiffFile(path, is_mmstack=False) as file:  # as OME, each position is its own image
         _check_not_truncated(file)
-        siblings = find_ome_siblings(file)
-        parts = _main_series(file)
+        siblings, image = find_ome_siblings(file), _MainImage.of(file, pages)
+        parts, sizes, kept = image.parts, image.sizes, image.kept
         main, page = parts[0], parts[0].keyframe
-        axes, shape = _axes_of(main, len(parts), pages), (len(parts), *main.shape)
-        kept = _raster_axes(axes, shape)
-        sizes, is_time_series = tuple(shape[at] for at in kept), axes[kept[0]] == "T"
         needs_gdal = _needs_gdal(file, page, path)
-        is_one_page = math.prod(shape) == page.size and page.index == 0 and len(sizes) == 2
-        if needs_gdal and is_one_page and page.photometric != PHOTOMETRIC.SEPARATED:
+        if needs_gdal and image.is_first_page and page.photometric != PHOTOMETRIC.SEPARATED:
             from .rasters import read_raster
 
             associated = EXTRASAMPLE.ASSOCALPHA in page.extrasamples
             if (picture := read_raster(path, "GTiff", max_pixels, admit, associated)) is None:
                 return None
         else:
-            channels = math.prod(shape) // max(math.prod(sizes), 1)
-            check_size(sizes, max_pixels, channels)
-            if not admit(Extent(math.prod(sizes), channels, main.dtype.itemsize, siblings)):
+            check_size(sizes, max_pixels, image.channels)
+            if not admit(Extent(math.prod(sizes), image.channels, main.dtype.itemsize, siblings)):
                 return None
             array = np.stack([s.asarray() for s in parts]) if len(parts) > 1 else main.asarray()
-            array = np.moveaxis(array.reshape(shape), kept, range(len(kept)))
-            picture = Picture(array.reshape(*sizes, -1))
+            picture = Picture(with_channels_last(array.reshape(image.shape), kept))
             if needs_gdal:
                 from .rasters import annotate_stack
 
@@ -238,20 +273,6 @@ def read_tiff(path: Path, max_pixels: int, pages: Pages | None, admit: Admit) ->
                 if series.keyframe.is_mask and series.shape == sizes:
                     picture = masked(picture, series.asarray() != 0)
             picture = _as_shown(picture, page)
-        spacing, unit = read_voxel_size(file, main, len(sizes) - is_time_series)
-        is_from_microscope = main.kind not in _PLAIN_KINDS or file.is_ome or file.is_imagej
-        picture = replace(
-            mask_nan(_in_srgb(picture, page)),
-            spacing=spacing,
-            unit=unit,
-            is_time_series=is_time_series,
-            is_measurement=picture.is_measurement or is_from_microscope,
-        )
-        # With `pages`, the bands may be other planes than the channels that the metadata names.
-        names = picture.band_names
-        has_only_channels = main.kind != "ome" or set(main.axes) <= set("CSYX")
-        if not names and (pages is None or (pages == "bands" and has_only_channels)):
-            names = tuple(read_channel_names(file, main, picture.pixels.shape[-1]))
-        picture = with_band_names(picture, names)
+        picture = image.described(mask_nan(_in_srgb(picture, page)))
         # A GIS ignores the tag, and the labels must lie on the input there.
         return upright(picture, None if picture.geotags else page.tags.valueof("Orientation"))

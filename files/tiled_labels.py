@@ -1,60 +1,74 @@
 """Writes a label file from tiles that were compressed elsewhere."""
 
 import io
-import json
-from collections.abc import Iterator
-from typing import BinaryIO
+import math
+import tempfile
+from collections.abc import Iterable, Iterator
+from pathlib import Path
 
 import imagecodecs
 import numpy as np
 import tifffile
 
-from .encoding import SOFTWARE, describe_for_imagej, encode_labels
-from .picture import Picture
+from .encoding import dump_pages, encode_labels, label_metadata
+from .picture import Picture, Window
 
 TILE = 256
 _MAX_CLASSIC_BYTES = 2**32 - 2**28
-_DESCRIPTION, _FIRST_PRIVATE_TAG = 270, 2**15
+_FIRST_PRIVATE_TAG = 2**15
 
 
-def compress_tiles(labels: np.ndarray) -> list[list[np.ndarray]]:
-    """For each row of TIFF tiles in 2-D labels: their bytes in one array, and where each ends."""
-    rows = []
-    padded = np.pad(labels, [(0, -size % TILE) for size in labels.shape], constant_values=-1)
-    for row in padded.reshape(-1, TILE, padded.shape[1] // TILE, TILE).swapaxes(1, 2):
-        tiles = [imagecodecs.zlibng_encode(tile.astype("<i4", "C").data, level=2) for tile in row]
-        rows.append([np.frombuffer(b"".join(tiles), np.uint8), np.cumsum(list(map(len, tiles)))])
-    return rows
+def compress_tiles(labels: np.ndarray) -> list[np.ndarray]:
+    """The bytes of the TIFF tiles of (z, y, x) labels, in raster order, and the length of each."""
+    tiles = []
+    for plane in labels:
+        padded = np.pad(plane, [(0, -size % TILE) for size in plane.shape], constant_values=-1)
+        for row in padded.reshape(-1, TILE, padded.shape[1] // TILE, TILE).swapaxes(1, 2):
+            tiles += [imagecodecs.zlibng_encode(t.astype("<i4", "C").data, level=2) for t in row]
+    return [np.frombuffer(b"".join(tiles), np.uint8), np.array(list(map(len, tiles)))]
 
 
-def dump_tiled_labels(
-    stream: BinaryIO, shape: tuple[int, ...], tiles: Iterator[bytes], header: Picture, stamp: str
+def _in_page_order(
+    shape: tuple[int, ...], blocks: Iterable[tuple[Window, list[np.ndarray]]], folder: Path
+) -> Iterator[bytes]:
+    """The tiles of all the blocks. They wait on disk, since a page has some of many blocks."""
+    counts = *shape[:-2], *(-(-size // TILE) for size in shape[-2:])
+    starts, lengths = np.zeros(counts, np.int64), np.zeros(counts, np.int64)
+    with tempfile.TemporaryFile(dir=folder) as spool:
+        for window, (content, own) in blocks:
+            place = *window[:-2], *(slice(p.start // TILE, -(-p.stop // TILE)) for p in window[-2:])
+            lengths[place].flat[:], starts[place].flat[:] = own, spool.tell() + own.cumsum() - own
+            spool.write(content.data)
+        for start, length in zip(map(int, starts.flat), map(int, lengths.flat), strict=True):
+            spool.seek(start)
+            yield spool.read(length)
+
+
+def write_tiled_labels(
+    path: str,
+    shape: tuple[int, ...],
+    blocks: Iterable[tuple[Window, list[np.ndarray]]],
+    header: Picture,
+    stamp: str,
 ) -> None:
-    """A tiled TIFF with the tags that `encode_labels` gives a picture like `header`."""
-    model = encode_labels(
-        np.zeros((2, 2), np.int32), header.geotags, stamp, spacing=header.spacing, unit=header.unit
-    )
-    with tifffile.TiffFile(io.BytesIO(model)) as file:
-        page = file.pages.first
-        metadata, *for_imagej = [tag.value for tag in page.tags if tag.code == _DESCRIPTION]
-        extratags = [tag.astuple() for tag in page.tags if tag.code >= _FIRST_PRIVATE_TAG]
-        resolution = page.resolution
-    tifffile.imwrite(
-        stream,
-        tiles,
-        shape=shape,
-        dtype=np.int32,
-        byteorder="<",
-        bigtiff=4 * shape[0] * shape[1] > _MAX_CLASSIC_BYTES,
-        tile=(TILE, TILE),
-        photometric="minisblack",
-        compression="zlib",
-        software=SOFTWARE,
-        description=json.dumps(json.loads(metadata) | {"shape": shape}),
-        metadata={} if for_imagej else None,  # makes room for a second description
-        resolution=resolution,
-        resolutionunit="NONE",
-        extratags=extratags,
-    )
-    for text in for_imagej:
-        describe_for_imagej(stream, text)
+    """A new tiled TIFF with the tags that `encode_labels` gives a picture like `header`.
+
+    `blocks` are windows that start at whole tiles, with what `compress_tiles` gives for each.
+    """
+    tags = []
+    if header.geotags:
+        model = encode_labels(np.zeros((2, 2), np.int32), header.geotags, stamp)
+        with tifffile.TiffFile(io.BytesIO(model)) as file:
+            tags = [t.astuple() for t in file.pages.first.tags if t.code >= _FIRST_PRIVATE_TAG]
+    with open(path, "x+b") as stream:
+        dump_pages(
+            stream,
+            _in_page_order(shape, blocks, Path(path).parent),
+            label_metadata(shape, stamp, header.spacing, header.unit, header.is_time_series),
+            tags,
+            shape=shape,
+            dtype=np.int32,
+            byteorder="<",
+            bigtiff=4 * math.prod(shape) > _MAX_CLASSIC_BYTES,
+            tile=(TILE, TILE),
+        )

@@ -19,7 +19,9 @@ from ..files.stamps import (
     read_intact_stamp,
     read_stamp,
 )
+from ..files.stores import STORE_SUFFIX, measure_store
 from ..files.tables import TABLE_SUFFIX
+from ..files.zarr_labels import is_store_damaged, read_store_stamp
 
 _MAX_BYTES_AT_ONCE = 32 << 20
 
@@ -44,6 +46,8 @@ class Existing(NamedTuple):
 
     def is_unchanged(self, path: Path) -> bool:
         """Whether the file's size and modification time are still the same."""
+        if path.is_dir():
+            return measure_store(str(path)) == (self.size, self.mtime_ns)
         status = path.stat()
         return (status.st_size, status.st_mtime_ns) == (self.size, self.mtime_ns)
 
@@ -83,6 +87,19 @@ def _table_state(
     return State.DAMAGED if is_damaged(content) else State.EDITED, stamps[0]
 
 
+def _inspect_store(path: str, name: str, previous: Entry | None) -> Existing:
+    """Classify Zarr labels by the checksum of all their files, and by the manifest's entry."""
+    size, mtime_ns = measure_store(path)
+    stamp, is_intact = read_store_stamp(path)
+    if is_intact:
+        state = State.INTACT
+    elif not (stamp or (previous and name in previous.outputs)):
+        state = State.FOREIGN
+    else:
+        state = State.DAMAGED if is_store_damaged(path) else State.EDITED
+    return Existing(state, stamp, size, mtime_ns)
+
+
 def inspect_result(
     directory: OutputDirectory, name: str, previous: Entry | None
 ) -> Existing | None:
@@ -94,6 +111,8 @@ def inspect_result(
         status = os.stat(path := directory.path(name))
     except (FileNotFoundError, NotADirectoryError):
         return None
+    if stat.S_ISDIR(status.st_mode) and name.endswith(STORE_SUFFIX):
+        return _inspect_store(path, name, previous)
     if not stat.S_ISREG(status.st_mode):
         return Existing(State.FOREIGN, None, 0, 0)
     is_large = status.st_size > _MAX_BYTES_AT_ONCE and not find_journals(path)

@@ -20,12 +20,13 @@ from ..files.manifest import Entry
 from ..files.picture import MAX_PIXELS, Extent, Pages, Picture
 from ..files.reading import ALL_MASKED, read_admitted
 from ..files.sidecars import find_sidecars
+from ..files.zarr_images import describe_store
 
 _READ_WHOLE_BELOW = 8 << 20  # bytes; one read then serves the header, the hash and the decoder
 
 
 class Item(NamedTuple):
-    """One unit of work: an image file or an array, with its name in the output."""
+    """One unit of work: an image file, a Zarr store or an array, with its name in the output."""
 
     name: str
     path: str | None = None
@@ -70,21 +71,52 @@ def _sha256_of(path: str) -> str:
         return hashlib.file_digest(whole, "sha256").hexdigest()
 
 
-def _joint_sha256(own: str, others: list[str]) -> str:
-    """The hash of an input that is read from several files. Their names do not count."""
-    hashes = sorted(map(_sha256_of, others))
-    return hashlib.sha256("".join([own, *hashes]).encode()).hexdigest() if others else own
+class Source:
+    """A file or a Zarr store, with its status from before it is read, and then its hash."""
 
+    def __init__(self, item: Item, pages: Pages | None) -> None:
+        self._path, self._previous = str(item.path), item.previous
+        self._chunks: list[str] = []  # a store's files
+        self._sidecars: list[str] = []
+        status = os.stat(self._path)
+        self._own, self.is_store = _stat_of(status), stat.S_ISDIR(status.st_mode)
+        if self.is_store:
+            self._chunks = describe_store(self._path, pages).files()
+            numbers = _stats_of(self._chunks)
+            every = hashlib.sha256(repr((self._chunks, numbers)).encode()).digest()
+            self._own = [sum(numbers[::3]), max(numbers[1::3]), int.from_bytes(every[:6])]
+        elif stat.S_ISREG(status.st_mode):
+            self._sidecars = find_sidecars(self._path)
+        else:
+            raise ValueError(f"{self._path} is not a regular file")
+        self.size, self.stat = status.st_size, self._own + _stats_of(self._sidecars)
 
-def identify(item: Item, files: Iterable[str]) -> tuple[str, list[int]]:
-    """The hash and the status that `Reader.open` gives a file that is read with these others."""
-    path, previous = str(item.path), item.previous
-    sidecars = find_sidecars(path)
-    others = sidecars + sorted(set(files).difference(sidecars))
-    state = _stats_of([path, *others])
-    if previous and (previous.input, previous.stat) == (path, state):
-        return str(previous.sha256), state
-    return _joint_sha256(_sha256_of(path), others), state
+    def known_sha256(self) -> str:
+        """The manifest's hash, if nothing has changed since; else empty."""
+        previous = self._previous
+        is_same = previous and (previous.input, previous.stat) == (self._path, self.stat)
+        return str(previous.sha256) if previous and is_same else ""
+
+    def _own_sha256(self, content: bytes) -> str:
+        if not self.is_store:
+            return hashlib.sha256(content).hexdigest() if content else _sha256_of(self._path)
+        whole = hashlib.sha256()
+        for path in self._chunks:  # a chunk's name says where its pixels lie
+            name = Path(path).relative_to(self._path).as_posix()
+            whole.update(os.fsencode(f"{name}\0{_sha256_of(path)}"))
+        return whole.hexdigest()
+
+    def identify(self, files: Iterable[str], content: bytes = b"") -> str:
+        """The hash of the input with the other files that its header names, but not their names.
+
+        They are added to `stat`. `content` is the file's, if it has been read.
+        """
+        others = self._sidecars + sorted(set(files).difference(self._sidecars))
+        self.stat = self._own + _stats_of(others)
+        if known := self.known_sha256():
+            return known
+        own, hashes = self._own_sha256(content), sorted(map(_sha256_of, others))
+        return hashlib.sha256("".join([own, *hashes]).encode()).hexdigest() if others else own
 
 
 class Reader(NamedTuple):
@@ -109,36 +141,22 @@ class Reader(NamedTuple):
         """
         if item.path is None:
             return self._open_array(item, is_wanted)
-        status = os.stat(item.path)
-        if not stat.S_ISREG(status.st_mode):
-            raise ValueError(f"{item.path} is not a regular file")
-        sidecars = find_sidecars(item.path) if is_wanted else []
-        state, working_bytes = _stat_of(status) + _stats_of(sidecars), 0
-
-        def known_digest() -> str:
-            previous = item.previous
-            is_same = previous and (previous.input, previous.stat) == (item.path, state)
-            return str(previous.sha256) if previous and is_same else ""
-
-        digest = known_digest() if is_wanted else ""
+        source, working_bytes = Source(item, self.pages), 0
+        digest = source.known_sha256() if is_wanted else ""
         if is_wanted and digest and not is_wanted(digest):
-            return Opened(None, digest, state)
+            return Opened(None, digest, source.stat)
 
         def admit(extent: Extent) -> bool:
-            nonlocal digest, working_bytes, state
+            nonlocal digest, working_bytes
             if (working_bytes := self.working_bytes(extent)) > allowance:
                 return False
             if is_wanted and not digest:  # only now are the files known that the header names
-                others = sidecars + sorted(set(extent.files).difference(sidecars))
-                state = _stat_of(status) + _stats_of(others)
-                digest = known_digest() or _joint_sha256(
-                    hashlib.sha256(content).hexdigest() if content else _sha256_of(str(item.path)),
-                    others,
-                )
+                digest = source.identify(extent.files, content)
             return is_wanted is None or is_wanted(digest)
 
-        is_small = status.st_size < _READ_WHOLE_BELOW
-        with open(item.path, "rb", buffering=0 if is_small else -1) as file:
+        is_small = source.size < _READ_WHOLE_BELOW
+        buffering = 0 if is_small else -1
+        with io.BytesIO() if source.is_store else open(item.path, "rb", buffering) as file:
             content = file.read() if is_small else b""
             stream = io.BytesIO(content) if content else file
             picture = read_admitted(Path(item.path), stream, self.max_pixels, self.pages, admit)
@@ -146,7 +164,7 @@ class Reader(NamedTuple):
             raise OverBudget(working_bytes)
         if picture and picture.mask is not None and not picture.mask.any():
             raise ValueError(f"{item.path}: {ALL_MASKED}")
-        return Opened(picture, digest, state, working_bytes)
+        return Opened(picture, digest, source.stat, working_bytes)
 
     @staticmethod
     def _open_array(item: Item, is_wanted: Callable[[str], bool] | None) -> Opened:

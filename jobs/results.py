@@ -12,7 +12,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ..files.atomic import check_not_foreign
+from ..files.atomic import check_not_foreign, move_into_place, remove_result
 from ..files.encoding import SIDECAR_SUFFIX
 from ..files.geopackage import POLYGONS_SUFFIX, check_not_open
 from ..files.manifest import Entry
@@ -25,7 +25,9 @@ from ..files.stamps import (
     detach_stamp,
     has_valid_checksum,
 )
+from ..files.stores import measure_store
 from ..files.tables import TABLE_SUFFIX
+from ..files.zarr_labels import add_store_checksum, read_store_stamp
 from .existing import State, inspect_result
 from .inputs import Item, Reader
 from .scheduler import Pending, Task
@@ -78,23 +80,24 @@ class Outputs:
 
     def __init__(self, task: "Writer", item: Item, sha256: str) -> None:
         self._task, self.item, self.sha256 = task, item, sha256
+        self._suffixes, all_suffixes = task.suffixes_for(item)
         self._stamp = Stamp.of(stamp_of(task.key, sha256), sha256)
         self.stamp = self._stamp.text
-        self._primary = task.suffixes[0]
+        self._primary = self._suffixes[0]
         self._sidecar = self._primary + SIDECAR_SUFFIX
         self._found = {
             suffix: existing
-            for suffix in dict.fromkeys([*task.suffixes, *task.all_suffixes, self._sidecar])
+            for suffix in dict.fromkeys([*self._suffixes, *all_suffixes, self._sidecar])
             if (existing := inspect_result(task.directory, item.name + suffix, item.previous))
         }
         for suffix in self._in_state(State.FOREIGN):
             # A GIS keeps its statistics in the sidecar, and users make tables and polygons too.
             is_shared = suffix.endswith((SIDECAR_SUFFIX, TABLE_SUFFIX, POLYGONS_SUFFIX))
-            if is_shared and suffix not in task.suffixes:
+            if is_shared and suffix not in self._suffixes:
                 del self._found[suffix]
         self._detached = {s: e.detached_stamp for s, e in self._found.items() if e.detached_stamp}
         if item.previous and item.previous.table_stamp and not self._detached:
-            for suffix in task.all_suffixes:  # the table was deleted; a later file is not its edit
+            for suffix in all_suffixes:  # the table was deleted; a later file is not its edit
                 task.directory.remove_detached_stamp(item.name + suffix)
         self._refusal: str | None = None
         self._sizes: dict[str, int] = {}  # of the files that stay
@@ -137,7 +140,7 @@ class Outputs:
         """Sort the files into those that stay, go, and are to be written."""
         task, previous, primary = self._task, self.item.previous, self._primary
         own, edited = self._in_state(State.INTACT, State.DAMAGED), self._in_state(State.EDITED)
-        foreign = [s for s in self._in_state(State.FOREIGN) if s in task.suffixes]
+        foreign = [s for s in self._in_state(State.FOREIGN) if s in self._suffixes]
         current = [s for s in self._in_state(State.INTACT) if self._found[s].stamp == self._stamp]
         if primary in foreign or (primary in edited and not task.replace):
             self._obsolete = [s for s in own if s != self._sidecar]  # they show the original
@@ -163,12 +166,12 @@ class Outputs:
                 return
         staying = current
         if is_primary_unchanged:
-            asked = [suffix for suffix in edited if suffix in task.suffixes]
+            asked = [suffix for suffix in edited if suffix in self._suffixes]
             self._kept = [] if task.replace else asked
             staying = current + [s for s in edited if s not in asked] + self._kept
         self._sizes = {suffix: self._found[suffix].size for suffix in staying}
         self._obsolete = [s for s in own + edited if s not in staying and s != primary]
-        self.missing = [suffix for suffix in task.suffixes if suffix not in staying]
+        self.missing = [suffix for suffix in self._suffixes if suffix not in staying]
 
     def _is_replaceable(self, suffix: str, path: Path) -> bool:
         """Whether no edit was saved while the result was being computed."""
@@ -176,9 +179,8 @@ class Outputs:
         existing = self._found.get(suffix)
         if existing and existing.is_unchanged(path):
             return True
-        content = path.read_bytes()  # a cluster may run a task twice
         detached = self._task.directory.read_detached_stamp(self.item.name + suffix)
-        if detach_stamp(content, detached) == detached if detached else has_valid_checksum(content):
+        if _is_intact(path, detached):  # a cluster may run a task twice
             return True
         cause = "changed during the run" if existing else "exists, and smalti did not write it"
         raise FileExistsError(f"{path} {cause}; it is kept")
@@ -189,7 +191,7 @@ class Outputs:
             path = Path(self._path(suffix := self._obsolete.pop()))
             with contextlib.suppress(FileNotFoundError):
                 if self._is_replaceable(suffix, path):
-                    path.unlink()
+                    remove_result(path, self._task.directory.temp_dir)
             if self._detached.pop(suffix, None):
                 self._task.directory.remove_detached_stamp(self.item.name + suffix)
 
@@ -210,18 +212,19 @@ class Outputs:
             content = add_checksum(content)
         self._sizes[suffix] = directory.put(name, [content], is_replaceable)
 
-    def put_file(self, suffix: str, draft: str) -> None:
-        """`put` for a TIFF or a GeoPackage that lies in the temporary folder, which it removes."""
+    def draft(self, suffix: str) -> str:
+        """A new path in the temporary folder, for `put_draft`."""
+        return os.path.join(self._task.directory.temp_dir, uuid.uuid4().hex + suffix)
+
+    def put_draft(self, suffix: str, draft: str) -> None:
+        """`put` for a TIFF, a GeoPackage or a Zarr store that lies at `draft`, which is moved."""
         self._remove_obsolete()
         check_not_open(self._path(suffix))
-        add_checksum_in_place(draft)
-        with open(draft, "rb") as file:
-            pieces = iter(partial(file.read, 1 << 20), b"")
-            is_replaceable = partial(self._is_replaceable, suffix)
-            self._sizes[suffix] = self._task.directory.put(
-                self.item.name + suffix, pieces, is_replaceable
-            )
-        os.unlink(draft)
+        is_store = os.path.isdir(draft)
+        (add_store_checksum if is_store else add_checksum_in_place)(draft)
+        size = measure_store(draft)[0] if is_store else os.path.getsize(draft)
+        move_into_place(draft, self._path(suffix), partial(self._is_replaceable, suffix))
+        self._sizes[suffix] = size
 
     def refuse(self, suffix: str, reason: str) -> None:
         """Give up a missing file that this input cannot have. The others are still written."""
@@ -250,6 +253,15 @@ class Outputs:
         return Written(entry, bool(self.missing), message, self._refusal)
 
 
+def _is_intact(path: Path, detached_stamp: str | None) -> bool:
+    """Whether a file or a store is as smalti wrote it."""
+    if path.is_dir():
+        return read_store_stamp(str(path))[1]
+    if detached_stamp:
+        return detach_stamp(path.read_bytes(), detached_stamp) == detached_stamp
+    return has_valid_checksum(path.read_bytes())
+
+
 def _is_same_file(one: str | None, other: str | None) -> bool:
     with contextlib.suppress(OSError):
         return bool(one and other and (one == other or os.path.samefile(one, other)))
@@ -273,6 +285,10 @@ class Writer(Task):
 
     def start(self) -> None:
         self.directory.check_reach()
+
+    def suffixes_for(self, item: Item) -> tuple[Sequence[str], Sequence[str]]:
+        """`suffixes` and `all_suffixes`, which a task may vary with the input."""
+        return self.suffixes, self.all_suffixes
 
     def load(self, item: Item, allowance: float) -> Written | Pending:
         """Decode the input if any result is missing; otherwise return its outcome at once."""

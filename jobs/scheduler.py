@@ -11,7 +11,7 @@ import threading
 import time
 from collections import deque
 from collections.abc import Generator, Iterable
-from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, wait
+from concurrent.futures import BrokenExecutor, Future
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -20,6 +20,7 @@ import numpy as np
 from ..core.threads import inside_task
 from ..kernels.runtime.blas import single_threaded_blas
 from .inputs import Item, OverBudget
+from .processes import WorkerCrashed
 from .worker_pool import WorkerPool
 
 # Long beside the cost of sending a chunk, and short because the last one runs alone.
@@ -76,6 +77,9 @@ def failure_of(item: Item, error: Exception) -> Failure:
     """The `Failure` for an error. A full or read-only disk is raised again, to end the run."""
     if getattr(error, "errno", None) in _FATAL_ERRNOS:
         raise error
+    if isinstance(error, WorkerCrashed):
+        cause = f"it kills its worker ({error}); it may be damaged, or need more memory"
+        error = ChildProcessError(cause)
     text = str(error) or type(error).__name__
     kind: type[Exception] = next(cls for cls in type(error).__mro__ if cls.__module__ == "builtins")
     kind = ValueError if issubclass(kind, UnicodeError) else kind  # those take no plain message
@@ -183,10 +187,11 @@ class Scheduler:
             else:
                 chunk = self._take_chunk(share)
             threads = 1
-            if pool.stop is not None:  # an image that crowds others out gets their threads
+            if pool.is_local:  # an image that crowds others out gets their threads
                 is_alone = not self.in_flight and self._peek() is None
-                threads = pool.size if is_alone else max(round(pool.size * reserved / budget), 1)
-            allowance = math.inf if max(reserved, item.working_bytes) > share else share
+                fair = max(round(pool.workers * reserved / budget), pool.workers // pool.size, 1)
+                threads = pool.workers if is_alone else fair
+            allowance = math.inf if item.working_bytes > share else share
             work = partial(_run_chunk, self._task, chunk, allowance, threads, pool.stop)
             self.in_flight[pool.executor.submit(work)] = chunk, reserved
 
@@ -199,10 +204,12 @@ class Scheduler:
             outcomes, seconds = future.result()
         except (OSError, ValueError, ModuleNotFoundError, BrokenExecutor):
             raise
+        except WorkerCrashed as crash:
+            return self._handle_crash(chunk, crash)
         except Exception as error:
             if type(error).__name__ != "KilledWorker":  # Dask's, after several tries
                 raise ChildProcessError(f"a worker failed: {error!r}") from error
-            return self._handle_crash(chunk)
+            return self._handle_crash(chunk, WorkerCrashed("on Dask"))
         target_seconds = _CHUNK_SECONDS if self._pool.stop is None else _THREAD_CHUNK_SECONDS
         fitting = int(len(outcomes) * target_seconds / max(seconds, 1e-9))
         size = min(fitting, 2 * self._chunk_size, _MAX_CHUNK_ITEMS)
@@ -216,11 +223,10 @@ class Scheduler:
                 finished.append((item, outcome))
         return finished
 
-    def _handle_crash(self, chunk: list[Item]) -> list[tuple[Item, Any]]:
+    def _handle_crash(self, chunk: list[Item], crash: WorkerCrashed) -> list[tuple[Item, Any]]:
         """Retry each item of a chunk that killed its worker; fail one that kills it alone."""
         if chunk[0].name in self._retried:
-            cause = MemoryError("it kills its worker, perhaps by running out of memory")
-            return [(chunk[0], failure_of(chunk[0], cause))]
+            return [(chunk[0], failure_of(chunk[0], crash))]
         self._retried.update(item.name for item in chunk)
         self._retry_alone.extend(chunk)
         return []
@@ -234,10 +240,11 @@ def run(
     try:
         scheduler.fill()
         while scheduler.in_flight:
-            for future in wait(scheduler.in_flight, return_when=FIRST_COMPLETED).done:
+            for future in pool.first_done(scheduler.in_flight):
                 finished = scheduler.collect(future)
                 scheduler.fill()
-                yield finished
+                if finished:
+                    yield finished
     except BrokenExecutor as error:
         raise ChildProcessError("a worker died; run it again to go on") from error
     finally:

@@ -3,6 +3,7 @@
 import contextlib
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -90,11 +91,12 @@ class Session:
         task: Writer,
         items: Iterable[Item],
         total: int | None,
-        in_tiles: Callable[[Item, Any], Written] | None = None,
+        in_tiles: Callable[..., Written] | None = None,
     ) -> None:
         """Run a stage that writes results, and record them in the manifest and the report.
 
-        `in_tiles` writes those of the files that the task finds `Oversized`.
+        `in_tiles` writes those of the files that the task finds `Oversized`. It takes the item,
+        its header, and the arguments of `WorkerPool.run_alone`.
         """
         oversized: list[tuple[Item, Oversized]] = []
         for finished in self.stage(name, task, self.with_history(items), total):
@@ -103,7 +105,8 @@ class Session:
         for item, (header,) in oversized:
             assert in_tiles is not None
             try:
-                self._record(name, [(item, in_tiles(item, header))], total)
+                written = self.pool.run_alone(partial(in_tiles, item, header), self.notify)
+                self._record(name, [(item, written)], total)
             except Exception as error:
                 message = failure_of(item, error).message
                 self.record_failure(item.name, item.path, message)

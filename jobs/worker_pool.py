@@ -1,16 +1,18 @@
-"""The workers of a collection: local threads, a Dask cluster, or any executor."""
+"""The workers of a collection: local threads or processes, a Dask cluster, or any executor."""
 
 import contextlib
 import math
 import threading
 import time
-from collections.abc import Iterator
-from concurrent.futures import Executor, ThreadPoolExecutor
+from collections.abc import Callable, Collection, Iterator
+from concurrent.futures import FIRST_COMPLETED, Executor, Future, ThreadPoolExecutor, wait
+from functools import partial
 from typing import Any
 
 from ..core.checks import check_int
 from ..core.limits import usable_memory
 from ..core.threads import check_workers
+from .processes import WorkerProcesses
 
 _BYTES_PER_WORKER = 1 << 30
 _SECONDS_BETWEEN_COUNTS = 5
@@ -20,7 +22,7 @@ class WorkerPool:
     """An executor, with its number of workers and its memory budget.
 
     `stop` is the event that cancels running kernels. It is None unless the workers are smalti's
-    own threads.
+    own threads. `is_local` if they are those, or its own processes, which share `workers` threads.
     """
 
     def __init__(self, executor: Any, workers: int | None, max_bytes: int | None) -> None:
@@ -41,6 +43,12 @@ class WorkerPool:
         self._size = workers or getattr(executor, "_max_workers", self.workers)
         self._max_bytes = max_bytes
         self._ceiling = math.inf if self.client else usable_memory() / 2
+        self._processes = executor if isinstance(executor, WorkerProcesses) else None
+        self.is_local = bool(self.stop or self._processes)
+        if own := self._processes:  # those after the first may take half of the budget
+            whole = self.budget
+            own.limit = self._size = min(own.limit, int(whole / 2 / own.bytes_each) + 1)
+            self._max_bytes = int(whole) - (own.limit - 1) * own.bytes_each
 
     @property
     def size(self) -> int:
@@ -54,6 +62,20 @@ class WorkerPool:
     def budget(self) -> float:
         """The bytes that may be in flight."""
         return self._max_bytes or min(self.size * _BYTES_PER_WORKER, self._ceiling)
+
+    def first_done(self, futures: Collection[Future[Any]]) -> Collection[Future[Any]]:
+        """The futures that are done, as soon as one is."""
+        if self._processes:
+            return self._processes.wait(futures)
+        return wait(futures, return_when=FIRST_COMPLETED).done
+
+    def run_alone(self, work: Callable[[int, Any, Any], Any], notify: Any) -> Any:
+        """`work(threads, client, notify)` with all the local threads, or with Dask's client.
+
+        With local processes it runs in one, so that a crash raises `WorkerCrashed`.
+        """
+        bound = partial(work, self.workers, self.client)
+        return self._processes.run_alone(bound, notify) if self._processes else bound(notify)
 
 
 @contextlib.contextmanager

@@ -4,6 +4,7 @@ import contextlib
 import errno
 from collections.abc import Callable, Iterable
 from concurrent.futures import Executor
+from functools import partial
 from os import PathLike
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -14,7 +15,7 @@ from ...files.manifest import Manifest
 from ...files.output_directory import lock
 from ...files.picture import MAX_PIXELS, Pages
 from ...files.reading import check_pages
-from ...jobs.inputs import Inputs, Item, Reader, gather_inputs
+from ...jobs.inputs import Inputs, Reader, gather_inputs
 from ...jobs.results import Written, key_of
 from ...jobs.session import JobProgress, Report, Session
 from ...jobs.worker_pool import open_pool
@@ -30,6 +31,12 @@ _BYTES_PER_PIXEL, _BYTES_PER_DRAWN_PIXEL = 12, 40
 _MAX_TILED_PIXELS = 10**12
 
 Job = Callable[[Session, Inputs], None]
+
+
+def _in_tiles(*arguments: Any) -> Written:
+    from .large_rasters import label_large_raster  # on use: it imports Dask
+
+    return label_large_raster(*arguments)
 
 
 def _labeling(
@@ -63,13 +70,7 @@ def _labeling(
             max_tiled_pixels,
             all_suffixes=suffixes_of(job, Derived()),
         )
-
-        def in_tiles(item: Item, header: Any) -> Written:
-            from .large_rasters import label_large_raster  # on use: it imports Dask
-
-            return label_large_raster(task, session, item, header)
-
-        session.write(job.capitalize(), task, inputs.items, inputs.total, in_tiles)
+        session.write(job.capitalize(), task, inputs.items, inputs.total, partial(_in_tiles, task))
 
     return run
 
@@ -101,7 +102,8 @@ def process_collection(
     Parameters
     ----------
     images : path, or iterable of paths or of arrays
-        Files and folders; or arrays, which are named `000000` on; or `(name, array)` pairs.
+        Files, Zarr stores and folders; or arrays, which are named `000000` on; or `(name, array)`
+        pairs.
     output : path
     job : {"segment", "superpixels", "cosegment"}
     graphs, draw : bool
@@ -121,8 +123,8 @@ def process_collection(
         How many threads; or how many tasks an executor other than Dask runs at once.
     max_bytes : int, optional
         The memory for images in flight; an image that needs more is done in tiles, or else alone.
-        By default 1 GiB for each worker, and
-        at most half of this machine's memory unless Dask is used.
+        By default 1 GiB for each worker, and at most half of this machine's memory unless Dask is
+        used.
     device : str
         "cpu", "cuda" or "cuda:N".
     progress : callable, optional

@@ -1,52 +1,32 @@
 """The tasks behind `superpixels` and `segment`: labels, and the results derived from them."""
 
+import os
 from collections import defaultdict
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ...core.devices import asnumpy, check_device
 from ...core.typing import Labels
-from ...files.encoding import (
-    SIDECAR_SUFFIX,
-    encode_arrays,
-    encode_labels,
-    encode_picture,
-    encode_sidecar,
-)
 from ...files.geopackage import POLYGONS_SUFFIX
 from ...files.picture import Picture, TooManyPixels, check_size
-from ...files.reading import TIFF_SUFFIXES
-from ...files.tables import TABLE_SUFFIX, encode_csv
-from ...files.virtual import VRT_SUFFIX
+from ...files.stores import STORE_SUFFIX
+from ...files.tables import TABLE_SUFFIX
+from ...files.windows import WindowedRaster, open_windowed
 from ...jobs.inputs import Item, OverBudget
 from ...jobs.results import Outputs, Oversized, Writer, Written
 from ...jobs.scheduler import Pending
 from ..backends import get_backend
-from ..drawing import draw_boundaries, draw_graph, draw_mosaic, draw_segmentation
-from ..graph import region_graph
 from ..inputs.images import channels_last
-from ..regions import relabel
 from .batch import LabelJob
-from .graph_files import GRAPH_FORMAT
-from .measurements import (
-    Columns,
-    check_geo_extra,
-    georeference_of,
-    measure_regions,
-    polygons_refusal,
-)
-from .time_series import series_graph, stack_labels, time_points
+from .label_outputs import DRAWINGS, LabeledInMemory
+from .measurements import check_geo_extra, polygons_refusal
+from .time_series import time_points
 
-if TYPE_CHECKING:
-    from ...files.windows import WindowedRaster
-
-_MAX_BLOCK_PIXELS = 4096**2
 _STEMS = {"superpixels": ".superpixels", "segment": ".segments"}
-_DRAWINGS = ("mosaic", "boundaries", "graph", "segmentation")
 _GPU_BATCH = 64
 
 
@@ -64,7 +44,7 @@ def suffixes_of(job: str, derived: Derived) -> list[str]:
     endings = [
         ".tif",
         *[".graph.npz"] * derived.graphs,
-        *[f".{name}.png" for name in _DRAWINGS] * derived.draw,
+        *[f".{name}.png" for name in DRAWINGS] * derived.draw,
         *[TABLE_SUFFIX] * derived.table,
         *[POLYGONS_SUFFIX] * derived.polygons,
     ]
@@ -74,14 +54,9 @@ def suffixes_of(job: str, derived: Derived) -> list[str]:
 def four_pictures(
     pixels: np.ndarray, superpixels: np.ndarray, labels: np.ndarray
 ) -> dict[str, np.ndarray]:
-    """The stages of a segmentation. A stack is shown by its middle time point and slice."""
-    while labels.ndim > 2:
-        middle = len(labels) // 2
-        pixels, superpixels, labels = pixels[middle], superpixels[middle], labels[middle]
-        if labels.ndim == 2:
-            superpixels, labels = relabel(superpixels), relabel(labels)
-    drawings = [draw(pixels, superpixels) for draw in (draw_mosaic, draw_boundaries, draw_graph)]
-    return dict(zip(_DRAWINGS, [*drawings, draw_segmentation(pixels, labels)], strict=True))
+    """The stages of a picture's segmentation, as `--draw` shows them."""
+    labeled = LabeledInMemory(Picture(pixels), [(superpixels, labels)], 1)
+    return {name: draw(*labeled.shown(name)) for name, draw in DRAWINGS.items()}
 
 
 @dataclass
@@ -101,6 +76,13 @@ class Labeler(Writer):
         if _STEMS[self.job] + POLYGONS_SUFFIX in self.suffixes:  # a worker may have another install
             check_geo_extra()
 
+    def suffixes_for(self, item: Item) -> tuple[Sequence[str], Sequence[str]]:
+        """The labels of a Zarr store are one too."""
+        if not (item.path and os.path.isdir(item.path)):
+            return super().suffixes_for(item)
+        labels = _STEMS[self.job] + STORE_SUFFIX
+        return [labels, *self.suffixes[1:]], [labels, *self.all_suffixes[1:]]
+
     def load(self, item: Item, allowance: float) -> Any:
         """As `Writer.load`, but it may find a file `Oversized`, or refuse its polygons at once."""
         try:
@@ -118,16 +100,11 @@ class Labeler(Writer):
             outputs.refuse(suffix, reason)
         return loaded if outputs.missing else outputs.written()
 
-    def _windowed(self, item: Item) -> "WindowedRaster | None":
+    def _windowed(self, item: Item) -> WindowedRaster | None:
         """The header of a file that can be labelled in tiles under these options."""
-        path = Path(item.path or "")
-        if path.suffix.lower() not in {*TIFF_SUFFIXES, VRT_SUFFIX}:
+        if item.path is None or self.device != "cpu":
             return None
-        if self.device != "cpu" or self.options.get("every_pixel"):
-            return None
-        from ...files.windows import open_windowed  # on use: it imports rasterio
-
-        if raster := open_windowed(path, self.reader.pages, _MAX_BLOCK_PIXELS):
+        if raster := open_windowed(Path(item.path), self.reader.pages):
             check_size(raster.shape, self.max_tiled_pixels, raster.header.pixels.shape[-1])
         return raster
 
@@ -136,12 +113,8 @@ class Labeler(Writer):
         frames = [frame for picture in pictures for frame in time_points(picture)]
         found = self._label(frames, threads)
         for outputs, picture in zip(states, pictures, strict=True):
-            if picture.is_time_series:
-                pairs = [next(found) for _ in picture.pixels]
-                superpixels, labels = map(stack_labels, zip(*pairs, strict=True))
-            else:
-                superpixels, labels = next(found)
-            self._write(outputs, picture, superpixels, labels, threads)
+            pairs = [next(found) for _ in time_points(picture)]
+            LabeledInMemory(self.as_measured(picture), pairs, threads).write(outputs, self.reader)
         return [outputs.written() for outputs in states]
 
     def _with_channels_last(self, outputs: Outputs) -> Picture:
@@ -167,6 +140,11 @@ class Labeler(Writer):
                 options["weight"] = "ward"
         return options
 
+    def as_measured(self, picture: Picture) -> Picture:
+        """The picture with the spacing that was given, if any, in place of its voxel size."""
+        spacing = self.options["spacing"]
+        return picture if spacing is None else replace(picture, spacing=spacing, unit=None)
+
     def _label(self, pictures: list[Picture], threads: int) -> Iterator[tuple[Labels, Labels]]:
         """Each picture's superpixels and final labels. For a GPU, like pictures go together."""
         groups: dict[object, list[int]] = defaultdict(list)
@@ -188,45 +166,3 @@ class Labeler(Writer):
                     for pair in zip(finest.reshape(labels.shape), labels, strict=True):
                         found[next(waiting)] = pair
         return (found[number] for number in range(len(pictures)))
-
-    def _write(
-        self,
-        outputs: Outputs,
-        picture: Picture,
-        superpixels: np.ndarray,
-        labels: np.ndarray,
-        threads: int,
-    ) -> None:
-        drawings: dict[str, np.ndarray] = {}
-        columns: Columns = {}
-        stamp, spacing, unit = outputs.stamp, self.options["spacing"], None
-        if spacing is None:
-            spacing, unit = picture.spacing, picture.unit
-        for suffix in outputs.missing:
-            if suffix.endswith(".tif"):
-                if sidecar := encode_sidecar(picture.geotags, stamp):
-                    outputs.put(suffix + SIDECAR_SUFFIX, sidecar)
-                content = encode_labels(
-                    labels,
-                    picture.geotags,
-                    stamp,
-                    spacing=spacing,
-                    unit=unit,
-                    is_time_series=picture.is_time_series,
-                )
-            elif suffix.endswith(".npz"):
-                build = series_graph if picture.is_time_series else region_graph
-                graph = build(labels, picture.pixels, spacing=spacing, workers=threads)
-                content = encode_arrays(*GRAPH_FORMAT, vars(graph), stamp)
-            elif suffix.endswith(TABLE_SUFFIX):
-                columns = measure_regions(labels, picture, spacing, unit, threads)
-                content = encode_csv(columns)
-            elif suffix.endswith(POLYGONS_SUFFIX):
-                from ...files.polygons import encode_geopackage
-
-                columns = columns or measure_regions(labels, picture, spacing, unit, threads)
-                content = encode_geopackage(labels, columns, georeference_of(picture), stamp)
-            else:
-                drawings = drawings or four_pictures(picture.pixels, superpixels, labels)
-                content = encode_picture(drawings[suffix.split(".")[2]], stamp)
-            outputs.put(suffix, content)

@@ -1,14 +1,11 @@
 """The columns of `--table` and `--polygons`: `region_table`'s, and what the file adds to them."""
 
-from collections.abc import Sequence
-
 import numpy as np
 
 from ...core.optional import import_optional
 from ...files.geopackage import MAX_FIELDS
 from ...files.picture import Georeference, Picture
 from ...files.tables import clean_name
-from ..table import region_table
 
 Columns = dict[str, np.ndarray]
 
@@ -43,22 +40,6 @@ def georeference_of(picture: Picture) -> Georeference | None:
     return tags if tags and (tags.transform or tags.gcps or tags.rpcs) else None
 
 
-def _region_columns(
-    labels: np.ndarray, picture: Picture, spacing: Sequence[float] | None, workers: int
-) -> Columns:
-    """`region_table` of the picture, or of each time point in turn, with a `time` column."""
-    pixels = picture.pixels[..., 0] if picture.pixels.shape[-1] == 1 else picture.pixels
-    if not picture.is_time_series:
-        return region_table(labels, pixels, spacing=spacing, workers=workers)
-    tables = [
-        region_table(frame, image, spacing=spacing, workers=workers)
-        for frame, image in zip(labels, pixels, strict=True)
-    ]
-    columns = {name: np.concatenate([table[name] for table in tables]) for name in tables[0]}
-    times = np.repeat(np.arange(len(tables)), [len(table["label"]) for table in tables])
-    return {"label": columns["label"], "time": times} | columns
-
-
 def _map_columns(georeference: Georeference, centroids: np.ndarray, counts: np.ndarray) -> Columns:
     """Centroids, and in 2-D areas, in map units. `centroids` are in pixels, in array order."""
     from ...files.coordinates import pixel_areas, to_map  # on use: it imports rasterio
@@ -87,21 +68,9 @@ def _with_band_names(intensities: Columns, picture: Picture) -> Columns:
     return named
 
 
-def measure_regions(
-    labels: np.ndarray,
-    picture: Picture,
-    spacing: Sequence[float] | None,
-    unit: str | None,
-    workers: int,
-) -> Columns:
-    """A row for each region, in the order of the labels. docs/formats.md lists the columns."""
-    return annotate(_region_columns(labels, picture, spacing, workers), picture, spacing, unit)
-
-
-def annotate(
-    columns: Columns, picture: Picture, spacing: Sequence[float] | None, unit: str | None
-) -> Columns:
-    """`region_table`'s columns, which are used up, with what the file adds to them."""
+def annotate(columns: Columns, picture: Picture) -> Columns:
+    """`region_table`'s columns, which are used up, with those that docs/formats.md adds."""
+    spacing, unit = picture.spacing, picture.unit
     intensities = {n: columns.pop(n) for n in list(columns) if n.startswith("intensity_")}
     axes = picture.pixels.ndim - 1 - picture.is_time_series
     steps = np.ones(axes) if spacing is None else np.array(spacing)

@@ -1,12 +1,11 @@
-"""Labels and region graphs of a time series. No region spans two time points."""
+"""Labels, region graphs and tables of a time series. No region spans two time points."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from ...files.picture import Picture
-from ..graph import region_graph
 from ..types import RegionGraph
 
 
@@ -30,22 +29,19 @@ def stack_labels(frames: Sequence[np.ndarray]) -> np.ndarray:
     return stack
 
 
-def _graphs(
-    stack: np.ndarray, pixels: np.ndarray, spacing: Sequence[float] | None, workers: int
-) -> Iterator[RegionGraph]:
-    """Each time point's region graph, with edges in the labels of the whole series."""
-    count = 0
-    for time, (labels, image) in enumerate(zip(stack, pixels, strict=True)):
-        own = np.maximum(labels - count, -1)
-        graph = region_graph(own, image, spacing=spacing, workers=workers)
-        centroid = np.insert(graph.centroid, 0, time, axis=1)
-        yield replace(graph, edges=graph.edges + count, centroid=centroid)
-        count += graph.n_regions
-
-
-def series_graph(
-    stack: np.ndarray, pixels: np.ndarray, spacing: Sequence[float] | None, workers: int
-) -> RegionGraph:
+def join_graphs(graphs: Iterable[RegionGraph]) -> RegionGraph:
     """The disjoint union of the time points' graphs. A centroid starts with its time point."""
-    parts = [vars(graph).values() for graph in _graphs(stack, pixels, spacing, workers)]
+    parts, count = [], 0
+    for time, graph in enumerate(graphs):
+        centroid = np.insert(graph.centroid, 0, time, axis=1)
+        parts.append(vars(replace(graph, edges=graph.edges + count, centroid=centroid)).values())
+        count += graph.n_regions
     return RegionGraph(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+def join_tables(tables: Sequence[dict[str, np.ndarray]]) -> dict[str, np.ndarray]:
+    """The time points' tables in one, numbered on from one to the next, with a `time` column."""
+    columns = {name: np.concatenate([table[name] for table in tables]) for name in tables[0]}
+    times = np.repeat(np.arange(len(tables)), [len(table["label"]) for table in tables])
+    labels = np.arange(len(times), dtype=columns.pop("label").dtype)
+    return {"label": labels, "time": times} | columns

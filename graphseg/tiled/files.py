@@ -6,71 +6,102 @@ import numpy as np
 from dask.delayed import Delayed
 
 from ...core.arrays import as_kernel_array
-from ...files.tiled_labels import TILE
 from ...files.windows import BandSurvey, WindowedRaster
 from .arrays import Box, TiledArray, Tiling, shape_of
 from .masks import TiledMask
 from .running import checkpoint, compute, task
 
-
-def choose_tiling(raster: WindowedRaster, pixels: int) -> Tiling:
-    """Tiles of about so many pixels, in whole TIFF tiles, and as wide as any strip that fits."""
-    height, width = raster.shape
-    across = width if raster.block[1] >= width else math.isqrt(pixels)
-    across = min(across, pixels // TILE)
-    across = width if across >= width else max(across // TILE, 1) * TILE
-    down = max(pixels // across // TILE, 1) * TILE
-    steps = ((height, down), (width, across))
-    chunks = [np.diff([*range(0, size, step), size]).tolist() for size, step in steps]
-    return Tiling([[1], *chunks], "it")
+_MIN_READ = (1, 256, 256)  # a read of fewer pixels costs about as much
 
 
-def _read(raster: WindowedRaster, box: Box) -> np.ndarray:
-    ((pixels, _),) = raster.read([box[1:]])
-    return as_kernel_array(pixels[None])
+def _along_zyx(raster: WindowedRaster, sizes: tuple[int, ...]) -> np.ndarray:
+    return np.array((1, 1, *sizes[-len(raster.space) :])[-3:])
 
 
-def _read_mask(raster: WindowedRaster, box: Box) -> np.ndarray:
-    ((_, inside),) = raster.read([box[1:]])
-    return np.packbits(inside)
+def choose_tiling(raster: WindowedRaster, unit: tuple[int, ...], pixels: int) -> Tiling:
+    """Tiles of up to so many pixels, or of one `unit`, which are as near to cubes as can be.
+
+    Their sides are whole units, and whole blocks of the file, such as its strips, if one fits.
+    """
+    shape, units = _along_zyx(raster, raster.shape), _along_zyx(raster, unit)
+    steps = -(-np.minimum(_along_zyx(raster, raster.block), shape) // units) * units
+
+    def fits(sides: np.ndarray) -> bool:
+        return math.prod(np.minimum(sides, shape).tolist()) <= pixels
+
+    while not fits(steps) and (steps > units).any():
+        axis = int(np.argmax(steps * (steps > units)))
+        steps[axis] = -(-steps[axis] // units[axis] // 2) * units[axis]
+    sides, growing = steps.copy(), [0, 1, 2]
+    while growing:
+        longer, axis = sides.copy(), min(growing, key=sides.__getitem__)
+        longer[axis] += steps[axis]
+        if sides[axis] < shape[axis] and fits(longer):
+            sides = longer
+        else:
+            growing.remove(axis)
+    spans = zip(shape.tolist(), sides.tolist(), strict=True)
+    return Tiling([np.diff([*range(0, size, side), size]).tolist() for size, side in spans], "it")
+
+
+def _read(raster: WindowedRaster, time: int, box: Box) -> np.ndarray:
+    (picture,) = raster.read(time, [box])
+    return as_kernel_array(picture.pixels.reshape(*shape_of(box), -1))
+
+
+def _read_mask(raster: WindowedRaster, time: int, box: Box) -> np.ndarray:
+    (picture,) = raster.read(time, [box])
+    return np.packbits(np.ones(shape_of(box), bool) if picture.mask is None else picture.mask)
 
 
 def _unpack(shape: tuple[int, ...], bits: np.ndarray) -> np.ndarray:
     return np.unpackbits(bits, count=math.prod(shape)).view(bool).reshape(shape)
 
 
-def _read_points(raster: WindowedRaster, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-    pairs = zip(rows.tolist(), columns.tolist(), strict=True)
-    found = raster.read((slice(y, y + 1), slice(x, x + 1)) for y, x in pairs)
-    return as_kernel_array(np.array([pixels[0, 0] for pixels, _ in found]))
+def _read_points(raster: WindowedRaster, time: int, points: np.ndarray) -> np.ndarray:
+    """The values at rows of z, y and x. Those in one block of the file are read together."""
+    block = np.maximum(_along_zyx(raster, raster.block), _MIN_READ)
+    blocks, owners = np.unique(points // block, axis=0, return_inverse=True)
+    shares = [np.flatnonzero(owners.ravel() == number) for number in range(len(blocks))]
+    boxes = [
+        tuple(slice(int(along.min()), int(along.max()) + 1) for along in points[own].T)
+        for own in shares
+    ]
+    values = np.empty((len(points), raster.header.pixels.shape[-1]), raster.header.pixels.dtype)
+    for picture, box, own in zip(raster.read(time, boxes), boxes, shares, strict=True):
+        pixels = picture.pixels.reshape(*shape_of(box), -1)
+        values[own] = pixels[tuple((points[own] - points[own].min(axis=0)).T)]
+    return as_kernel_array(values)
 
 
 class _FilePixels(TiledArray):
-    def __init__(self, raster: WindowedRaster, tiling: Tiling) -> None:
-        self._raster = raster
+    def __init__(self, raster: WindowedRaster, time: int, tiling: Tiling) -> None:
+        self._frame = raster, time
         super().__init__(tiling, [self.window(box) for box in tiling.boxes])
 
     def window(self, box: Box) -> Delayed:
-        return task(_read, self._raster, box)()
+        return task(_read, *self._frame, box)()
 
     def take_in(self, tile: int, points: tuple[np.ndarray, ...]) -> Delayed:
-        return task(_read_points, self._raster, *points[1:])()
+        return task(_read_points, *self._frame, np.column_stack(points))()
 
 
 def settle(raster: WindowedRaster, tiling: Tiling) -> WindowedRaster:
+    """The raster, with what only all its pixels tell of its mask."""
     if not raster.may_mask:
         return raster
-    tasks = [task(raster.survey, box[1:])() for box in tiling.boxes]
-    found, across = list(compute(*checkpoint(tasks, BandSurvey))), tiling.counts[2]
-    return raster.settled([found[at : at + across] for at in range(0, len(found), across)])
+    tasks = [task(raster.survey, t, box)() for t in range(raster.times) for box in tiling.boxes]
+    return raster.settled(compute(*checkpoint(tasks, BandSurvey)))
 
 
-def tiles_of_file(raster: WindowedRaster, tiling: Tiling) -> tuple[TiledArray, TiledMask | None]:
-    """The pixels and the mask of a settled raster."""
-    pixels = _FilePixels(raster, tiling)
+def tiles_of_file(
+    raster: WindowedRaster, time: int, tiling: Tiling
+) -> tuple[TiledArray, TiledMask | None]:
+    """The pixels and the mask of one time point of a settled raster."""
+    pixels = _FilePixels(raster, time, tiling)
     if not raster.may_mask:
         return pixels, None
-    packed = checkpoint([task(_read_mask, raster, box)() for box in tiling.boxes])
+    packed = checkpoint([task(_read_mask, raster, time, box)() for box in tiling.boxes])
     blocks = [
         task(_unpack, shape_of(box))(bits) for box, bits in zip(tiling.boxes, packed, strict=True)
     ]

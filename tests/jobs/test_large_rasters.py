@@ -1,21 +1,23 @@
 """A file that does not fit the memory budget gives the results of one that does."""
 
+import signal
+import subprocess
+import sys
+
 import numpy as np
-import pandas
-import pyogrio.raw
 import pytest
 import rasterio
 import rasterio.shutil
-import shapely
 import skimage.data
 import tifffile
 
 import smalti
-from smalti.files import windows
+from smalti.files import rasters
+from smalti.graphseg.pipelines import collection
 from smalti.graphseg.tiled import connectivity
 from smalti.jobs import existing
+from tests.tiles import SMALL, assert_same_in_tiles
 
-SMALL = {"max_bytes": 2**20, "workers": 2}
 PLACE = {"crs": "EPSG:32612", "transform": rasterio.Affine(30, 0, 3e5, 0, -30, 4e6)}
 
 
@@ -29,10 +31,11 @@ def save(path, pixels, **options):
 
 def make(kind, folder):
     photo, path = skimage.data.coffee(), folder / "a.tif"
-    if kind == "slide":
+    if kind in ("slide", "jpeg 2000 slide"):
+        codec = "jpeg" if kind == "slide" else tifffile.COMPRESSION.APERIO_JP2000_RGB
         with tifffile.TiffWriter(path := folder / "a.svs") as file:
             file.write(
-                photo, tile=(240, 240), compression="jpeg", description="Aperio", metadata=None
+                photo, tile=(240, 240), compression=codec, description="Aperio", metadata=None
             )
             file.write(photo[::8, ::8], metadata=None)
     elif kind == "photograph":
@@ -57,34 +60,13 @@ def make(kind, folder):
 
 
 @pytest.mark.parametrize(
-    "kind", ["tiled", "imagej", "vrt", "slide", "photograph", "alpha", "nodata"]
+    "kind", ["tiled", "imagej", "vrt", "slide", "jpeg 2000 slide", "photograph", "alpha", "nodata"]
 )
 def test_the_same_results_as_in_memory(tmp_path, kind, monkeypatch):
-    path, stages = make(kind, tmp_path), []
+    path = make(kind, tmp_path)
     options = {"graphs": True, "table": True, "polygons": True, "draw": kind == "alpha"}
-    assert not smalti.process_collection(path, tmp_path / "whole", **options).errors
-    report = smalti.process_collection(
-        path, tmp_path / "tiled", progress=stages.append, **options, **SMALL
-    )
-    assert not report.errors and any(", pass " in each.stage for each in stages)
-    assert not list((tmp_path / "tiled").rglob("*.tile"))
-    found, expected = (f"{tmp_path}/{name}/{path.name}.segments" for name in ("tiled", "whole"))
-
+    found = assert_same_in_tiles(path, tmp_path, options, SMALL)
     labels = smalti.read_labels(f"{found}.tif")
-    np.testing.assert_array_equal(labels, smalti.read_labels(f"{expected}.tif"))
-    saved, source = smalti.read_image(f"{found}.tif"), smalti.read_image(path)
-    for name in ("geotags", "spacing", "unit"):
-        assert getattr(saved, name) == getattr(source, name)
-    for name, rows in vars(smalti.read_graph(f"{expected}.graph.npz")).items():
-        np.testing.assert_allclose(getattr(smalti.read_graph(f"{found}.graph.npz"), name), rows)
-    tables = (pandas.read_csv(f"{stem}.csv") for stem in (found, expected))
-    pandas.testing.assert_frame_equal(*tables, atol=1e-6)
-    (_, _, ours, fields), (_, _, theirs, _) = map(
-        pyogrio.raw.read, (f"{found}.gpkg", f"{expected}.gpkg")
-    )
-    ours = shapely.from_wkb(ours[fields[0].argsort()])
-    assert shapely.is_valid(ours).all() and shapely.equals(ours, shapely.from_wkb(theirs)).all()
-
     assert smalti.process_collection(path, tmp_path / "tiled", **options).reused == 1
     monkeypatch.setattr(existing, "_MAX_BYTES_AT_ONCE", 0)
     assert smalti.process_collection(path, tmp_path / "tiled", **options, **SMALL).reused == 1
@@ -113,6 +95,80 @@ def test_finished_tiles_are_not_redone_and_damaged_ones_are(tmp_path, monkeypatc
     np.testing.assert_array_equal(smalti.read_labels(out / "a.tif.superpixels.tif"), expected)
 
 
+# Notes each tile whose components are found, and is killed at the one that is named.
+UNTIL_KILLED = """if True:
+    import os, signal, sys, smalti
+    from smalti.graphseg.tiled import connectivity
+    find, (path, out, last), calls = connectivity._find_components, sys.argv[1:], []
+    def counted(shape, box, *others):
+        if len(calls) + 1 == int(last):
+            os.kill(os.getpid(), signal.SIGKILL)
+        calls.append(print(box, flush=True))
+        return find(shape, box, *others)
+    connectivity._find_components = counted
+    smalti.process_collection(path, out, job="superpixels", max_bytes=2**20, workers=1)
+"""
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="sends SIGKILL")
+def test_resuming_after_a_kill(tmp_path):
+    path, out = make("tiled", tmp_path), tmp_path / "out"
+    killed, resumed = (
+        subprocess.run([sys.executable, "-c", UNTIL_KILLED, path, out, last], capture_output=True)
+        for last in "50"
+    )
+    assert (killed.returncode, resumed.returncode) == (-signal.SIGKILL, 0)
+    before, after = (set(run.stdout.splitlines()) for run in (killed, resumed))
+    assert (len(before), len(after)) == (4, 2) and not before & after
+    expected = smalti.slic(skimage.data.coffee(), convert2lab=False)
+    np.testing.assert_array_equal(smalti.read_labels(out / "a.tif.superpixels.tif"), expected)
+    assert not list(out.rglob("*.tile")) and not list(out.rglob("drafts-*"))
+
+
+def stack(kind, folder):
+    """Two tiles along each axis."""
+    photo, path = skimage.data.coffee()[:260, :300], folder / "a.tif"
+    volume = np.stack([np.roll(photo, 3 * z, 1) for z in range(10)])
+    gray = volume[..., 0].astype(np.uint16) * 100
+    if kind == "raw imagej":
+        voxel = {"resolution": (2, 2), "metadata": {"axes": "ZYX", "spacing": 2, "unit": "um"}}
+        tifffile.imwrite(path, gray, imagej=True, truncate=True, byteorder=">", **voxel)
+    elif kind == "ome channels":
+        metadata = {"axes": "CYX", "Channel": {"Name": ["a", "b", "c"]}}
+        layout = {"tile": (48, 80), "compression": "zlib", "photometric": "minisblack"}
+        tifffile.imwrite(path, gray[::4], ome=True, metadata=metadata, **layout)
+    elif kind == "planar":
+        layout = {"photometric": "rgb", "planarconfig": "separate", "rowsperstrip": 7}
+        tifffile.imwrite(path, np.moveaxis(volume[:2], 3, 1), compression="zlib", **layout)
+    elif kind == "alpha":
+        alpha = np.broadcast_to(255 * np.tri(260, 300, 100, np.uint8), gray.shape)[..., None]
+        tifffile.imwrite(path, np.concatenate([volume, alpha], axis=3)[:3], compression="zlib")
+    else:
+        frames = gray[:6].astype(np.float32).reshape(3, 2, 260, 300)
+        frames[0, :, :100] = frames[2] = np.nan
+        tifffile.imwrite(path, frames, imagej=True, metadata={"axes": "TCYX"}, compression="zlib")
+    return path
+
+
+@pytest.mark.parametrize("kind", ["raw imagej", "ome channels", "planar", "alpha", "time series"])
+def test_stacks_give_the_same_results_as_in_memory(tmp_path, kind):
+    options = {"graphs": True, "table": True, "draw": kind in ("raw imagej", "time series")}
+    options |= {"polygons": kind == "time series", "region_size": 30}
+    assert_same_in_tiles(stack(kind, tmp_path), tmp_path, options, SMALL)
+
+
+@pytest.mark.parametrize("layout", [{"photometric": "miniswhite"}, {"rowsperstrip": 5000}])
+def test_what_must_be_decoded_whole_is_refused_from_the_header(tmp_path, monkeypatch, layout):
+    pages = np.zeros((2, 4100, 4100), bool)
+    tifffile.imwrite(
+        tmp_path / "a.tif", pages, compression="zlib", **{"photometric": "minisblack"} | layout
+    )
+    monkeypatch.setattr(collection, "MAX_PIXELS", 10**6)
+    monkeypatch.delattr(tifffile.TiffPage, "decode")
+    report = smalti.process_collection(tmp_path / "a.tif", tmp_path / "out")
+    assert "the limit is 1,000,000" in report.errors["a.tif"]
+
+
 def test_on_a_cluster(tmp_path):
     from distributed import Client
 
@@ -137,7 +193,7 @@ def test_limits_are_checked_from_the_header(tmp_path, monkeypatch, options, mess
         tmp_path / "a.tif", "w", count=1, dtype="uint8", tiled=True, sparse_ok=True, **side, **PLACE
     ):
         pass
-    monkeypatch.delattr(windows.WindowedRaster, "_decode")
+    monkeypatch.delattr(rasters, "_decode")
     report = smalti.process_collection(tmp_path / "a.tif", tmp_path / "out", **options)
     assert message in report.errors["a.tif"]
 

@@ -1,0 +1,208 @@
+"""OME-Zarr label images: one with the axes and levels of its input, written a window at a time."""
+
+import itertools
+import os
+import zlib
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from .encoding import LABELS_VERSION
+from .picture import Window
+from .stamps import NO_CHECKSUM, Stamp, read_stamp
+from .stores import METADATA_FILES, read_node, store_files
+from .zarr_images import Level, ZarrImage, describe_store, open_array
+
+CHUNKS = {2: (512, 512), 3: (16, 128, 128)}  # by the number of spatial axes
+_NGFF_VERSIONS = {2: "0.4", 3: "0.5"}  # by the Zarr format
+_ROOTS = ("zarr.json", ".zattrs")  # the file that holds the stamp
+
+
+def _layout(image: ZarrImage, folder: str) -> ZarrImage:
+    """The labels of an image. NGFF asks for its axes and levels, with 1 for the channels."""
+    if not image.is_ome:
+        names = "t" * image.is_time_series + "zyx"[image.is_time_series - len(image.kept) :]
+        image = image._replace(
+            axes=[{"name": name, "type": "time" if name == "t" else "space"} for name in names],
+            levels=[Level("0", image.shape, [])],
+            kept=tuple(range(len(names))),
+        )
+    levels: list[Level] = []
+    for number, (_, stored, transforms) in enumerate(image.levels):
+        shape = tuple(size if at in image.kept else 1 for at, size in enumerate(stored))
+        scale = np.divide(levels[0].shape if levels else shape, shape).tolist()
+        levels.append(Level(str(number), shape, transforms or [{"type": "scale", "scale": scale}]))
+    return image._replace(folder=folder, levels=levels)
+
+
+def _attributes(labels: ZarrImage, stamp: str) -> dict[str, Any]:
+    datasets = [
+        {"path": level.path, "coordinateTransformations": level.transforms}
+        for level in labels.levels
+    ]
+    multiscale: dict[str, Any] = {"name": "smalti", "axes": labels.axes, "datasets": datasets}
+    if labels.transforms:
+        multiscale["coordinateTransformations"] = labels.transforms
+    own = {"smalti_labels": LABELS_VERSION, "smalti_stamp": stamp}
+    version = {"version": _NGFF_VERSIONS[labels.zarr_format]}
+    if labels.zarr_format == 2:
+        return own | {"multiscales": [version | multiscale], "image-label": version}
+    return own | {"ome": version | {"multiscales": [multiscale], "image-label": version}}
+
+
+def _chunks(labels: ZarrImage, level: Level) -> tuple[int, ...]:
+    space = labels.kept[labels.is_time_series :]
+    sides = dict(zip(space, CHUNKS[len(space)], strict=True))
+    return tuple(min(sides.get(at, 1), size) for at, size in enumerate(level.shape))
+
+
+def create_label_store(folder: str, image: ZarrImage, stamp: str) -> ZarrImage:
+    """Write the metadata of the image's labels in a new folder, and describe them."""
+    import zarr
+
+    labels = _layout(image, folder)
+    # Both codecs have a checksum, which tells damage from an edit.
+    layout: dict[str, Any] = {
+        "compressors": {"id": "zlib", "level": 1},
+        "chunk_key_encoding": {"name": "v2", "separator": "/"},
+    }
+    if labels.zarr_format == 3:
+        layout = {
+            "compressors": {"name": "zstd", "configuration": {"level": 1, "checksum": True}},
+            "dimension_names": [axis["name"] for axis in labels.axes],
+        }
+    os.mkdir(folder)
+    group = zarr.create_group(
+        Path(folder),
+        zarr_format=3 if labels.zarr_format == 3 else 2,
+        attributes=_attributes(labels, stamp),
+    )
+    for level in labels.levels:
+        chunks = _chunks(labels, level)
+        group.create_array(
+            level.path, shape=level.shape, chunks=chunks, dtype="<i4", fill_value=-1, **layout
+        )
+    return labels
+
+
+def write_window(labels: ZarrImage, window: Window, values: np.ndarray) -> None:
+    """Write part of the finest level. Windows that are written at once must share no chunk."""
+    sizes = [part.stop - part.start for part in window]
+    values = values.reshape(*sizes, *[1] * (len(labels.axes) - len(sizes)))
+    stored = np.moveaxis(values, range(len(sizes)), labels.kept)
+    finest = open_array(os.path.join(labels.folder, labels.levels[0].path), "r+")
+    finest[labels.stored(window)] = stored
+
+
+def _windows(shape: tuple[int, ...], steps: Iterable[int]) -> Iterator[Window]:
+    spans = (
+        [slice(start, min(start + step, size)) for start in range(0, size, step)]
+        for size, step in zip(shape, steps, strict=True)
+    )
+    return itertools.product(*spans)
+
+
+def reduced_windows(labels: ZarrImage, level: int) -> Iterator[Window]:
+    """Windows of whole chunks that cover a level, in its stored axes."""
+    *others, rows, columns = _chunks(labels, labels.levels[level])
+    return _windows(labels.levels[level].shape, (*others, 2 * rows, 2 * columns))
+
+
+def reduce_window(labels: ZarrImage, level: int, window: Window) -> None:
+    """Fill a window of a level with the nearest labels of the level before it."""
+    finer, own = (
+        open_array(os.path.join(labels.folder, each.path), "r+")
+        for each in labels.levels[level - 1 : level + 1]
+    )
+    nearest = tuple(
+        (2 * np.arange(part.start, part.stop) + 1) * before // (2 * size)
+        for part, before, size in zip(window, finer.shape, own.shape, strict=True)
+    )
+    own[window] = finer.oindex[nearest]
+
+
+def write_label_store(folder: str, image: ZarrImage, values: np.ndarray, stamp: str) -> None:
+    """Write labels that are whole in memory."""
+    labels = create_label_store(folder, image, stamp)
+    write_window(labels, tuple(slice(0, size) for size in values.shape), values)
+    for level in range(1, len(labels.levels)):
+        for window in reduced_windows(labels, level):
+            reduce_window(labels, level, window)
+
+
+def labels_version(folder: str) -> object:
+    """The version of smalti's label format that a store has; None if smalti did not write it."""
+    try:
+        return node.attributes.get("smalti_labels") if (node := read_node(folder)) else None
+    except (OSError, ValueError):
+        return None
+
+
+def read_label_store(folder: str) -> np.ndarray:
+    """The finest level, without its axes of length 1 before the rows."""
+    stored = describe_store(folder, None).open()[...]
+    return stored.squeeze(tuple(at for at, size in enumerate(stored.shape[:-2]) if size == 1))
+
+
+def _root(folder: str) -> tuple[str, bytes]:
+    """The name and the content of the file that holds a store's attributes."""
+    for name in _ROOTS:
+        if (path := Path(folder, name)).is_file():
+            return name, path.read_bytes()
+    return "", b""
+
+
+def _checksummed(folder: str, stamp: Stamp) -> bytes:
+    """The root's metadata as it should be, with the CRC-32 of every file's name and content."""
+    (root, content), blank, crc = _root(folder), stamp.text.encode(), 0
+    head, start, rest = content.partition(blank.removesuffix(NO_CHECKSUM))
+    for name in store_files(folder):
+        own = head + blank + rest[len(NO_CHECKSUM) :]
+        own = own if name == root else Path(folder, name).read_bytes()
+        crc = zlib.crc32(own, zlib.crc32(os.fsencode(f"{name}\0{len(own)}\0"), crc))
+    return head + start + b"%08x" % crc + rest[len(NO_CHECKSUM) :]
+
+
+def add_store_checksum(folder: str) -> None:
+    """Complete the stamp of a store that is finished."""
+    root, content = _root(folder)
+    if (stamp := read_stamp(content)) is None:
+        raise ValueError("the result holds no stamp")
+    Path(folder, root).write_bytes(_checksummed(folder, stamp))
+
+
+def read_store_stamp(folder: str) -> tuple[Stamp | None, bool]:
+    """A store's stamp, and whether the store is file for file as smalti wrote it."""
+    stamp = read_stamp(content := _root(folder)[1])
+    return stamp, stamp is not None and _checksummed(folder, stamp) == content
+
+
+def is_store_damaged(folder: str) -> bool:
+    """Whether it is empty, or has metadata or a chunk that is corrupt.
+
+    A missing chunk is no damage: an editor removes one that it has erased.
+    """
+    try:
+        names = (name for name in store_files(folder) if os.path.basename(name) in METADATA_FILES)
+        paths = {os.path.join(folder, os.path.dirname(name)) for name in names}
+        arrays = [path for path in paths if (node := read_node(path)) and node.array]
+    except ValueError:
+        return True
+    return not os.listdir(folder) or any(map(_has_corrupt_chunk, arrays))
+
+
+def _has_corrupt_chunk(folder: str) -> bool:
+    try:
+        array = open_array(folder)
+    except Exception:  # an editor has used a feature that zarr lacks
+        return False
+    try:
+        for window in _windows(array.shape, array.chunks):
+            array[window]
+    except (MemoryError, OSError):
+        raise
+    except Exception:  # each codec has errors of its own
+        return True
+    return False
