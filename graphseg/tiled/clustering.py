@@ -1,4 +1,7 @@
-"""SLIC's k-means over tiles. It iterates on the cells' samples, which are all held in memory."""
+"""SLIC's k-means over tiles. It iterates on the cells' samples, which are all held in memory.
+
+With `every_pixel`, each iteration reads the image instead.
+"""
 
 from collections.abc import Iterator
 from functools import partial
@@ -9,11 +12,18 @@ from dask.delayed import Delayed
 
 from ...kernels.image.cpu.planes import Planes
 from ...kernels.image.cpu.smoothing import smooth
-from ...kernels.slic.cpu.samples import CellSamples, fit_centers, label_window, sample_window
+from ...kernels.slic.cpu.samples import (
+    CellSamples,
+    WindowCells,
+    fit_centers,
+    label_window,
+    sample_window,
+    sum_window,
+)
 from ...kernels.slic.spec import Grid
 from ..backends.cpu.images import CheckedImage
 from ..options import SlicOptions
-from .arrays import Box, starts_of, within
+from .arrays import Box, Tiling, starts_of, within
 from .images import TiledImage
 from .masks import cells_in
 from .running import checkpoint, compute
@@ -35,31 +45,38 @@ def _sample(passes: int, grid: Grid, patch: CheckedImage) -> CellSamples:
     return sample_window(_smoothed(passes, patch), grid)
 
 
-def _label(passes: int, core: Box, arguments: tuple, patch: CheckedImage) -> np.ndarray:
-    return np.ascontiguousarray(label_window(_smoothed(passes, patch), *arguments)[core])
+def _sum(passes: int, cells: WindowCells, patch: CheckedImage) -> np.ndarray:
+    return sum_window(_smoothed(passes, patch), cells)
+
+
+def _label(passes: int, core: Box, cells: WindowCells, patch: CheckedImage) -> np.ndarray:
+    return np.ascontiguousarray(label_window(_smoothed(passes, patch), cells)[core])
 
 
 def _moved(boxes: np.ndarray, window: Box) -> np.ndarray:
     return boxes - np.array(starts_of(window), np.int32)[:, None]
 
 
-def _gather_samples(image: TiledImage, grid: Grid, passes: int) -> CellSamples:
-    """Each cell is sampled whole, with the tile that holds its corner."""
-    tiling, tasks = image.tiles.tiling, []
+def _whole_cells(tiling: Tiling, grid: Grid, passes: int) -> Iterator[tuple[np.ndarray, Box]]:
+    """The cells whose corners lie in each tile, and a window that holds them whole."""
     owners = tiling.tiles_of(list(grid.boxes[..., 0].T))
     order = owners.argsort(stable=True)
-    shares = np.split(order, np.flatnonzero(np.diff(owners[order])) + 1)
-    for cells in shares:
+    for cells in np.split(order, np.flatnonzero(np.diff(owners[order])) + 1):
         boxes = grid.boxes[cells]
         hull = map(slice, boxes[..., 0].min(axis=0).tolist(), boxes[..., 1].max(axis=0).tolist())
-        window = tiling.grown(tuple(hull), max(passes, 1))  # a volume's window stays a volume
-        own = grid._replace(
-            boxes=_moved(boxes, window), sizes=grid.sizes[cells], neighbors=grid.neighbors[:0]
-        )
+        yield cells, tiling.grown(tuple(hull), max(passes, 1))  # a volume's window stays a volume
+
+
+def _gather_samples(image: TiledImage, grid: Grid, passes: int) -> CellSamples:
+    tasks, shares = [], []
+    for cells, window in _whole_cells(image.tiles.tiling, grid, passes):
+        boxes = _moved(grid.boxes[cells], window)
+        own = grid._replace(boxes=boxes, sizes=grid.sizes[cells], neighbors=grid.neighbors[:0])
         tasks.append(image.apply(partial(_sample, passes, own), window))
+        shares.append(cells)
     parts = list(compute(*checkpoint(tasks, CellSamples)))
     offset_type = np.result_type(*{part.offsets.dtype for part in parts})
-    values, offsets = ((len(order), *rows.shape[1:]) for rows in parts[0])
+    values, offsets = ((len(grid.sizes), *rows.shape[1:]) for rows in parts[0])
     samples = CellSamples(np.empty(values, np.int16), np.empty(offsets, offset_type))
     while parts:
         cells = shares.pop()
@@ -84,15 +101,36 @@ def cluster_tiles(
     tiling, spacing, passes = image.tiles.tiling, image.raster.spacing, options.smoothing
     clustering = options.for_clustering(image.template.channel_norm)
     scales = tuple(clustering.step_cost * (length / grid.step) for length in spacing)
-    centers = fit_centers(_gather_samples(image, grid, passes), grid, scales, clustering, workers)
-    found = []
-    for box, cells in zip(tiling.boxes, _cells_of_tiles(grid, tiling.boxes), strict=True):
-        window, around = tiling.grown(box, max(passes, 1)), grid.neighbors[cells]
+
+    def in_window(
+        cells: np.ndarray, boxes: np.ndarray, window: Box, centers: np.ndarray
+    ) -> tuple[WindowCells, np.ndarray]:
+        """Also the numbers of the clusters around the cells."""
+        around = grid.neighbors[cells]
         numbers = np.unique(around[around >= 0])
         neighbors = np.where(around < 0, -1, numbers.searchsorted(around)).astype(np.int32)
+        place = starts_of(window), _moved(boxes, window)
+        return WindowCells(
+            *place, neighbors, centers[numbers], scales, clustering.additive
+        ), numbers
+
+    def sum_pixels(centers: np.ndarray) -> np.ndarray:
+        tasks, shares = [], list(_whole_cells(tiling, grid, passes))
+        for cells, window in shares:
+            own, _ = in_window(cells, grid.boxes[cells], window, centers)
+            tasks.append(image.apply(partial(_sum, passes, own), window))
+        sums = np.empty((*grid.neighbors.shape, centers.shape[1]), np.float32)
+        for (cells, _), rows in zip(shares, compute(*tasks), strict=True):
+            sums[cells] = rows
+        return sums
+
+    samples = _gather_samples(image, grid, passes)
+    centers, found = fit_centers(samples, grid, scales, clustering, sum_pixels, workers), []
+    del samples
+    for box, cells in zip(tiling.boxes, _cells_of_tiles(grid, tiling.boxes), strict=True):
+        window = tiling.grown(box, max(passes, 1))
         low, high = np.array([(part.start, part.stop) for part in box], np.int32).T[..., None]
-        boxes = _moved(grid.boxes[cells].clip(low, high), window)
-        own = starts_of(window), boxes, neighbors, centers[numbers], scales, clustering.additive
+        own, numbers = in_window(cells, grid.boxes[cells].clip(low, high), window, centers)
         labels = image.apply(partial(_label, passes, within(box, window), own), window)
         found.append(TileClusters(labels, numbers))
     return found, centers

@@ -1,10 +1,12 @@
 """Enforces the connectivity of clusters across tiles, with the result of `enforce_connectivity`.
 
 A component is named by its first pixel. A first pass finds each cluster's largest component. In a
-second, the fragments that are linked to no seam through other fragments join their neighbors within
-the tile, since nothing outside it bears on them. The rest join in one graph of the whole image.
+second, the fragments that are linked to no seam by contacts that they could choose join their
+neighbors within the tile, since nothing outside it bears on them. The rest join in one graph of the
+whole image.
 """
 
+from collections.abc import Sequence
 from operator import attrgetter
 from typing import NamedTuple
 
@@ -27,6 +29,9 @@ from ..disjoint_set import component_labels
 from .arrays import Box, TiledArray, Tiling, replaced, shape_of, starts_of
 from .clustering import TileClusters
 from .running import checkpoint, compute, task
+
+_NO_NAME = np.iinfo(np.int64).max
+_PATH_STEPS = 3  # of `_choosable`. Any number is exact; more leave few fewer contacts.
 
 
 class _Candidates(NamedTuple):
@@ -53,7 +58,7 @@ class _Pieces(NamedTuple):
     names: np.ndarray
     firsts: np.ndarray  # the least name among the members
     kinds: np.ndarray
-    contacts: np.ndarray  # rows of two names and a cost, for the other fragments
+    contacts: np.ndarray  # rows of two pieces and a cost, for the other fragments
 
 
 class _Grouped(NamedTuple):
@@ -93,7 +98,7 @@ def _distinct_pairs(ones: np.ndarray, others: np.ndarray) -> np.ndarray:
 
 
 def _least(groups: np.ndarray, values: np.ndarray, count: int) -> np.ndarray:
-    least = np.full(count, np.iinfo(np.int64).max)
+    least = np.full(count, _NO_NAME)
     np.minimum.at(least, groups, values)
     return least
 
@@ -137,6 +142,21 @@ def _join_seams(
     return renamed, np.split(kinds.astype(np.uint8), offsets[1:-1]), contacts
 
 
+def _choosable(contacts: np.ndarray, kinds: np.ndarray) -> np.ndarray:
+    """The contacts, less many that no group will ever choose, whatever lies beyond the tile.
+
+    A group chooses its cheapest contact. If one of its fragments has a path to a kept component,
+    that is no dearer than the dearest contact on the path.
+    """
+    bounds = np.where(kinds == LOOSE, np.iinfo(np.int32).max, -1).astype(np.int32)
+    for _ in range(_PATH_STEPS):
+        one, other, cost = np.ascontiguousarray(contacts.T)
+        np.minimum.at(bounds, one, np.maximum(cost, bounds.take(other)))
+        np.minimum.at(bounds, other, np.maximum(cost, bounds.take(one)))
+        contacts = contacts.compress(cost <= np.maximum(bounds.take(one), bounds.take(other)), 0)
+    return contacts
+
+
 def _group_in_tile(
     shape: tuple[int, ...],
     candidates: _Candidates,
@@ -152,6 +172,7 @@ def _group_in_tile(
     names, kinds, of_run = names[order], kinds[order], ranks[tile.parts.of_run]
     parts = Components(of_run, tile.parts.clusters[order], kinds)
     contacts = np.concatenate(find_contacts(tile.runs, shape, parts, centers, 1)).reshape(-1, 3)
+    contacts = _choosable(contacts, kinds)
 
     is_loose = kinds == LOOSE
     clumps = component_labels(
@@ -169,14 +190,32 @@ def _group_in_tile(
     is_root = (groups == np.arange(len(groups))) & (kinds != MASKED)
     pieces = (is_root.cumsum(dtype=np.int32) * is_root)[groups]
     firsts = _least(pieces, names, int(is_root.sum()) + 1)[1:]
-    named = np.column_stack([names[waiting[:, :2]], waiting[:, 2]])
-    return _Grouped(pieces[of_run], _Pieces(names[is_root], firsts, kinds[is_root], named))
+    waiting[:, :2] = pieces[waiting[:, :2]] - 1
+    return _Grouped(pieces[of_run], _Pieces(names[is_root], firsts, kinds[is_root], waiting))
 
 
 def _paint(shape: tuple[int, ...], table: np.ndarray, tile: _Tile, grouped: _Grouped) -> np.ndarray:
     labels = np.empty(shape, np.int32)
     paint_runs(tile.runs, grouped.of_run, table, labels, 1)
     return labels
+
+
+def _number_pieces(found: Sequence[_Pieces], across: np.ndarray) -> tuple[list[np.ndarray], int]:
+    """The region of each tile's pieces, and the count. `across` is the seams' contacts, by name."""
+    names = np.unique(np.concatenate([own.names for own in found]))
+    nodes = [names.searchsorted(own.names).astype(np.int32) for own in found]
+    across[:, :2] = names.searchsorted(across[:, :2])
+    kinds, contacts = np.empty(len(names), np.uint8), [across.astype(np.int32).ravel()]
+    del names
+    for own, numbers in zip(found, nodes, strict=True):
+        kinds[numbers] = own.kinds
+        contacts.append(np.column_stack([numbers[own.contacts[:, :2]], own.contacts[:, 2]]).ravel())
+    groups = group_fragments(contacts, kinds)
+    firsts = np.full(len(groups), _NO_NAME)
+    for own, numbers in zip(found, nodes, strict=True):
+        np.minimum.at(firsts, groups[numbers], own.firsts)
+    in_order = np.sort(firsts[firsts != _NO_NAME])
+    return [in_order.searchsorted(firsts[groups[numbers]]) for numbers in nodes], len(in_order)
 
 
 def connect_tiles(
@@ -197,21 +236,9 @@ def connect_tiles(
         )
     ]
     grouped = checkpoint(grouped, _Grouped, _Pieces)
-    found = compute(*map(task(attrgetter("pieces")), grouped))
-    pieces = _Pieces(*map(np.concatenate, zip(*found, strict=True)))
-
-    names, nodes = np.unique(pieces.names, return_inverse=True)
-    kinds = np.empty(len(names), np.uint8)
-    kinds[nodes] = pieces.kinds
-    contacts = np.concatenate([across, pieces.contacts])
-    contacts[:, :2] = names.searchsorted(contacts[:, :2])
-    groups = group_fragments([contacts.astype(np.int32).ravel()], kinds)[nodes]
-    firsts, regions = np.unique(
-        _least(groups, pieces.firsts, len(names))[groups], return_inverse=True
-    )
-    tables = np.split(regions, np.cumsum([len(own.names) for own in found])[:-1])
+    tables, count = _number_pieces(compute(*map(task(attrgetter("pieces")), grouped)), across)
     blocks = [
         task(_paint, shape, np.append(-1, table).astype(np.int32))(tile, own)
         for shape, table, tile, own in zip(shapes, tables, tiles, grouped, strict=True)
     ]
-    return TiledArray(tiling, blocks), len(firsts)
+    return TiledArray(tiling, blocks), count

@@ -74,30 +74,32 @@ def compute(*tasks: Delayed) -> tuple[Any, ...]:
     return tuple(job.client.gather(futures))
 
 
+# These two are not closures: one that calls itself keeps its arrays until a garbage collection.
+def _outline(value: Any, arrays: dict[str, np.ndarray]) -> Any:
+    """The nesting of a result, with names in place of its arrays, which are added to `arrays`."""
+    if not isinstance(value, np.ndarray):
+        return [type(value).__name__, *(_outline(item, arrays) for item in value)]
+    arrays[name := str(len(arrays))] = value
+    return name
+
+
+def _build(outline: Any, arrays: dict[str, np.ndarray], kinds: dict[str, Any]) -> Any:
+    if isinstance(outline, str):
+        return arrays[outline].copy()  # kernels are compiled for writable ones
+    items = [_build(item, arrays, kinds) for item in outline[1:]]
+    return kinds[outline[0]]._make(items) if outline[0] in kinds else items
+
+
 def _save(path: str, temp_dir: str, result: Any) -> None:
     arrays: dict[str, np.ndarray] = {}
-
-    def outline(value: Any) -> Any:
-        if not isinstance(value, np.ndarray):
-            return [type(value).__name__, *map(outline, value)]
-        arrays[name := str(len(arrays))] = value
-        return name
-
-    arrays["outline"] = np.frombuffer(json.dumps(outline(result)).encode(), np.uint8)
+    arrays["outline"] = np.frombuffer(json.dumps(_outline(result, arrays)).encode(), np.uint8)
     with atomic_write(path, lambda _: True, temp_dir) as stream:
         stream.write(bundles.pack(arrays))
 
 
 def _load(path: str, kinds: dict[str, Any]) -> Any:
     arrays = bundles.load(path)
-
-    def build(outline: Any) -> Any:
-        if isinstance(outline, str):
-            return arrays[outline].copy()  # kernels are compiled for writable ones
-        items = list(map(build, outline[1:]))
-        return kinds[outline[0]]._make(items) if outline[0] in kinds else items
-
-    return build(json.loads(arrays["outline"].tobytes()))
+    return _build(json.loads(arrays["outline"].tobytes()), arrays, kinds)
 
 
 def checkpoint(tasks: Sequence[Delayed], *kinds: type, name: str = "") -> list[Delayed]:

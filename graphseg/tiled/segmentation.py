@@ -40,6 +40,8 @@ def check_room(raster: Raster, options: SlicOptions, channels: int) -> None:
         cells = math.prod(round(min(max(size * each / step, 1), size)) for size, each in axes)
     cells = min(cells, math.prod(raster.shape))
     needed = cells * (_BYTES_PER_SUPERPIXEL + _BYTES_PER_BAND * channels)
+    if options.every_pixel:  # two copies of a row of sums for each neighbor
+        needed += cells * (27 if raster.shape[0] > 1 else 9) * 8 * (channels + 8)
     if needed > usable_memory():
         raise ValueError(
             f"{cells:,} superpixels need about {needed / 2**30:,.0f} GiB, more than this machine "
@@ -85,8 +87,6 @@ def _superpixels(
 
 def tiled_slic(image: TiledImage, options: SlicOptions, workers: int) -> tuple[TiledArray, int]:
     """What `slic_image` gives for the whole, and the number of regions."""
-    if options.every_pixel:
-        raise ValueError("every_pixel needs the image in memory; omit it, or compute() the image")
     if image.raster.all_masked:
         return _all_masked(image), 0
     labels, count = _superpixels(image, _lay_grid(image, options), options, workers)

@@ -52,10 +52,21 @@ def test_slic(rng, shape, channels, dtype):
         "tolerance": float(rng.choice([0.01, 0.3])),
         "distance": str(rng.choice(["euclidean", "additive"])),
     }
+    if rng.random() < 0.3:
+        options |= {"every_pixel": True, "max_num_iter": 3}
     lazy, lazy_mask = (chunked(rng, each, len(shape)) for each in (image, mask))
     found = smalti.slic(lazy, mask=lazy_mask, **options)
     assert isinstance(found, da.Array) and found.dtype == np.int32
     np.testing.assert_array_equal(found.compute(), smalti.slic(image, mask=mask, **options))
+
+
+@pytest.mark.parametrize("shape", [(150, 170), (20, 30, 40)])
+def test_fragments_that_reach_across_many_seams(shape):
+    """In noise, most pixels lie in fragments, and many of their contacts cost the same."""
+    noise = np.random.default_rng(0).integers(0, 256, shape, np.uint8)
+    options = {"n_segments": 40, "smoothing": 0, "compactness": 1, "channel_axis": None}
+    found = smalti.slic(da.from_array(noise, [-(-size // 3) for size in shape]), **options)
+    np.testing.assert_array_equal(found.compute(), smalti.slic(noise, **options))
 
 
 def by_means(graph):
@@ -138,7 +149,6 @@ ONES = da.ones((8, 8), chunks=4, dtype=np.int32)
     [
         (lambda: smalti.slic(ONES * np.nan), "NaN"),
         (lambda: smalti.slic(ONES, mask=ONES[1:]), "spatial shape"),
-        (lambda: smalti.slic(ONES, every_pixel=True), "in memory"),
         (lambda: smalti.slic(ONES * 1j), "real numbers"),
         (lambda: smalti.slic(ONES[ONES[:, 0] > 0]), "unknown size"),
         (lambda: smalti.slic(da.ones((2**20, 2**20), chunks=2**16)), "rechunk"),

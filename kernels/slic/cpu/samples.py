@@ -1,5 +1,7 @@
 """`cluster` in stages, for an image that is read a window at a time. The bytes are the same."""
 
+import math
+from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
@@ -41,9 +43,17 @@ def sample_window(planes: Planes, grid: Grid) -> CellSamples:
 
 
 def fit_centers(
-    samples: CellSamples, grid: Grid, scales: tuple[float, ...], options: Clustering, workers: int
+    samples: CellSamples,
+    grid: Grid,
+    scales: tuple[float, ...],
+    options: Clustering,
+    sum_pixels: Callable[[np.ndarray], np.ndarray],
+    workers: int,
 ) -> np.ndarray:
-    """The centers, after the iterations."""
+    """The centers, after the iterations.
+
+    With `every_pixel`, `sum_pixels(centers)` gives the `sum_window` of all the cells.
+    """
     (cells, channels, capacity), axes = samples.values.shape, samples.offsets.shape[1]
     features, slots = channels + axes, grid.neighbors.shape[1]
     centers = np.zeros((cells, (features // ROW_LANES + 1) * ROW_LANES), np.float32)
@@ -71,33 +81,54 @@ def fit_centers(
         around = clusters._replace(neighbors=grid.neighbors[own])
         visit_samples(*points_of(own), around, partial_sums[first:stop], nearest, 0, stop - first)
 
+    def of_samples(base: int, count: int) -> np.ndarray:
+        map_ranges(partial(visit, base), count, work * count, workers)
+        return partial_sums
+
     work = 3.0 * features * capacity
     map_ranges(start, cells, work * cells, workers)
     for _ in range(options.iterations):
+        of_pixels = sum_pixels(centers) if options.every_pixel else None
         for base in range(0, cells, _CELLS_AT_ONCE):
             count = min(cells - base, _CELLS_AT_ONCE)
-            map_ranges(partial(visit, base), count, work * count, workers)
-            collect(partial_sums, grid.neighbors[base:], sums, 0, count)
+            own = of_samples(base, count) if of_pixels is None else of_pixels[base:]
+            collect(own, grid.neighbors[base:], sums, 0, count)
         moves = map_ranges(partial(move_centers, sums, clusters), cells, sums.size, workers)
         if max(moves) <= options.tolerance * options.step_cost:
             break
     return centers
 
 
+class WindowCells(NamedTuple):
+    """The cells in a window of the image, and the clusters around them."""
+
+    origin: tuple[int, ...]  # of the window
+    boxes: np.ndarray  # within it
+    neighbors: np.ndarray  # places in `centers`
+    centers: np.ndarray
+    scales: tuple[float, ...]
+    additive: bool
+
+
 def label_window(
-    planes: Planes,
-    origin: tuple[int, ...],
-    boxes: np.ndarray,
-    neighbors: np.ndarray,
-    centers: np.ndarray,
-    scales: tuple[float, ...],
-    additive: bool,
+    planes: Planes, cells: WindowCells, partial_sums: np.ndarray | None = None
 ) -> np.ndarray:
-    """The nearest center of each pixel in `boxes`, and else -1. The window lies at `origin`."""
+    """The nearest center of each pixel in the cells, and else -1."""
+    origin, boxes, neighbors, centers, scales, additive = cells
     features = planes.channels + (3 if planes.depth > 1 else 2)
     clusters = Clusters(centers, neighbors, planes.channels, features, additive)
     labels = np.full((planes.depth, planes.height, planes.width), -1, np.int32)
     lines = aligned_zeros((features + 1) * BLOCK_CAPACITY, np.float32)
     scratch = lines[BLOCK_CAPACITY:], lines[:BLOCK_CAPACITY].view(np.int32)
-    visit_pixels(planes, origin, boxes, scales, clusters, None, labels, *scratch, 0, len(boxes))
+    visit_pixels(
+        planes, origin, boxes, scales, clusters, partial_sums, labels, *scratch, 0, len(boxes)
+    )
     return labels
+
+
+def sum_window(planes: Planes, cells: WindowCells) -> np.ndarray:
+    """What all the pixels of each whole cell add to the centers around it."""
+    shape = *cells.neighbors.shape, cells.centers.shape[1]
+    partial_sums = aligned_zeros(math.prod(shape), np.float32).reshape(shape)
+    label_window(planes, cells, partial_sums)
+    return partial_sums
