@@ -23,12 +23,15 @@ from benchmarks import variations
 from benchmarks.methods import METHODS
 from smalti.files.encoding import encode_labels
 
-# The kernel's own figure for a child's peak starts from its parent's, so the child reports.
+# The kernel's own figure for a child's peak starts from its parent's, so the child reports: its own
+# CPU seconds, and the peak of the largest among it and its workers.
 COMMAND = """if True:
-    import atexit, re
+    import atexit, re, resource, time
     from smalti.cli.main import main
-    status = open("/proc/self/status")
-    atexit.register(lambda: print(re.search("VmHWM:[^0-9]*([0-9]+)", status.read())[1]))
+    def report():
+        own = int(re.search("VmHWM:[^0-9]*([0-9]+)", open("/proc/self/status").read())[1])
+        print(time.process_time(), max(own, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss))
+    atexit.register(report)
     main()
 """
 CLASSIC = "cosegment", "--features", "classic"
@@ -39,7 +42,8 @@ on_linux = pytest.mark.skipif(sys.platform != "linux", reason="reads peak memory
 class Cost(NamedTuple):
     seconds: float
     cpu_seconds: float
-    megabytes: float
+    megabytes: float  # of the largest process
+    serial_seconds: float  # of the CPU, in the process that hands out the work
 
 
 @pytest.fixture(scope="module")
@@ -63,7 +67,18 @@ def out(tmp_path):
 
 
 def arguments(folder, out, *words):
-    return [sys.executable, "-c", COMMAND, *words, folder, "-o", out, "--workers", "2"]
+    return [
+        sys.executable,
+        "-c",
+        COMMAND,
+        words[0],
+        folder,
+        "-o",
+        out,
+        "--workers",
+        "2",
+        *words[1:],
+    ]
 
 
 def command(folder, out, *words):
@@ -72,7 +87,8 @@ def command(folder, out, *words):
     before, started = resource.getrusage(resource.RUSAGE_CHILDREN), time.perf_counter()
     done = subprocess.run(arguments(folder, out, *words), check=True, capture_output=True)
     seconds, after = time.perf_counter() - started, resource.getrusage(resource.RUSAGE_CHILDREN)
-    return Cost(seconds, sum(after[:2]) - sum(before[:2]), int(done.stdout.split()[-1]) / 1000)
+    own, peak = map(float, done.stdout.split()[-2:])
+    return Cost(seconds, sum(after[:2]) - sum(before[:2]), peak / 1000, own)
 
 
 def felzenszwalb_file(path, out):
@@ -114,7 +130,7 @@ def test_segment_10000_files(benchmark, note, jpegs, out):
     each, peer, bound = large.seconds / len(paths), np.mean(peers), np.mean(bare)
     note(f"{peer / each:7.2f}× as fast as a pool of felzenszwalb: {1 / each:.0f} files a second")
     note(f"{bound / each:7.0%} of twice one thread's rate of decode + kernel + encode")
-    note(f"{large.megabytes:.0f} MB at peak, against {small.megabytes:.0f} MB for 1,000 files")
+    note(f"{large.megabytes:.0f} MB in a process, against {small.megabytes:.0f} MB for 1,000 files")
 
 
 @pytest.mark.parametrize("n_segments", [16, 64, 100])
@@ -164,6 +180,27 @@ def test_2_threads_vs_1(race_workers):
     race_workers({"workers": 2}, {"workers": 1})
 
 
+@on_linux
+def test_the_command_on_2_cores_vs_1(request, benchmark, note, jpegs, out):
+    """What more files add to a plain `smalti segment`, so without its start-up.
+
+    The workers are processes and share no GIL, so what is serial is the command's own CPU time.
+    """
+    count, rounds = (3000, 5) if request.config.getoption("--full") else (600, 3)
+    few, many, costs = jpegs(20), jpegs(20 + count), []
+
+    def added(workers):
+        runs = (command(folder, out, "segment", "--workers", workers) for folder in (many, few))
+        return np.subtract(*runs)
+
+    command(many, out, "segment")
+    benchmark.pedantic(lambda: costs.append([added("2"), added("1")]), rounds=rounds)
+    two, one = map(Cost._make, np.median(costs, axis=0))
+    rates = f"{count / two.seconds:.0f} against {count / one.seconds:.0f} files a second"
+    note(f"{one.seconds / two.seconds:7.2f}× the rate: {rates}")
+    note(f"{two.serial_seconds / two.cpu_seconds:7.1%} of the CPU time is serial")
+
+
 def test_2_dask_workers_vs_2_threads(race_workers):
     distributed = pytest.importorskip("distributed")
     cluster = distributed.LocalCluster(
@@ -184,7 +221,7 @@ def test_cosegment_10000_files(benchmark, note, jpegs, out):
     small = command(jpegs(1000), out, *CLASSIC)
     large = benchmark.pedantic(command, (jpegs(10_000), out, *CLASSIC))
     cache = sum(path.stat().st_size for path in (out / ".smalti").rglob("*"))
-    for name, many, few in zip(Cost._fields, large, small, strict=True):
+    for name, many, few in zip(Cost._fields[:3], large, small, strict=False):
         note(f"{many / few:7.2f}× the {name} of 1,000 files: {many:.0f} against {few:.0f}")
     note(f"{cache / 1e9:.1f} GB of cache")
 

@@ -1,6 +1,6 @@
 """Scaling with threads, and with rasters that are larger than memory."""
 
-import os
+import subprocess
 import sys
 import time
 
@@ -42,28 +42,50 @@ def write_mosaic(path, photos, side):
     return path
 
 
-def segment(path, output, *more):
-    """The command's seconds, and its peak memory in GB."""
-    command = [sys.executable, "-m", "smalti", "segment", str(path), "-o", str(output), *more]
-    command += ["--region-size", "24", "--weight", "ward", "--workers", "2"]
+# A child's recorded peak starts from its parent's, so a small process stands between them.
+MEASURED = """if True:
+    import os, sys
+    _, status, usage = os.wait4(os.spawnv(os.P_NOWAIT, sys.argv[1], sys.argv[1:]), 0)
+    print(usage.ru_maxrss)
+    sys.exit(bool(status))
+"""
+BY_WARD = "--region-size", "24", "--weight", "ward"
+
+on_linux = pytest.mark.skipif(sys.platform != "linux", reason="reads peak memory in Linux's units")
+
+
+def segment(path, output, *options):
+    """The command's seconds, and the peak memory in GB of the process that works on the file."""
+    command = [sys.executable, "-m", "smalti", "segment", path, "-o", output, "--workers", "2"]
     started = time.perf_counter()
-    _, status, usage = os.wait4(os.spawnv(os.P_NOWAIT, sys.executable, command), 0)
-    assert status == 0
-    return time.perf_counter() - started, usage.ru_maxrss * 1024 / 1e9
+    printed = subprocess.check_output([sys.executable, "-c", MEASURED, *command, *options])
+    return time.perf_counter() - started, int(printed.split()[-1]) * 1024 / 1e9
 
 
 @pytest.mark.full
-@pytest.mark.skipif(sys.platform != "linux", reason="reads peak memory in Linux's units")
+@on_linux
 @pytest.mark.parametrize("side", [16_000, 50_000])
 def test_mosaic_in_tiles(benchmark, note, photos, tmp_path, side):
     """Against the pixel rate of the same command on 12,000 pixels a side, in memory."""
     small = write_mosaic(tmp_path / "small.tif", photos, 2000)
     for memory in ("0.05", "8"):
-        segment(small, tmp_path / memory, "--memory", memory)
+        segment(small, tmp_path / memory, *BY_WARD, "--memory", memory)
     fitting = write_mosaic(tmp_path / "fits.tif", photos, 12_000)
-    rate = 12_000**2 / segment(fitting, tmp_path / "fits", "--memory", "8")[0]
+    rate = 12_000**2 / segment(fitting, tmp_path / "fits", *BY_WARD, "--memory", "8")[0]
     large = write_mosaic(tmp_path / "large.tif", photos, side)
-    seconds, peak = benchmark.pedantic(segment, (large, tmp_path / "large"))
+    seconds, peak = benchmark.pedantic(segment, (large, tmp_path / "large", *BY_WARD))
     large.unlink()
     share = side**2 / seconds / rate
     note(f"{seconds:.0f} s, {share:.0%} of the rate in memory; {peak:.1f} GB at peak")
+
+
+@pytest.mark.full
+@on_linux
+def test_memory_at_10_times_the_pixels(benchmark, note, photos, tmp_path):
+    options = "--n-segments", "20000", "--memory", "0.25"
+    small, large = (write_mosaic(tmp_path / f"{n}.tif", photos, n) for n in (4000, 12_650))
+    segment(small, tmp_path / "compiled", *options)
+    _, before = segment(small, tmp_path / "small", *options)
+    _, after = benchmark.pedantic(segment, (large, tmp_path / "large", *options))
+    large.unlink()
+    note(f"{after / before:7.2f}× the peak memory: {after:.3f} GB against {before:.3f} GB")

@@ -70,10 +70,8 @@ def _executor(
     notice: _CompileNotice,
 ) -> contextlib.AbstractContextManager[Any]:
     """A context that gives the executor for so many images, or None for threads."""
-    if scheduler is not None and processes is not None:
-        raise ValueError(
-            f"give --scheduler or --{'processes' if processes else 'threads'}, not both"
-        )
+    if scheduler is not None and processes:
+        raise ValueError("give --scheduler or --processes, not both")
     if scheduler is not None:
         return dask_cluster(scheduler)
     if processes is None:  # a GPU is best fed by one process

@@ -54,9 +54,12 @@ def reserve_standard_streams() -> None:
     os.close(descriptor)
 
 
-def leave_progress_bars() -> None:
-    """In a forked process, write to the streams themselves: the bars' lock may be held for ever."""
-    sys.stdout, sys.stderr = (_OptionalStream(name)._stream for name in ("stdout", "stderr"))
+def reopen_standard_streams() -> None:
+    """For a forked process: the progress bars' thread may have held the old ones' locks."""
+    with contextlib.suppress(OSError):
+        sys.stdout, sys.stderr = (
+            os.fdopen(number, "w", 1, errors="backslashreplace", closefd=False) for number in (1, 2)
+        )
 
 
 def printable(text: str) -> str:

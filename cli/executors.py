@@ -14,21 +14,21 @@ from PIL import Image
 
 from ..core.optional import import_optional
 from ..jobs.processes import CAN_FORK, MAX_WINDOWS_PROCESSES, WorkerProcesses, end_with_parent
-from .console import leave_progress_bars, say
+from .console import reopen_standard_streams, say
 
 if TYPE_CHECKING:
     from distributed import Client
 
 _SECONDS_TO_CONNECT = 10
 # What a worker does not share with the command. One that is spawned imports everything again.
-_BYTES_PER_PROCESS, _BYTES_WITH_MODEL = (100 if CAN_FORK else 200) << 20, 500 << 20
+_BYTES_PER_PROCESS, _BYTES_WITH_MODEL = (n << 20 for n in ((100, 200) if CAN_FORK else (200, 600)))
 
 
 def _start_worker() -> None:
     """Set up a worker process as `main` sets up the command's own."""
     Image.MAX_IMAGE_PIXELS = None
     logging.disable()
-    leave_progress_bars()
+    reopen_standard_streams()
     os.environ.setdefault("OMP_NUM_THREADS", "1")  # or each would start torch's for every core
 
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+import os
 import re
 import struct
 import warnings
@@ -27,6 +28,7 @@ from .picture import (
 )
 from .profiles import changes_colors, cmyk_to_rgb, to_srgb
 from .sidecars import find_sidecars
+from .stores import is_store
 from .tiff import read_tiff
 from .virtual import VRT_SUFFIX
 from .zarr_images import read_store
@@ -239,7 +241,7 @@ def read_image(
         The pixels with channels last, the mask, and the file's metadata.
     """
     check_pages(pages)
-    with io.BytesIO() if Path(path).is_dir() else Path(path).open("rb") as stream:
+    with io.BytesIO() if is_store(os.fspath(path)) else Path(path).open("rb") as stream:
         picture = cast(
             Picture, read_admitted(Path(path), stream, max_pixels, pages, lambda _: True)
         )

@@ -62,9 +62,9 @@ def is_store(folder: str) -> bool:
 
 
 def _leaves(folder: str, depth: int) -> Iterator[tuple[str, bool]]:
-    """The images and the arrays outside them, each with whether it is OME's or unreadable."""
+    """The images that are no results, and the arrays outside them; and which are the former."""
     try:
-        if (node := read_node(folder)) is None:
+        if (node := read_node(folder)) is None or (depth and "smalti_labels" in node.attributes):
             return
         is_group = not node.array and "multiscales" not in node.ome and depth < _MAX_DEPTH
         names = sorted(os.listdir(folder)) if is_group else []

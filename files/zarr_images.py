@@ -1,5 +1,7 @@
 """Reads OME-Zarr images up to NGFF 0.5, and plain Zarr arrays, whole or a window at a time."""
 
+import contextlib
+import itertools
 import json
 import math
 import os
@@ -29,6 +31,7 @@ _TYPES = {"t": "time", "time": "time"} | dict.fromkeys(
     ("c", "s", "channel", "channels", "band", "bands", "rgb"), "channel"
 )
 _MAX_COLORS, _FEW_BANDS = 4, 32
+_BLOSC_HEADER = 16  # bytes, of which the last four count those of the chunk
 
 
 class Level(NamedTuple):
@@ -67,8 +70,9 @@ class ZarrImage(NamedTuple):
         return tuple(own.get(at, slice(None)) for at in range(len(self.axes)))
 
     def decode(self, windows: Iterable[Window]) -> Iterator[Decoded]:
-        array = self.open()
+        array, folder = self.open(), os.path.join(self.folder, self.levels[0].path)
         for window in windows:
+            _check_blosc_chunks(array, folder, self.stored(window))
             try:
                 stored = array[self.stored(window)]
             except (MemoryError, OSError):
@@ -119,6 +123,20 @@ def open_array(folder: str, mode: Any = "r") -> Any:
     return zarr.open_array(Path(folder), mode=mode, zarr_format=3 if node.zarr_format == 3 else 2)
 
 
+def _check_blosc_chunks(array: Any, folder: str, index: Window) -> None:
+    """Raise `ValueError` if a chunk is shorter than its header says, which Blosc overlooks."""
+    if array.shards or not any("Blosc" in type(each).__name__ for each in array.compressors[-1:]):
+        return
+    spans = (range(size)[part] for size, part in zip(array.shape, index, strict=True))
+    grid = (range(s[0] // n, s[-1] // n + 1) for s, n in zip(spans, array.chunks, strict=True))
+    for place in itertools.product(*grid):
+        path = os.path.join(folder, array.metadata.encode_chunk_key(place))
+        with contextlib.suppress(FileNotFoundError), open(path, "rb", buffering=0) as file:
+            promised = int.from_bytes(file.read(_BLOSC_HEADER)[-4:], "little")
+            if os.fstat(file.fileno()).st_size < max(promised, _BLOSC_HEADER):
+                raise ValueError(f"a chunk is damaged: {path} is cut short")
+
+
 def _as_axis(given: str | dict[str, Any]) -> dict[str, Any]:
     axis = {"name": given} if isinstance(given, str) else given
     return {"name": axis["name"], "type": _TYPES.get(axis["name"].lower(), "space")} | axis
@@ -131,10 +149,12 @@ def _names_of_array(node: Node, shape: tuple[int, ...], pages: Pages | None) -> 
         return "yxc"
     if names and all(names):
         return names
-    if len(shape) == 2 or (len(shape) == 3 and (pages or shape[2] > min(_FEW_BANDS, *shape[:2]))):
-        return "zyx"[-len(shape) :] if pages or shape[-1] > _MAX_COLORS else "yxc"[: len(shape)]
+    if len(shape) == 2 or (len(shape) == 3 and pages):
+        return "zyx"[-len(shape) :]
     if len(shape) in (3, 4) and shape[-1] <= _MAX_COLORS:
         return "zyxc"[-len(shape) :]
+    if len(shape) == 3 and (shape[2] > _FEW_BANDS or shape[2] >= min(shape[:2])):
+        return "zyx"
     remedy = "say what its first axis is with pages= (--pages), or " * (len(shape) == 3)
     raise ValueError(f"its shape is {shape}, with no axes named; {remedy}save it as OME-Zarr")
 

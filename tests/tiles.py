@@ -19,7 +19,7 @@ def assert_same_in_tiles(path, folder, options, budget):
     report = smalti.process_collection(
         path, folder / "tiled", progress=stages.append, **options, **budget
     )
-    assert not report.errors
+    assert not report.errors, report.errors
     assert any(", pass " in each.stage and each.total > 1 for each in stages)
     assert not list((folder / "tiled").rglob("*.tile"))
     stems = [f"{folder}/{name}/{path.name}.segments" for name in ("tiled", "whole")]

@@ -16,6 +16,7 @@ from ...files.output_directory import lock
 from ...files.picture import MAX_PIXELS, Pages
 from ...files.reading import check_pages
 from ...jobs.inputs import Inputs, Reader, gather_inputs
+from ...jobs.processes import CAN_FORK, WorkerProcesses
 from ...jobs.results import Written, key_of
 from ...jobs.session import JobProgress, Report, Session
 from ...jobs.worker_pool import open_pool
@@ -160,7 +161,9 @@ def process_collection(
     else:
         from .cosegment import cosegment_job
 
-        run = cosegment_job(reader, replace, device, executor is None, **options)
+        # Forked workers share a model that is loaded here. CUDA does not survive a fork.
+        is_forked = CAN_FORK and isinstance(executor, WorkerProcesses) and device == "cpu"
+        run = cosegment_job(reader, replace, device, executor is None or is_forked, **options)
     notify = progress or (lambda _: None)
     try:
         with contextlib.ExitStack() as stack:

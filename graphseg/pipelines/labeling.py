@@ -111,7 +111,7 @@ class Labeler(Writer):
     def finish(self, states: list[Outputs], threads: int) -> list[Written]:
         pictures = [self._with_channels_last(outputs) for outputs in states]
         frames = [frame for picture in pictures for frame in time_points(picture)]
-        found = self._label(frames, threads)
+        found = self.label(frames, threads)
         for outputs, picture in zip(states, pictures, strict=True):
             pairs = [next(found) for _ in time_points(picture)]
             LabeledInMemory(self.as_measured(picture), pairs, threads).write(outputs, self.reader)
@@ -145,7 +145,7 @@ class Labeler(Writer):
         spacing = self.options["spacing"]
         return picture if spacing is None else replace(picture, spacing=spacing, unit=None)
 
-    def _label(self, pictures: list[Picture], threads: int) -> Iterator[tuple[Labels, Labels]]:
+    def label(self, pictures: list[Picture], threads: int) -> Iterator[tuple[Labels, Labels]]:
         """Each picture's superpixels and final labels. For a GPU, like pictures go together."""
         groups: dict[object, list[int]] = defaultdict(list)
         for number, picture in enumerate(pictures):

@@ -76,6 +76,7 @@ class LabeledInTiles(Labeled):
         self.picture, self._raster, self._frames = raster.header, raster, frames
         self._axes, given = len(raster.space), raster.header.spacing
         self._spacing = None if given is None else check_spacing(given, self._axes)
+        self._shown_key: object = None  # drawings that follow one another may show the same part
 
     def _windows(self) -> Iterator[Window]:
         for time, frame in enumerate(self._frames):
@@ -125,5 +126,6 @@ class LabeledInTiles(Labeled):
         pixels, inside, superpixels, regions = self._frames[len(self._frames) // 2]
         labels, total = regions if drawing == "segmentation" else superpixels
         side = math.inf if drawing == "mosaic" else (inside / max(total, 1)) ** (1 / self._axes)
-        view = _view(pixels.shape, side)
-        return pixels[view][0], relabel(labels[view][0])
+        if (key := (labels, view := _view(pixels.shape, side))) != self._shown_key:
+            self._shown_key, self._shown = key, (pixels[view][0], relabel(labels[view][0]))
+        return self._shown

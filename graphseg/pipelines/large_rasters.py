@@ -2,9 +2,14 @@
 
 import math
 import shutil
+import zlib
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, cast
+
+import imagecodecs
+import numpy as np
 
 from ...core.checks import check_spacing
 from ...files import zarr_labels
@@ -20,15 +25,17 @@ from ...jobs.session import JobProgress
 from ...kernels.image.spec import NO_MASK
 from ..ghs.defaults import plan_ghs
 from ..inputs.images import Raster
-from ..tiled.arrays import TiledArray, Tiling
-from ..tiled.files import choose_tiling, settle, tiles_of_file
+from ..tiled.arrays import Box, TiledArray, Tiling
+from ..tiled.files import FilePixels, choose_tiling, settle, tiles_of_file
 from ..tiled.images import survey_tiles
-from ..tiled.running import TiledJob, running
+from ..tiled.running import TiledJob, checkpoint, one_by_one, running
+from ..tiled.running import task as lazy
 from ..tiled.segmentation import check_room, renumbered, tiled_hierarchy, tiled_slic
 from .batch import LabelJob
 from .labeling import Labeler
 from .large_outputs import Frame, LabeledInTiles, Regions
 from .measurements import polygons_refusal
+from .time_series import time_points
 
 _MAX_TILE_PIXELS = 4096**2
 _MIN_SLICES = 8  # of a tile; in a thinner one, most pixels would lie near a seam
@@ -46,7 +53,9 @@ def _tiling(task: Labeler, raster: WindowedRaster, is_store: bool, workers: int)
     """A tile for each worker fits in half the budget, and is made of the labels' own."""
     empty = raster.header.pixels
     each = 2 * task.reader.working_bytes(Extent(1, empty.shape[-1], empty.itemsize))
-    pixels = min(task.budget / each, math.prod(raster.space)) / workers
+    pixels = task.budget / each / workers
+    if raster.times < workers:  # else whole time points keep them busy
+        pixels = min(pixels, math.prod(raster.space) / workers)
     unit = zarr_labels.CHUNKS[len(raster.space)] if is_store else (_MIN_SLICES, TILE, TILE)
     return choose_tiling(raster, unit, int(min(pixels, _MAX_TILE_PIXELS)))
 
@@ -63,6 +72,33 @@ def _label(job: LabelJob, raster: WindowedRaster, time: int, tiling: Tiling, wor
             groups = job.cut.groups(tree)
             regions = Regions(renumbered(superpixels.labels, groups), int(groups.max()) + 1)
     return Frame(pixels, image.raster.pixels_inside(), superpixels, regions)
+
+
+def _label_whole(task: Labeler, raster: WindowedRaster, time: int, box: Box) -> list[np.ndarray]:
+    """The counts of a time point's pixels, superpixels and regions, and both labels, deflated."""
+    (read,) = raster.read(time, [box])
+    (found,) = task.label(
+        time_points(replace(raster.header, pixels=read.pixels, mask=read.mask)), 1
+    )
+    counts = [np.count_nonzero(found[1] >= 0), *(labels.max() + 1 for labels in found)]
+    deflated = (imagecodecs.zlibng_encode(labels.tobytes(), level=2) for labels in found)
+    return [np.array(counts), *(np.frombuffer(each, np.uint8) for each in deflated)]
+
+
+def _inflate(shape: tuple[int, ...], place: int, saved: list[np.ndarray]) -> np.ndarray:
+    return np.frombuffer(zlib.decompress(saved[place].data), np.int32).reshape(shape)
+
+
+def _label_time_points(task: Labeler, raster: WindowedRaster, tiling: Tiling) -> list[Frame]:
+    """For time points of one tile each: they are labeled in memory, several at once."""
+    work = (lazy(_label_whole, task, raster, t, *tiling.boxes)() for t in range(raster.times))
+    saved, frames = checkpoint(list(work)), []
+    for time, (own, (counts, *_)) in enumerate(zip(saved, one_by_one(saved), strict=True)):
+        inside, *totals = counts.tolist()
+        blocks = (lazy(_inflate, tiling.shape, place)(own) for place in (1, 2))
+        found = map(Regions, (TiledArray(tiling, [block]) for block in blocks), totals)
+        frames.append(Frame(FilePixels(raster, time, tiling), inside, *found))
+    return frames
 
 
 def label_large_raster(
@@ -95,7 +131,10 @@ def label_large_raster(
     if outputs.missing:
         with running(TiledJob(str(folder), directory.temp_dir, threads, client, count)):
             raster = settle(raster, tiling)
-            frames = [_label(job, raster, time, tiling, threads) for time in range(raster.times)]
+            if raster.times > 1 and len(tiling.boxes) == 1:
+                frames = _label_time_points(task, raster, tiling)
+            else:
+                frames = [_label(job, raster, t, tiling, threads) for t in range(raster.times)]
             if not any(frame.inside for frame in frames):
                 raise ValueError(ALL_MASKED)
             raster = raster._replace(header=task.as_measured(raster.header))

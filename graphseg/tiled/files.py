@@ -74,7 +74,9 @@ def _read_points(raster: WindowedRaster, time: int, points: np.ndarray) -> np.nd
     return as_kernel_array(values)
 
 
-class _FilePixels(TiledArray):
+class FilePixels(TiledArray):
+    """One time point of a settled raster."""
+
     def __init__(self, raster: WindowedRaster, time: int, tiling: Tiling) -> None:
         self._frame = raster, time
         super().__init__(tiling, [self.window(box) for box in tiling.boxes])
@@ -98,7 +100,7 @@ def tiles_of_file(
     raster: WindowedRaster, time: int, tiling: Tiling
 ) -> tuple[TiledArray, TiledMask | None]:
     """The pixels and the mask of one time point of a settled raster."""
-    pixels = _FilePixels(raster, time, tiling)
+    pixels = FilePixels(raster, time, tiling)
     if not raster.may_mask:
         return pixels, None
     packed = checkpoint([task(_read_mask, raster, time, box)() for box in tiling.boxes])

@@ -14,7 +14,7 @@ from PIL import Image, PngImagePlugin
 
 import smalti
 from smalti.files import output_directory
-from smalti.graphseg.pipelines import labeling
+from smalti.graphseg.pipelines import label_outputs
 from smalti.jobs import results
 from tests.folders import contents, manifest, save
 
@@ -148,10 +148,10 @@ def test_an_edit_that_is_undone_is_forgotten(run, out):
 
 def test_an_edit_during_the_run_is_kept(run, out, monkeypatch):
     run()
-    encode = labeling.encode_labels
+    encode = label_outputs.encode_labels
     mine = np.eye(9, dtype=int)
     monkeypatch.setattr(
-        labeling,
+        label_outputs,
         "encode_labels",
         lambda *given, **named: smalti.write_labels(out / LABELS, mine) or encode(*given, **named),
     )

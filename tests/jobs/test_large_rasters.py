@@ -157,6 +157,13 @@ def test_stacks_give_the_same_results_as_in_memory(tmp_path, kind):
     assert_same_in_tiles(stack(kind, tmp_path), tmp_path, options, SMALL)
 
 
+def test_time_points_that_fit_are_labeled_whole(tmp_path, monkeypatch):
+    monkeypatch.delattr(connectivity, "_find_components")
+    options = {"graphs": True, "table": True, "draw": True, "polygons": True, "region_size": 30}
+    budget = {"max_bytes": 12 * 10**6, "workers": 1}
+    assert_same_in_tiles(stack("time series", tmp_path), tmp_path, options, budget)
+
+
 @pytest.mark.parametrize("layout", [{"photometric": "miniswhite"}, {"rowsperstrip": 5000}])
 def test_what_must_be_decoded_whole_is_refused_from_the_header(tmp_path, monkeypatch, layout):
     pages = np.zeros((2, 4100, 4100), bool)

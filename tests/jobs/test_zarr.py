@@ -247,6 +247,19 @@ def test_bad_stores_are_named(tmp_path, name, change, message):
 
 
 @pytest.mark.parametrize(
+    ("version", "codec", "chunk"),
+    [("0.4", {"id": "blosc"}, "2.1.1"), ("0.5", zarr.codecs.BloscCodec(), "c/2/1/1")],
+)
+def test_a_chunk_that_is_cut_short_is_an_error(tmp_path, version, codec, chunk):
+    noise = np.random.default_rng(0).integers(0, 256, (3, 90, 120), np.uint8)
+    path = write_image(tmp_path / "a.zarr", "cyx", version, noise, compressors=codec)
+    np.testing.assert_array_equal(smalti.read_image(path).pixels, np.moveaxis(noise, 0, 2))
+    os.truncate(path / "s0" / chunk, 1900)
+    with pytest.raises(ValueError, match="cut short"):
+        smalti.read_image(path)
+
+
+@pytest.mark.parametrize(
     ("shape", "options", "expected"),
     [
         ((50, 3), {}, (50, 3, 1)),
