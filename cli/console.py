@@ -54,6 +54,14 @@ def reserve_standard_streams() -> None:
     os.close(descriptor)
 
 
+def reopen_standard_streams() -> None:
+    """For a forked process: the progress bars' thread may have held the old ones' locks."""
+    with contextlib.suppress(OSError):
+        sys.stdout, sys.stderr = (
+            os.fdopen(number, "w", 1, errors="backslashreplace", closefd=False) for number in (1, 2)
+        )
+
+
 def printable(text: str) -> str:
     """The text with its control characters escaped."""
     return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)

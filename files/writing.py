@@ -22,6 +22,7 @@ from .encoding import (
     encode_sidecar,
 )
 from .picture import Georeference
+from .zarr_labels import labels_version, read_label_store
 
 
 def _check_spacing(spacing: Sequence[float], axes: int) -> tuple[float, ...]:
@@ -75,20 +76,26 @@ def write_labels(
 
 
 def read_labels(path: str | PathLike[str]) -> Labels:
-    """Load what `write_labels` saved.
+    """Load what `write_labels` saved, or the Zarr labels that a command wrote.
 
     Returns
     -------
     int32 array
         The labels in their saved shape, with -1 for masked pixels.
     """
+    if os.path.isdir(path):
+        _check_labels_version(path, labels_version(os.fspath(path)))
+        return read_label_store(os.fspath(path))
     with tifffile.TiffFile(path) as file:
-        version = (file.shaped_metadata or [{}])[0].get("smalti_labels")
-        if version is None:
-            raise ValueError(f"{path} is not a smalti label file")
-        if version != LABELS_VERSION:
-            raise ValueError(f"{path} has label format {version}; upgrade smalti to read it")
+        _check_labels_version(path, (file.shaped_metadata or [{}])[0].get("smalti_labels"))
         return file.asarray()
+
+
+def _check_labels_version(path: str | PathLike[str], version: object) -> None:
+    if version is None:
+        raise ValueError(f"{path} is not a smalti label file")
+    if version != LABELS_VERSION:
+        raise ValueError(f"{path} has label format {version}; upgrade smalti to read it")
 
 
 def write_picture(path: str | PathLike[str], pixels: HostArrayLike) -> None:

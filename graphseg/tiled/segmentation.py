@@ -14,12 +14,12 @@ from ..backends.cpu.hierarchies import merge_superpixels
 from ..backends.cpu.images import CheckedImage, working_colors
 from ..backends.cpu.oversegmentation import Oversegmentation, adapt_to_noise
 from ..backends.grids import lay_grid
-from ..ghs.area_filter import absorb_superpixels, filter_hierarchy
+from ..ghs.area_filter import absorb_superpixels
 from ..ghs.contrast import luminance_block
 from ..ghs.defaults import plan_ghs
 from ..inputs.images import Raster
 from ..options import DEFAULT_SUPERPIXELS, GhsOptions, SlicOptions
-from ..types import MergeTree, RegionGraph, squared_gaps
+from ..types import MergeTree, RegionGraph
 from .arrays import MAX_TILE_PIXELS, TiledArray, shape_of
 from .clustering import cluster_tiles
 from .connectivity import connect_tiles
@@ -40,6 +40,8 @@ def check_room(raster: Raster, options: SlicOptions, channels: int) -> None:
         cells = math.prod(round(min(max(size * each / step, 1), size)) for size, each in axes)
     cells = min(cells, math.prod(raster.shape))
     needed = cells * (_BYTES_PER_SUPERPIXEL + _BYTES_PER_BAND * channels)
+    if options.every_pixel:  # two copies of a row of sums for each neighbor
+        needed += cells * (27 if raster.shape[0] > 1 else 9) * 8 * (channels + 8)
     if needed > usable_memory():
         raise ValueError(
             f"{cells:,} superpixels need about {needed / 2**30:,.0f} GiB, more than this machine "
@@ -85,8 +87,6 @@ def _superpixels(
 
 def tiled_slic(image: TiledImage, options: SlicOptions, workers: int) -> tuple[TiledArray, int]:
     """What `slic_image` gives for the whole, and the number of regions."""
-    if options.every_pixel:
-        raise ValueError("every_pixel needs the image in memory; omit it, or compute() the image")
     if image.raster.all_masked:
         return _all_masked(image), 0
     labels, count = _superpixels(image, _lay_grid(image, options), options, workers)
@@ -121,11 +121,10 @@ def tiled_hierarchy(image: TiledImage, options: GhsOptions, workers: int) -> Mer
     if callable(plan.weight) and (template.has_outliers or image.all_channels is not image.tiles):
         graph = replace(graph, mean=build_tiled_graph(labels, image.all_channels, 3, 1, None).mean)
     plain = template._replace(has_outliers=False)
-    base = Oversegmentation(plain, cast(Any, labels), graph, sizes, colors, luminance, noise)
-    tree = merge_superpixels(base, plan._replace(slic=slic._replace(min_size=0)), workers)
-    if slic.min_size <= 1:
-        return tree
-    gaps = squared_gaps(colors, graph.edges)
-    numbers, left = filter_hierarchy(graph.edges, sizes, gaps, tree.merges, slic.min_size)
-    merged = cast(Any, renumbered(labels, numbers))
-    return MergeTree(merged, int(numbers.max()) + 1, numbers[tree.merges[left]], tree.heights[left])
+    # One pixel stands for each superpixel, so what `min_size` does to them comes back as a table.
+    numbers = np.arange(graph.n_regions, dtype=np.int32).reshape(1, 1, -1)
+    base = Oversegmentation(plain, numbers, graph, sizes, colors, luminance, noise)
+    tree = merge_superpixels(base, plan, workers)
+    if tree.n_superpixels < graph.n_regions:
+        labels = renumbered(labels, tree.superpixels.ravel())
+    return tree._replace(superpixels=cast(Any, labels))
