@@ -10,12 +10,13 @@ import rasterio
 
 import smalti
 from benchmarks import data
+from benchmarks.serial import serial_seconds
 
 _BAND = 4096
 
 
 @pytest.mark.parametrize("call", ["slic", "region_graph", "segment", "segment from 100000 cells"])
-def test_2_threads_vs_1(race, photos, call):
+def test_2_threads_vs_1(benchmark, race, note, photos, call):
     image = data.tiled(photos, 3000, 4000)
     labels = smalti.slic(image, 12_000)
 
@@ -26,7 +27,9 @@ def test_2_threads_vs_1(race, photos, call):
             return smalti.region_graph(labels, image, workers=workers)
         return smalti.segment(image, n_segments=100_000 if "from" in call else 600, workers=workers)
 
-    race(lambda _: run(2), lambda _: run(1), [None], rounds=5)
+    race(lambda _: run(2), lambda _: run(1), [None], rounds=7)
+    serial = np.median([serial_seconds(lambda: run(8)) for _ in range(5)])
+    note(f"{serial / benchmark.extra_info['peer_seconds']:7.1%} of one thread's time is serial")
 
 
 def write_mosaic(path, photos, side):

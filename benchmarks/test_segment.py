@@ -51,3 +51,15 @@ def test_import_and_first_slic(benchmark, note, tmp_path, cache):
     start = partial(subprocess.run, [sys.executable, "-c", program], env=environment, check=True)
     benchmark.pedantic(start, **({"rounds": 5, "warmup_rounds": 1} if cache == "warm" else {}))
     note(f"{benchmark.stats['median']:.2f} s in a new process")
+
+
+@pytest.mark.parametrize("cache", ["warm", "empty"])
+def test_first_command(benchmark, note, photos, tmp_path, cache):
+    smalti.write_picture(photo := tmp_path / "photo.png", photos[0])
+    command = [sys.executable, "-m", "smalti", "segment", photo, "--workers", "2", "-o"]
+    own = {} if cache == "warm" else {"NUMBA_CACHE_DIR": str(tmp_path / "cache")}
+    start = partial(subprocess.run, env=os.environ | own, check=True, capture_output=True)
+    if cache == "warm":
+        start([*command, tmp_path / "first"])
+    benchmark.pedantic(start, ([*command, tmp_path / "out"],))
+    note(f"{benchmark.stats['median']:.2f} s on two cores")

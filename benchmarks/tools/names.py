@@ -46,6 +46,7 @@ _TITLES = {
         "1080p_vs_felzenszwalb": "`segment`, 1080p, vs `felzenszwalb`",
         "50_megapixels": "`segment`, 50 megapixels, superpixels: {}",
         "import_and_first_slic": "Import and first `slic`, {}",
+        "first_command": "`smalti segment` of one photograph, {} cache",
     },
     "test_cosegment": {
         "160_nodes_vs_eigsh": "`laplacian_basis`, 160 nodes, vs `eigsh`",
@@ -58,6 +59,7 @@ _TITLES = {
         "32x32_graphs_vs_fast_slic_and_higra": "32×32 images, {} nodes, vs fast-slic + Higra",
         "2_threads_vs_1": "A collection on 2 threads vs 1",
         "2_dask_workers_vs_2_threads": "A collection on 2 Dask workers vs 2 threads",
+        "the_command_on_2_cores_vs_1": "`smalti segment` of a folder, 2 cores vs 1",
         "segment_10000_files": "Segmenting 10,000 files",
         "cosegment_10000_files": "Co-segmenting 10,000 files",
         "20_kills": "Resuming `smalti {}` after 20 kills",
@@ -65,6 +67,7 @@ _TITLES = {
     "test_scaling": {
         "2_threads_vs_1": "12 megapixels, {}, 2 threads vs 1",
         "mosaic_in_tiles": "`smalti segment` of a GeoTIFF of {} pixels a side",
+        "memory_at_10_times_the_pixels": "Memory in tiles, at ten times the pixels",
     },
     "test_nerf": {
         "fit": "`fit`, {}, in the time of {} steps",
