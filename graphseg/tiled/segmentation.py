@@ -14,12 +14,12 @@ from ..backends.cpu.hierarchies import merge_superpixels
 from ..backends.cpu.images import CheckedImage, working_colors
 from ..backends.cpu.oversegmentation import Oversegmentation, adapt_to_noise
 from ..backends.grids import lay_grid
-from ..ghs.area_filter import absorb_superpixels
+from ..ghs.area_filter import absorb_superpixels, filter_hierarchy
 from ..ghs.contrast import luminance_block
 from ..ghs.defaults import plan_ghs
 from ..inputs.images import Raster
 from ..options import DEFAULT_SUPERPIXELS, GhsOptions, SlicOptions
-from ..types import MergeTree, RegionGraph
+from ..types import MergeTree, RegionGraph, squared_gaps
 from .arrays import MAX_TILE_PIXELS, TiledArray, shape_of
 from .clustering import cluster_tiles
 from .connectivity import connect_tiles
@@ -121,10 +121,11 @@ def tiled_hierarchy(image: TiledImage, options: GhsOptions, workers: int) -> Mer
     if callable(plan.weight) and (template.has_outliers or image.all_channels is not image.tiles):
         graph = replace(graph, mean=build_tiled_graph(labels, image.all_channels, 3, 1, None).mean)
     plain = template._replace(has_outliers=False)
-    # One pixel stands for each superpixel, so what `min_size` does to them comes back as a table.
-    numbers = np.arange(graph.n_regions, dtype=np.int32).reshape(1, 1, -1)
-    base = Oversegmentation(plain, numbers, graph, sizes, colors, luminance, noise)
-    tree = merge_superpixels(base, plan, workers)
-    if tree.n_superpixels < graph.n_regions:
-        labels = renumbered(labels, tree.superpixels.ravel())
-    return tree._replace(superpixels=cast(Any, labels))
+    base = Oversegmentation(plain, cast(Any, labels), graph, sizes, colors, luminance, noise)
+    tree = merge_superpixels(base, plan._replace(slic=slic._replace(min_size=0)), workers)
+    if slic.min_size <= 1:
+        return tree
+    gaps = squared_gaps(colors, graph.edges)
+    numbers, left = filter_hierarchy(graph.edges, sizes, gaps, tree.merges, slic.min_size)
+    merged = cast(Any, renumbered(labels, numbers))
+    return MergeTree(merged, int(numbers.max()) + 1, numbers[tree.merges[left]], tree.heights[left])

@@ -42,6 +42,19 @@ def test_graph_against_reference(tiny_pieces, rng, shape, channels, dtype, spaci
         assert rows.tobytes() == getattr(graph, name).tobytes()
 
 
+@given(GENERATORS, SHAPES, st.integers(1, 4), st.sampled_from(["u1", "i2", "u2"]), WORKERS)
+def test_means_of_small_integers_are_exact(tiny_pieces, rng, shape, channels, dtype, workers):
+    labels, limits = some_labels(rng, shape), np.iinfo(dtype)
+    image = rng.choice([limits.min, 1, limits.max], (*shape, channels)).astype(dtype)
+    means = smalti.region_graph(labels, image, workers=workers).mean
+    np.testing.assert_allclose(means, reference.reduce(labels, image / 1, np.mean), atol=1e-9)
+
+
+def test_the_sums_of_a_tall_region_do_not_overflow():
+    image = np.full((70_000, 2, 1), 65_535, np.uint16)
+    assert smalti.region_graph(np.zeros((70_000, 2), int), image, workers=1).mean == 65_535
+
+
 @given(
     GENERATORS,
     SHAPES,
