@@ -4,6 +4,7 @@ import contextlib
 import json
 import os
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import partial
@@ -60,10 +61,9 @@ def compute(*tasks: Delayed) -> tuple[Any, ...]:
 
     count(None)
     if job.client is None:
-        with Callback(posttask=count):
-            return dask.compute(
-                *tasks, optimize_graph=False, scheduler="threads", num_workers=job.workers
-            )
+        # Not Dask's own pool, whose threads a forked worker would wait for in vain.
+        with ThreadPoolExecutor(job.workers) as pool, Callback(posttask=count):
+            return dask.compute(*tasks, optimize_graph=False, scheduler="threads", pool=pool)
     from distributed import as_completed
 
     futures = job.client.compute(list(tasks), optimize_graph=False)
