@@ -1,10 +1,14 @@
 """The one way that smalti compiles and starts a CUDA kernel.
 
-Kernels stride over their items, so any number of blocks and threads gives the same result.
+A kernel on a list strides over its items, so any number of blocks and threads gives the same
+result. A kernel on pixels has a block for each tile, and the grid supplies its coordinates.
+
+Numba widens every sum to 64 bits. `i32` and `u32` narrow it again, and an unsigned index also skips
+the test for a negative one.
 """
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numba import cuda
@@ -13,8 +17,37 @@ from ...core.arrays import namespace
 from .cache import enable_caching
 
 THREADS = 256  # a block of this size can start whatever number of registers its kernel takes
+TILE = 32  # pixels along a tile's side: a power of two, and a warp to each row
 _MIN_BLOCKS = 128  # Numba warns below this; a block with no items ends at once
 _MAX_BLOCKS = 4096  # several times what a GPU holds, yet a thread's set-up serves many items
+_MAX_GRID = 2**16 - 1  # blocks along y and z
+
+i32: Any = np.int32
+u32: Any = np.uint32
+
+
+class Tiles(NamedTuple):
+    """The last argument of a kernel under `launch_tiles`."""
+
+    images: int
+    depth: int
+    height: int
+    width: int
+    plane: int = 0  # with `top` and `left`, where this launch starts; planes run through the batch
+    top: int = 0
+    left: int = 0
+
+
+class Tile(NamedTuple):
+    """A block's part of one plane. With no `rows`, the block is only there to fill the grid."""
+
+    image: int
+    z: int
+    top: int
+    left: int
+    rows: int
+    columns: int
+    first: int  # the flat index of its corner, through the batch
 
 
 def kernel(function: Callable[..., Any]) -> Any:
@@ -46,6 +79,48 @@ def lane_items(count: int) -> range:
 
 
 @helper
+def thread_indices(count: int) -> range:
+    """`thread_items` in 32 bits, for fewer than 2³¹ items."""
+    return range(i32(cuda.grid(1)), i32(count), i32(cuda.gridsize(1)))
+
+
+@helper
+def lane_indices(count: int) -> range:
+    """`lane_items` in 32 bits, and with no division."""
+    return range(i32(cuda.threadIdx.x), i32(count), i32(THREADS))
+
+
+@helper
+def divide32(number: int, divisor: int) -> tuple[Any, Any]:
+    """`divmod` of numbers from 0 to 2³¹. A GPU takes several times as long over 64 bits."""
+    quotient = i32(u32(number) // u32(divisor))
+    return quotient, i32(number - quotient * divisor)
+
+
+@helper
+def this_tile(tiles: Tiles) -> Tile:
+    plane = np.int64(tiles.plane + cuda.blockIdx.z)
+    top, left = tiles.top + cuda.blockIdx.y * TILE, tiles.left + cuda.blockIdx.x * TILE
+    rows, columns = max(min(tiles.height - top, TILE), 0), min(tiles.width - left, TILE)
+    image, z = divide32(plane, tiles.depth)
+    first = (plane * tiles.height + top) * tiles.width + left
+    return Tile(image, z, i32(top), i32(left), i32(rows), i32(columns), first)
+
+
+@helper
+def tile_places(tile: Tile) -> range:
+    """This thread's share of `row * TILE + column`. A column may lie beyond the tile."""
+    return lane_indices(tile.rows * TILE)
+
+
+@helper
+def locate(tiles: Tiles, tile: Tile, place: int) -> tuple[Any, Any, Any]:
+    """A place's row and column in its tile, and its flat index in a batch of under 2³¹ pixels."""
+    row, column = divide32(place, TILE)
+    return row, column, u32(tile.first + row * tiles.width + column)
+
+
+@helper
 def divide(number: int, divisor: int) -> tuple[Any, Any]:
     """`divmod` without its handling of signs."""
     quotient = np.int64(np.uint64(number) // np.uint64(divisor))
@@ -61,7 +136,7 @@ def _for_numba(argument: Any) -> Any:
     return argument
 
 
-def _start(compiled: Any, blocks: int, arguments: tuple[Any, ...]) -> None:
+def _start(compiled: Any, blocks: int | tuple[int, ...], arguments: tuple[Any, ...]) -> None:
     pointer = namespace(arguments[0]).cuda.get_current_stream().ptr
     stream = cuda.external_stream(pointer) if pointer else 0
     compiled[blocks, THREADS, stream](*map(_for_numba, arguments))
@@ -75,3 +150,14 @@ def launch_blocks(compiled: Any, items: int, *arguments: Any) -> None:
 def launch(compiled: Any, items: int, *arguments: Any) -> None:
     """The same, with a thread for each item."""
     launch_blocks(compiled, -(-items // THREADS), *arguments)
+
+
+def launch_tiles(compiled: Any, shape: tuple[int, ...], *arguments: Any) -> None:
+    """The same, with a block for each tile of (images, depth, height, width), and `Tiles` last."""
+    planes, (down, across) = shape[0] * shape[1], (-(-size // TILE) for size in shape[2:4])
+    for plane in range(0, planes, _MAX_GRID):
+        for row in range(0, down, _MAX_GRID):
+            deep = min(planes - plane, _MAX_GRID)
+            high = max(min(down - row, _MAX_GRID), -(-_MIN_BLOCKS // (across * deep)))
+            tiles = Tiles(*map(i32, (*shape[:4], plane, row * TILE, 0)))
+            _start(compiled, (across, high, deep), (*arguments, tiles))

@@ -12,23 +12,35 @@ import types
 import numba
 import numpy as np
 import pytest
+from numba.core import cgutils
+from numba.extending import intrinsic
 
 from smalti.kernels.runtime.cache import enable_caching, source_digest
 from tests.gpu import stand_in
+
+LANES, SMALL_TILE = 3, 8  # a block's threads and a tile's side, where kernels run as Python
 
 
 def is_jitted(value):
     return type(value).__name__ == "CUDADispatcher"
 
 
-def _rebuilt(jitted, cuda, rebuild_helper):
-    """The plain function, seeing this `cuda` and rebuilt helpers."""
+def rebuilt(jitted, rebuild_helper, **replaced):
+    """The plain function, seeing rebuilt helpers, and another `cuda`, `THREADS` or `TILE`."""
     function = jitted.py_func
-    names = function.__globals__ | {"cuda": cuda}
+    names = function.__globals__ | replaced
     for name in function.__code__.co_names:
         if is_jitted(names.get(name)):
             names[name] = rebuild_helper(names[name])
     return types.FunctionType(function.__code__, names)
+
+
+def tile_grid(arguments, side):
+    """The blocks along x, y and z of a kernel on tiles, with a row to spare; or None."""
+    if type(tiles := arguments[-1]).__name__ != "Tiles":
+        return None
+    images, depth, height, width = map(int, tiles[:4])
+    return -(-width // side), -(-height // side) + 1, images * depth
 
 
 @functools.cache
@@ -36,7 +48,7 @@ def _simulated(jitted, device=True):
     from numba import cuda
     from numba.cuda.simulator.kernel import FakeCUDAKernel
 
-    function = _rebuilt(jitted, cuda, _simulated)
+    function = rebuilt(jitted, _simulated, cuda=cuda, THREADS=LANES, TILE=SMALL_TILE)
     # Entering a device function is slow, and only serves to give it `cuda`.
     is_plain = device and "cuda" not in function.__code__.co_names
     return function if is_plain else FakeCUDAKernel(function, device=device)
@@ -46,7 +58,7 @@ def simulate(jitted, arguments):
     interval = sys.getswitchinterval()
     sys.setswitchinterval(1e-5)  # threads interleave finely
     try:
-        _simulated(jitted, device=False)[2, 3](*arguments)
+        _simulated(jitted, device=False)[tile_grid(arguments, SMALL_TILE) or 2, LANES](*arguments)
     finally:
         sys.setswitchinterval(interval)
 
@@ -54,7 +66,8 @@ def simulate(jitted, arguments):
 def _module(**members):
     module = types.ModuleType("serial")
     for name, member in members.items():
-        setattr(module, name, numba.njit(member) if callable(member) else member)
+        is_plain = isinstance(member, types.FunctionType)
+        setattr(module, name, numba.njit(boundscheck=True)(member) if is_plain else member)
     return module
 
 
@@ -64,7 +77,13 @@ def _add(array, index, value):
 
 
 def _min(array, index, value):
-    array[index] = min(array[index], value)
+    held, array[index] = array[index], min(array[index], value)
+    return held
+
+
+def _max(array, index, value):
+    held, array[index] = array[index], max(array[index], value)
+    return held
 
 
 def _cas(array, index, expected, value):
@@ -73,30 +92,69 @@ def _cas(array, index, expected, value):
     return held
 
 
+def _popc(word):
+    count = 0
+    for bit in range(32):
+        count += (np.int64(word) >> bit) & 1
+    return count
+
+
+@intrinsic(prefer_literal=True)
+def _stack_array(_, size, dtype):
+    """One axis of shared or local memory, full of rubbish."""
+    kind = numba.types.Array(dtype.dtype, 1, "C")
+
+    def generate(context, builder, *_):
+        item, count = context.get_data_type(kind.dtype), size.literal_value
+        width = context.get_abi_sizeof(item)
+        data = cgutils.alloca_once(builder, item, size=count)
+        cgutils.memset(builder, data, cgutils.intp_t(count * width), 119)
+        array = context.make_array(kind)(context, builder)
+        sizes = [cgutils.intp_t(count)], [cgutils.intp_t(width)]
+        context.populate_array(array, data, *sizes, itemsize=width, meminfo=None)
+        return array._getvalue()
+
+    return kind(size, dtype), generate
+
+
+ATOMICS = {"add": _add, "min": _min, "max": _max, "cas": _cas}
 _ONE_THREAD = _module(
     grid=lambda axes: 0,
     gridsize=lambda axes: 1,
     syncthreads=lambda: None,
-    atomic=_module(add=_add, min=_min, cas=_cas),
-    **dict.fromkeys(["threadIdx", "blockIdx"], _module(x=0)),
+    popc=_popc,
+    atomic=_module(**ATOMICS),
+    **dict.fromkeys(["shared", "local"], _module(array=_stack_array)),
+    **dict.fromkeys(["threadIdx", "blockIdx"], _module(x=0, y=0, z=0)),
     **dict.fromkeys(["blockDim", "gridDim"], _module(x=1)),
 )
 
 
 @functools.cache
-def _serial(jitted):
+def _serial(jitted, variant="serial"):
     """The function compiled for the CPU. A kernel is cached on disk, apart from its GPU code."""
     options = {"error_model": "numpy", "boundscheck": True, "no_cfunc_wrapper": True, "_nrt": False}
-    function = _rebuilt(jitted, _ONE_THREAD, _serial)
-    function.__qualname__ += f"_serial_{source_digest(__file__)[:8]}"
-    compiled = numba.njit(**options)(function)
-    if not jitted.targetoptions["device"]:
+    is_helper = jitted.targetoptions["device"]
+    function = rebuilt(jitted, lambda helper: _serial(helper, variant), cuda=_ONE_THREAD, THREADS=1)
+    function.__qualname__ += f"_{variant}_{source_digest(__file__)[:8]}"
+    compiled = numba.njit(**options, no_cpython_wrapper=is_helper)(function)
+    if not is_helper:
         enable_caching(compiled)
     return compiled
 
 
-def run_serially(jitted, arguments):
-    _serial(jitted)(*arguments)
+def run_serially(jitted, arguments, variant="serial"):
+    """Tiles go in no order, as on a GPU. Each `variant` is compiled apart."""
+    from smalti.kernels.runtime.launch import TILE
+
+    compiled = _serial(jitted, variant)
+    if (grid := tile_grid(arguments, TILE)) is None:
+        return compiled(*arguments)
+    *others, tiles = arguments
+    entry = compiled.compile(tuple(map(numba.typeof, arguments)))
+    corners = np.indices(grid).reshape(3, -1).T * [TILE, TILE, 1]
+    for left, top, plane in np.random.default_rng(0).permutation(corners).astype(np.int32):
+        entry(*others, tiles._replace(plane=plane, top=top, left=left))
 
 
 def _check(argument):

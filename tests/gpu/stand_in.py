@@ -19,7 +19,31 @@ LINEAR_ALGEBRA = "cholesky eigh inv solve"
 METHODS = """
     all any argmax argmin astype clip copy cumsum max min nonzero ravel reshape sum swapaxes take
 """
-_OPERATORS = "add sub mul truediv floordiv mod matmul and or lshift rshift"
+_OPERATORS = "add sub mul truediv floordiv mod matmul and or lshift rshift xor"
+# CuPy needs a size or a status from the device for these, or Thrust waits inside them.
+_WAITING = {"flatnonzero", "nonzero", "unique", "argsort", "sort", "eigh"}
+
+on_work = None  # if set, it is told of each operation: its name, its bytes, and whether it waits
+
+
+def _record(name, inputs, result):
+    """Count an operation, unless it only makes a view. A gather reads as much as it writes."""
+    arrays = [each for each in inputs if isinstance(each, np.ndarray)]
+    if on_work is None or not isinstance(result, np.ndarray | np.generic):
+        return
+    if not name.startswith(("__i", "__set")) and any(
+        np.may_share_memory(result, a) for a in arrays
+    ):
+        return
+    sizes = [each.nbytes for each in arrays]
+    if name in ("take", "__getitem__"):
+        sizes[0] = result.nbytes
+    is_masked = name.endswith("item__") and any(each.dtype == bool for each in arrays[1:])
+    on_work(name, sum(sizes) + result.nbytes, name in _WAITING or is_masked)
+
+
+def flattened(given):
+    return [y for x in given for y in flattened(x)] if isinstance(given, list | tuple) else [given]
 
 
 class Array:
@@ -49,6 +73,8 @@ class Array:
 
     def get(self):
         Array.waits += 1
+        if on_work:
+            on_work("download", self.values.nbytes, True)
         return self.values.copy()
 
     def __bool__(self):
@@ -64,10 +90,16 @@ class Array:
         return len(self.values)
 
     def __getitem__(self, index):
-        return Array(self.values[unwrapped(index, allow_host=True)])
+        index = unwrapped(index, allow_host=True)
+        if isinstance(result := self.values[index], np.ndarray):
+            _record("__getitem__", flattened([self.values, index]), result)
+        return Array(result)
 
     def __setitem__(self, index, values):
-        self.values[unwrapped(index, allow_host=True)] = unwrapped(values)
+        index, values = unwrapped(index, allow_host=True), unwrapped(values)
+        self.values[index] = values
+        if on_work:
+            _record("__setitem__", flattened([np.asarray(values), index]), self.values[index])
 
 
 def unwrapped(given, allow_host=False):
@@ -81,7 +113,10 @@ def unwrapped(given, allow_host=False):
 
 def _on_device(function):
     def call(*arguments, **options):
-        result = function(*unwrapped(arguments), **{k: unwrapped(v) for k, v in options.items()})
+        arguments = unwrapped(arguments)
+        result = function(*arguments, **{k: unwrapped(v) for k, v in options.items()})
+        inputs = flattened([getattr(function, "__self__", None), arguments])
+        _record(function.__name__, inputs, flattened(result)[0] if on_work else None)
         return tuple(map(Array, result)) if isinstance(result, tuple) else Array(result)
 
     return call
@@ -114,6 +149,8 @@ class Sparse:
 
 def _asarray(given, dtype=None):
     values = given.values if isinstance(given, Array) else np.array(given, order="K")
+    if on_work and not isinstance(given, Array):
+        on_work("upload", values.nbytes, False)
     return Array(np.asarray(values, dtype))
 
 
@@ -147,6 +184,7 @@ def modules():
     )
     cupy.random = SimpleNamespace(RandomState=_random_state)
     runtime = SimpleNamespace(getDeviceCount=lambda: 1, getDevice=lambda: 0)
-    cupy.cuda = SimpleNamespace(Device=_Device, runtime=runtime)
+    stream = SimpleNamespace(ptr=0, synchronize=lambda: Array(0).get())
+    cupy.cuda = SimpleNamespace(Device=_Device, runtime=runtime, get_current_stream=lambda: stream)
     sparse.csr_matrix, sparse.issparse = Sparse, lambda given: isinstance(given, Sparse)
     return {"cupy": cupy, "cupyx.scipy.sparse": sparse}
