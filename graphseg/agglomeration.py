@@ -7,15 +7,18 @@ from typing import Literal, NamedTuple, cast
 
 import numpy as np
 
-from ..core.arrays import check_array
+from ..core.arrays import namespace, on_gpu
 from ..core.checks import MAX_PIXELS, check_choice, check_float, check_int
+from ..core.devices import asarray_like, asnumpy
 from ..core.typing import Array, ArrayLike
 from ..kernels.linkage.edges import Dendrogram
 from ..kernels.linkage.reciprocal import reducible_linkage
 from ..kernels.linkage.single import single_linkage
 from ..kernels.linkage.ward import ward_linkage
+from .backends import get_backend
+from .backends.protocol import Backend
 from .hierarchy import Hierarchy
-from .inputs.graphs import Graph, SparseMatrix, array_of
+from .inputs.graphs import Graph, SparseMatrix, array_of, is_device_sparse
 from .types import RegionGraph, squared_gaps
 
 LinkageName = Literal["single", "complete", "average", "ward"]
@@ -39,36 +42,36 @@ class GraphHierarchy(Hierarchy):
         scale: float | None = None,
         workers: int | None = None,
     ) -> Array:
-        """The same as `groups`."""
-        return self.groups(n_regions=n_regions, scale=scale)
+        """The same as `groups`, but on the GPU for a graph that was there."""
+        return asarray_like(self.groups(n_regions=n_regions, scale=scale), self.superpixels)
 
 
 class _Topology(NamedTuple):
     nodes: int
-    ends: np.ndarray  # (edges, 2)
+    ends: Array  # (edges, 2)
     weights: ArrayLike | None  # those that the graph brings
 
 
-def _check_graph(graph: Graph, n_nodes: int | None) -> _Topology:
+def _check_graph(backend: Backend, graph: Graph, n_nodes: int | None) -> _Topology:
     sparse, weights = sys.modules.get("scipy.sparse"), None
     if isinstance(graph, RegionGraph):
         nodes, ends, weights = (
             graph.n_regions,
-            check_array(graph.global_edges, "graph"),
+            backend.asarray(graph.global_edges, "graph"),
             graph.boundary_mean,
         )
-    elif sparse and sparse.issparse(graph):
+    elif is_device_sparse(graph) or (sparse and sparse.issparse(graph)):
         listed = cast(SparseMatrix, graph).tocoo()
         if listed.shape != (listed.shape[0],) * 2:
             raise ValueError(f"graph must be a square matrix, not of shape {listed.shape}")
         nodes, ends, weights = (
             listed.shape[0],
-            np.column_stack([listed.row, listed.col]),
+            backend.xp.stack([listed.row, listed.col], axis=1),
             listed.data,
         )
     else:
-        nodes, ends = None, check_array(array_of(graph), "graph")
-        ends = ends if ends.size else np.empty((0, 2), int)
+        nodes, ends = None, backend.asarray(array_of(graph), "graph")
+        ends = ends if ends.size else backend.xp.empty((0, 2), int)
     if ends.shape[1:] != (2,) or ends.dtype.kind not in "iu":
         raise ValueError(
             "graph must be a RegionGraph, a SciPy sparse matrix, or (E, 2) integer edges, "
@@ -89,26 +92,32 @@ def _check_graph(graph: Graph, n_nodes: int | None) -> _Topology:
     return _Topology(nodes, ends, weights)
 
 
-def _check_rows(given: ArrayLike, name: str, count: int, per: str, axes: int = 1) -> np.ndarray:
-    rows = check_array(given, name)
+def _check_rows(
+    backend: Backend, given: ArrayLike, name: str, count: int, per: str, axes: int = 1
+) -> Array:
+    rows = backend.asarray(given, name)
     if rows.shape[:1] != (count,) or rows.ndim > axes:
         raise ValueError(
             f"{name} must have one entry for each of the {count} {per}, not shape {rows.shape}"
         )
-    if not np.isfinite(rows).all():
+    if not backend.xp.isfinite(rows).all():
         raise ValueError(f"{name} holds NaN or infinity; replace those values")
     return rows
 
 
-def _check_sizes(given: ArrayLike, count: int, per: str) -> np.ndarray:
-    sizes = _check_rows(given, "sizes", count, per)
+def _check_sizes(backend: Backend, given: ArrayLike, count: int, per: str) -> Array:
+    sizes = _check_rows(backend, given, "sizes", count, per)
     if len(sizes) and not 1e-100 < float(sizes.min()) <= float(sizes.max()) < 1e100:
         raise ValueError("sizes must be positive, from 1e-100 to 1e100")
     return sizes
 
 
 def _ward(
-    graph: Graph, topology: _Topology, features: ArrayLike | None, sizes: ArrayLike | None
+    backend: Backend,
+    graph: Graph,
+    topology: _Topology,
+    features: ArrayLike | None,
+    sizes: ArrayLike | None,
 ) -> Dendrogram:
     if isinstance(graph, RegionGraph):
         sizes = graph.area if sizes is None else sizes
@@ -118,16 +127,49 @@ def _ward(
             'linkage="ward" needs the nodes\' features as weights, or a graph with means'
         )
     nodes = topology.nodes
-    points = _check_rows(features, "weights", nodes, "nodes, as Ward's features", 2).reshape(
-        nodes, -1
-    )
+    points = _check_rows(
+        backend, features, "weights", nodes, "nodes, as Ward's features", 2
+    ).reshape(nodes, -1)
     if points.size and max(-float(points.min()), float(points.max())) > 1e100:
         raise ValueError("weights has features beyond ±1e100, whose squares overflow; rescale them")
-    return ward_linkage(
-        topology.ends,
-        points,
-        np.ones(nodes) if sizes is None else _check_sizes(sizes, nodes, "nodes"),
-    )
+    counts = np.ones(nodes) if sizes is None else _check_sizes(backend, sizes, nodes, "nodes")
+    return ward_linkage(asnumpy(topology.ends), asnumpy(points), asnumpy(counts))
+
+
+def _distances(means: Array, ends: Array) -> Array:
+    if not on_gpu(means):
+        return np.sqrt(squared_gaps(means, ends))
+    xp = namespace(means)
+    return xp.sqrt(xp.square(means[ends[:, 0]] - means[ends[:, 1]]).sum(axis=1))
+
+
+def _by_edges(
+    backend: Backend,
+    graph: Graph,
+    topology: _Topology,
+    linkage: LinkageName,
+    weights: ArrayLike | None,
+    sizes: ArrayLike | None,
+) -> Dendrogram:
+    nodes, ends, own = topology
+    weights = own if weights is None else weights
+    if isinstance(graph, RegionGraph):
+        if weights is None and graph.mean.shape[1]:
+            weights = _distances(backend.asarray(graph.mean, "graph"), ends)
+        sizes = graph.boundary_length if sizes is None and linkage == "average" else sizes
+    if weights is None:
+        raise ValueError("weights is missing; give one for each edge")
+    if sizes is not None and linkage != "average":
+        raise ValueError(f"sizes has no effect on {linkage} linkage; omit it")
+    values = _check_rows(backend, weights, "weights", len(ends), "edges")
+    if linkage == "single":
+        return single_linkage(nodes, asnumpy(ends), asnumpy(values))
+    counts = 1.0 if sizes is None else _check_sizes(backend, sizes, len(ends), "edges")
+    if not on_gpu(ends):
+        return reducible_linkage(nodes, ends, values, counts, linkage == "complete")
+    from ..kernels.linkage.cuda import reciprocal  # it imports numba-cuda
+
+    return reciprocal.reducible_linkage(nodes, ends, values, counts, linkage == "complete")
 
 
 def agglomerate(
@@ -142,8 +184,8 @@ def agglomerate(
 
     Parameters
     ----------
-    graph : RegionGraph, SciPy sparse matrix, or (E, 2) integer edges
-        A matrix has an edge for each stored entry, zeros too.
+    graph : RegionGraph, sparse matrix, or (E, 2) integer edges
+        A matrix has an edge for each stored entry, zeros too. It may be on a GPU.
     weights : (E,) array, optional
         Each edge's dissimilarity: by default a matrix's entries, or a `RegionGraph`'s
         `boundary_mean`, or else the distance between its means. For "ward", the nodes' features as
@@ -171,23 +213,13 @@ def agglomerate(
     ([1.0, 3.0, 9.0], [0, 0, 0, 1])
     """
     check_choice(linkage, "linkage", ("single", "complete", "average", "ward"))
-    nodes, ends, own = topology = _check_graph(graph, n_nodes)
-    if linkage == "ward":
-        found = _ward(graph, topology, weights, sizes)
-        return GraphHierarchy(np.arange(nodes, dtype=np.int32), nodes, *found)
-    weights = own if weights is None else weights
-    if isinstance(graph, RegionGraph):
-        if weights is None and graph.mean.shape[1]:
-            weights = np.sqrt(squared_gaps(check_array(graph.mean, "graph"), ends))
-        sizes = graph.boundary_length if sizes is None and linkage == "average" else sizes
-    if weights is None:
-        raise ValueError("weights is missing; give one for each edge")
-    if sizes is not None and linkage != "average":
-        raise ValueError(f"sizes has no effect on {linkage} linkage; omit it")
-    values = _check_rows(weights, "weights", len(ends), "edges")
-    if linkage == "single":
-        found = single_linkage(nodes, ends, values)
-    else:
-        counts = 1.0 if sizes is None else _check_sizes(sizes, len(ends), "edges")
-        found = reducible_linkage(nodes, ends, values, counts, linkage == "complete")
-    return GraphHierarchy(np.arange(nodes, dtype=np.int32), nodes, *found)
+    with get_backend(home := array_of(graph)) as backend:
+        topology = _check_graph(backend, graph, n_nodes)
+        if linkage == "ward":
+            found = _ward(backend, graph, topology, weights, sizes)
+        else:
+            found = _by_edges(backend, graph, topology, linkage, weights, sizes)
+        nodes = backend.xp.arange(topology.nodes, dtype=np.int32)
+        return GraphHierarchy(
+            asarray_like(nodes, home) if on_gpu(home) else nodes, len(nodes), *found
+        )

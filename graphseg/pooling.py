@@ -40,7 +40,10 @@ def _as_argument(workers: int | None) -> int:
 def _number_regions(
     labels: Tensor, rows: int, is_batch: bool, workers: int
 ) -> tuple[Tensor, Tensor, Tensor]:
-    """A checked copy of the labels, their offsets, and their areas; or with `rows`, no areas."""
+    """A checked copy of the labels, their offsets, and their areas; or with `rows`, no areas.
+
+    The offsets stay on the host, so that no later operator waits for a GPU.
+    """
     if not is_batch and rows < 0:
         check_not_batch(labels[0], "batched=True")
     with get_backend(labels, workers or None) as backend:
@@ -50,10 +53,11 @@ def _number_regions(
             area = scatter.region_areas(backend, array, offsets)
         else:
             offsets = scatter.paint_offsets(array, rows, is_batch)
-        arrays = array.astype(np.int32, order="C"), offsets, area.astype(float)
-        return cast(
-            tuple[Tensor, Tensor, Tensor], tuple(asarray_like(each, labels) for each in arrays)
+        checked, areas = (
+            cast(Tensor, asarray_like(each, labels))
+            for each in (array.astype(np.int32, order="C"), area.astype(float))
         )
+        return checked, torch.from_numpy(offsets), areas
 
 
 @_number_regions.register_fake
@@ -62,7 +66,7 @@ def _(labels: Tensor, rows: int, is_batch: bool, workers: int) -> tuple[Tensor, 
     area = labels.new_empty(
         torch.library.get_ctx().new_dynamic_size() if is_counted else 0, dtype=torch.float64
     )
-    offsets = labels.new_empty(labels.shape[0] + 1, dtype=torch.int64)
+    offsets = labels.new_empty(labels.shape[0] + 1, dtype=torch.int64, device="cpu")
     return labels.new_empty(labels.shape, dtype=torch.int32), offsets, area
 
 
@@ -70,9 +74,7 @@ def _(labels: Tensor, rows: int, is_batch: bool, workers: int) -> tuple[Tensor, 
 def _sum(labels: Tensor, offsets: Tensor, values: Tensor, rows: int, workers: int) -> Tensor:
     with get_backend(labels, workers or None) as backend:
         array, pixels = backend.asarray(labels, "labels"), backend.asarray(values, "values")
-        return asarray_like(
-            scatter.sum_values(backend, array, offsets.cpu().numpy(), pixels), labels
-        )
+        return asarray_like(scatter.sum_values(backend, array, offsets.numpy(), pixels), labels)
 
 
 @_sum.register_fake
@@ -89,9 +91,7 @@ def _spread(
             backend.asarray(labels, "labels"),
             scatter.fill_table(backend, backend.asarray(rows, "values"), 0),
         )
-        out = scatter.spread_rows(
-            backend, array, offsets.cpu().numpy(), table, tuple(shape), is_planar
-        )
+        out = scatter.spread_rows(backend, array, offsets.numpy(), table, tuple(shape), is_planar)
         return _as_tensor(asarray_like(out, labels), rows).to(rows.dtype)
 
 

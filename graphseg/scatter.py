@@ -9,7 +9,7 @@ import math
 
 import numpy as np
 
-from ..core.arrays import check_array, namespace
+from ..core.arrays import check_array, namespace, on_gpu
 from ..core.checks import check_raster_shape
 from ..core.devices import asnumpy
 from ..core.typing import Array, ArrayLike, Labels
@@ -50,7 +50,9 @@ def sum_values(backend: Backend, labels: Array, offsets: np.ndarray, values: Arr
     if coarse != labels.shape[1:]:
         flat, cells = values.reshape(-1, channels), _cells(backend, labels, coarse)
         return backend.pool_cells(stack_labels(labels, offsets), cells, flat, len(flat), False)
-    if len(labels) == 1 or not isinstance(values, np.ndarray) or values.flags.c_contiguous:
+    if on_gpu(values):
+        return backend.sum_by_label(stack_labels(labels, offsets), values)
+    if len(labels) == 1 or values.flags.c_contiguous:
         return backend.sum_by_label(stack_labels(labels, offsets), values.reshape(-1, channels))
     counts = np.diff(offsets).tolist()  # image by image, which copies no planes
     return np.concatenate(
@@ -80,6 +82,9 @@ def spread_rows(
         out = backend.pool_cells(stacked, cells, table[1:], count, True).astype(table.dtype)
     elif is_planar and table.itemsize <= 8:
         out = xp.empty((len(labels), table.shape[1], *coarse), table.dtype)
+        if on_gpu(out):  # at once, since a launch for each image would cost more than the work
+            backend.paint_planes(stacked, table, out.swapaxes(0, 1))
+            return out
         for image, (first, stop) in enumerate(itertools.pairwise(offsets.tolist())):
             own = xp.concatenate([table[:1], table[1 + first : 1 + stop]])
             backend.paint_planes(labels_of_count(labels[image], stop - first), own, out[image])

@@ -61,7 +61,10 @@ class Backend(ImageLoader, AbstractContextManager["Backend", None], Protocol):
         """A row for each region, from (pixels, channels) values. An empty region is an error."""
 
     def sum_by_label(self, labels: CheckedLabels, values: Array) -> Array:
-        """The float64 sums of (pixels, channels) values, for labels that may have gaps."""
+        """The float64 sums of (pixels, channels) values, for labels that may have gaps.
+
+        A GPU also takes (images, ..., channels), so that planes need no copy.
+        """
 
     def region_areas(self, labels: CheckedLabels) -> Array:
         """Each label's count of pixels, which may be 0."""

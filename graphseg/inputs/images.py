@@ -26,6 +26,11 @@ class Raster(NamedTuple):
     def all_masked(self) -> bool:
         return self.mask.size > 0 and not self.mask.any()
 
+    @property
+    def units(self) -> tuple[float, ...] | None:
+        """The spacing, if the caller gave it."""
+        return self.spacing if self.has_units else None
+
     def pixels_inside(self) -> int:
         return count_inside(self.mask) if self.mask.size else math.prod(self.shape)
 

@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...core.arrays import check_array, check_image_array, check_no_gradient, shape_of
+from ...core.arrays import check_no_gradient, expand_palette, namespace, shape_of
+from ...core.devices import asnumpy
 from ...core.typing import Array, ArrayLike, Labels
 from ..options import ChannelAxis, GhsOptions, ImageOptions
 from .cells import check_coarser, downsample_mask
@@ -25,15 +26,24 @@ _MAX_ASPECT_CHANGE = 2  # from an image to its features; a larger one is a mispl
 
 
 class MergeInputs(NamedTuple):
-    """The checked arrays, on the host."""
+    """The checked arrays, on the backend's device."""
 
     raster: Raster
     shape: tuple[int, ...]
     image: CheckedImages | None  # None if nothing reads it
     superpixels: Labels | None  # (depth, height, width): any int32, and -1 outside the mask
     features: CheckedImages | None  # at their own resolution
-    boundary: np.ndarray | None  # see `check_boundary`
+    boundary: Array | None  # see `check_boundary`
     boundary_range: np.ndarray | None  # the caller's `value_range`, if the image is the map
+
+    def boundary_heights(self, means: np.ndarray, least: float, greatest: float) -> np.ndarray:
+        """The scales, from 0 to 1, of `means` of a map whose edges have these extremes."""
+        assert self.boundary is not None
+        if self.boundary_range is None:
+            low, high = min(least, 0), max(greatest, probability_scale(self.boundary))
+        else:
+            low, high = self.boundary_range
+        return ((means / 2 - low / 2) / (high / 2 - low / 2)).clip(0, 1)
 
 
 def check_boundary(
@@ -69,24 +79,25 @@ def probability_scale(values: Array) -> float:
     return 255 if top <= 255 else max(top, 65535)
 
 
-def _check_superpixels(given: ArrayLike, shape: tuple[int, ...]) -> Labels:
+def _check_superpixels(loader: ImageLoader, given: ArrayLike, shape: tuple[int, ...]) -> Labels:
     """The labels as int32, of which only equality and sign matter."""
-    labels = check_array(given, "superpixels")
+    labels = loader.asarray(given, "superpixels")
+    xp = namespace(labels)
     if labels.shape != shape:
         raise ValueError(
             f"superpixels must have the image's spatial shape {shape}, not {labels.shape}; "
             "check channel_axis"
         )
-    if labels.dtype.kind == "f" and not (np.isfinite(labels).all() and (labels % 1 == 0).all()):
+    if labels.dtype.kind == "f" and not (xp.isfinite(labels).all() and (labels % 1 == 0).all()):
         raise ValueError("superpixels must be whole numbers")
     if (
         not np.can_cast(labels.dtype, np.int32)
         and max(-int(labels.min()), int(labels.max())) >= 2**31
     ):
-        ids = np.unique(labels)
-        labels = np.where(labels < 0, -1, ids.searchsorted(labels))
+        labels = xp.where(labels < 0, -1, xp.searchsorted(xp.unique(labels), labels))
     labels = labels.astype(np.int32, copy=False)
-    return np.where(given.mask, -1, labels) if isinstance(given, np.ma.MaskedArray) else labels
+    is_masked = isinstance(given, np.ma.MaskedArray) and np.ma.is_masked(given)
+    return np.where(np.ma.getmaskarray(given), -1, labels) if is_masked else labels
 
 
 def _check_features(
@@ -97,7 +108,7 @@ def _check_features(
     axes: int,
     for_ward: bool | None,
 ) -> CheckedImages:
-    array, shape = check_image_array(given, "features"), raster.shape[-axes:]
+    array, shape = loader.asarray(expand_palette(given), "features"), raster.shape[-axes:]
     if array.ndim == axes:
         array = array[..., None]
     elif array.ndim == axes + 1:
@@ -112,7 +123,8 @@ def _check_features(
             "put its channels where the image has them"
         )
     mask = downsample_mask(raster.mask.reshape(shape) != 0, coarse) if raster.mask.size else None
-    if not np.isfinite(array if mask is None else array[mask]).all():
+    xp = namespace(array)
+    if not xp.isfinite(array if mask is None else array[xp.asarray(mask)]).all():
         raise ValueError("features holds NaN or infinity; replace those values, or use mask=")
     is_same = coarse == shape
     spacing = raster.spacing[-axes:] if raster.has_units and is_same else None
@@ -129,7 +141,8 @@ def check_merge_inputs(
 ) -> MergeInputs:
     """`given` holds every keyword of `hierarchy`."""
     channel_axis, labels = given["channel_axis"], None
-    array = check_image_array(image, "image")
+    array = loader.asarray(expand_palette(image), "image")
+    xp = namespace(array)
     if given["superpixels"] is not None:
         if options.slic.n_segments is not None or options.slic.region_size is not None:
             raise ValueError("superpixels takes the place of n_segments and region_size; omit them")
@@ -138,13 +151,13 @@ def check_merge_inputs(
     pixels, hidden = split_channels(image, array, channel_axis)
     shape = pixels.shape[:-1]
     if given["superpixels"] is not None:
-        labels = _check_superpixels(given["superpixels"], shape)
+        labels = _check_superpixels(loader, given["superpixels"], shape)
         if extremes_of(labels)[0] < 0:
-            hidden = labels < 0 if hidden is None else hidden | (labels < 0)
+            hidden = asnumpy(labels < 0) | (False if hidden is None else hidden)
     raster = check_raster(shape, reading, hidden)
     if labels is not None:
         labels = labels.reshape(raster.shape)
-        labels = np.where(raster.mask, labels, -1) if raster.mask.size else labels
+        labels = xp.where(xp.asarray(raster.mask), labels, -1) if raster.mask.size else labels
 
     boundary = check_boundary(loader, shape, given["boundary"], given["affinities"])
     is_by_boundary, ranges = options.weight == "boundary", None

@@ -7,6 +7,7 @@ Numba widens every sum to 64 bits. `i32` and `u32` narrow it again, and an unsig
 the test for a negative one.
 """
 
+import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -115,7 +116,7 @@ def tile_places(tile: Tile) -> range:
 
 @helper
 def locate(tiles: Tiles, tile: Tile, place: int) -> tuple[Any, Any, Any]:
-    """A place's row and column in its tile, and its flat index in a batch of under 2³¹ pixels."""
+    """A place's row and column in its tile, and its flat index through the batch."""
     row, column = divide32(place, TILE)
     return row, column, u32(tile.first + row * tiles.width + column)
 
@@ -152,8 +153,20 @@ def launch(compiled: Any, items: int, *arguments: Any) -> None:
     launch_blocks(compiled, -(-items // THREADS), *arguments)
 
 
+def _check_count(items: int) -> None:
+    if items >= 2**31:
+        raise ValueError(f"one step has {items:,} items, and a GPU takes under 2³¹; use the CPU")
+
+
+def launch_indices(compiled: Any, items: int, *arguments: Any) -> None:
+    """The same, for a kernel that takes `thread_indices`."""
+    _check_count(items)
+    launch(compiled, items, *arguments)
+
+
 def launch_tiles(compiled: Any, shape: tuple[int, ...], *arguments: Any) -> None:
     """The same, with a block for each tile of (images, depth, height, width), and `Tiles` last."""
+    _check_count(math.prod(shape[:4]))
     planes, (down, across) = shape[0] * shape[1], (-(-size // TILE) for size in shape[2:4])
     for plane in range(0, planes, _MAX_GRID):
         for row in range(0, down, _MAX_GRID):

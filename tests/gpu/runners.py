@@ -14,6 +14,7 @@ import numpy as np
 import pytest
 from numba.core import cgutils
 from numba.extending import intrinsic
+from numba.np.arrayobj import populate_array
 
 from smalti.kernels.runtime.cache import enable_caching, source_digest
 from tests.gpu import stand_in
@@ -111,7 +112,7 @@ def _stack_array(_, size, dtype):
         cgutils.memset(builder, data, cgutils.intp_t(count * width), 119)
         array = context.make_array(kind)(context, builder)
         sizes = [cgutils.intp_t(count)], [cgutils.intp_t(width)]
-        context.populate_array(array, data, *sizes, itemsize=width, meminfo=None)
+        populate_array(array, data, *sizes, itemsize=width, meminfo=None)
         return array._getvalue()
 
     return kind(size, dtype), generate

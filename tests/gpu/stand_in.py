@@ -19,7 +19,7 @@ LINEAR_ALGEBRA = "cholesky eigh inv solve"
 METHODS = """
     all any argmax argmin astype clip copy cumsum max min nonzero ravel reshape sum swapaxes take
 """
-_OPERATORS = "add sub mul truediv floordiv mod matmul and or lshift rshift xor"
+_OPERATORS = "add sub mul truediv floordiv mod matmul and or lshift rshift pow"
 # CuPy needs a size or a status from the device for these, or Thrust waits inside them.
 _WAITING = {"flatnonzero", "nonzero", "unique", "argsort", "sort", "eigh"}
 
@@ -63,7 +63,7 @@ class Array:
         raise TypeError("Implicit conversion to a NumPy array is not allowed")
 
     def __getattr__(self, name):
-        if name in ("shape", "dtype", "ndim", "size", "itemsize"):
+        if name in ("shape", "dtype", "ndim", "size", "itemsize", "flags"):
             return getattr(self.values, name)
         if name == "T":
             return Array(self.values.T)
@@ -144,7 +144,7 @@ class Sparse:
 
     def tocoo(self):
         listed = self.matrix.tocoo()
-        return SimpleNamespace(row=Array(listed.row), col=Array(listed.col), data=self.data)
+        return SimpleNamespace(shape=self.shape, row=Array(listed.row), col=Array(listed.col), data=self.data)
 
 
 def _asarray(given, dtype=None):

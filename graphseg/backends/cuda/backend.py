@@ -1,4 +1,4 @@
-"""The `Backend` of a CUDA device, which takes a batch of pictures through each kernel at once."""
+"""The `Backend` of a CUDA device, which takes a batch of images through each kernel at once."""
 
 import math
 from collections.abc import Sequence
@@ -8,18 +8,20 @@ import numpy as np
 from ....core.checks import MAX_PIXELS
 from ....core.devices import MAX_MATRICES, asnumpy, check_device_array, device_context, import_cupy
 from ....core.typing import Array, ArrayLike, DeviceArray, Labels
-from ....kernels.labels.cuda.regions import measure_regions, sum_regions
+from ....kernels.labels.cuda.regions import measure_regions, sum_across
 from ...ghs.cuts import Cut
 from ...inputs.graphs import Graph, SparseMatrix
 from ...inputs.images import CheckedImages, Raster
 from ...inputs.labels import CheckedLabels, check_no_gaps
 from ...inputs.merging import MergeInputs
 from ...options import GhsOptions, SlicOptions
-from ...types import MergeTree, PackedGraphs, RegionGraph, Segmentations
-from .graphs import build_graphs
+from ...types import BoundaryGraph, MergeTree, PackedGraphs, RegionGraph, Segmentations
+from .graphs import build_graphs, measure_boundaries
 from .hierarchies import grow_hierarchies
-from .images import DeviceSource, ImageGroup, check_picture, for_cuda_kernels
+from .images import DeviceSource, ImageGroup, device_mask, for_cuda_kernels
+from .merging import merge_inputs
 from .spectra import device_eigenpairs, device_laplacian
+from .statistics import reduce_values, sum_labels
 from .superpixels import superpixels_of
 
 _MAX_CHANNELS = 1024  # the contrast weight takes the eigenvectors of their covariance
@@ -44,14 +46,12 @@ class CudaBackend:
         return check_device_array(array, name)
 
     def pixel_source(self, images: DeviceArray, raster: Raster) -> DeviceSource:
-        check_picture(shape := images.shape[1:-1], "image")
         if (channels := images.shape[-1]) > _MAX_CHANNELS:
             raise ValueError(
                 f"image has {channels} channels, and the GPU takes {_MAX_CHANNELS}; use the CPU"
             )
-        mask = raster.mask
-        inside = self.xp.asarray(mask[0] != 0) if mask.size else self.xp.ones(shape, bool)
-        return DeviceSource(for_cuda_kernels(images)[:, None], mask, inside)
+        pixels = for_cuda_kernels(images).reshape(len(images), *raster.shape, channels)
+        return DeviceSource(pixels, raster.mask, device_mask(self.xp, raster.mask))
 
     def batch_size(self, images: Array, superpixels: int) -> int:
         pixels, channels = math.prod(images.shape[1:-1]), images.shape[-1]
@@ -65,17 +65,13 @@ class CudaBackend:
         (labels,) = images.survey.by_kind(
             lambda *kind: [superpixels_of(ImageGroup.of(images, *kind), options)]
         )
-        return labels[:, None]
+        return labels
 
     def hierarchy(self, image: CheckedImages, options: GhsOptions) -> MergeTree:
-        trees = grow_hierarchies(ImageGroup.of_all(image), options)
-        merges, heights = (
-            asnumpy(rows[0])[: trees.n_merges[0]] for rows in (trees.merges, trees.heights)
-        )
-        return MergeTree(trees.superpixels, int(trees.n_superpixels[0]), merges, heights)
+        return grow_hierarchies(ImageGroup.of_all(image), options).first()
 
     def merge_regions(self, inputs: MergeInputs, options: GhsOptions) -> MergeTree:
-        raise ValueError("superpixels, features and boundary maps are merged on the CPU only")
+        return merge_inputs(self.xp, inputs, options)
 
     def segment(
         self, images: CheckedImages, options: GhsOptions, cut: Cut, keep_superpixels: bool = False
@@ -87,7 +83,7 @@ class CudaBackend:
             kept = [trees.superpixels.copy()] if keep_superpixels else []
             return [trees.cut(cut), *kept]
 
-        labels, *kept = (each[:, None] for each in images.survey.by_kind(work))
+        labels, *kept = images.survey.by_kind(work)
         return Segmentations(labels, kept[0] if kept else None)
 
     def region_graph(
@@ -98,57 +94,43 @@ class CudaBackend:
         spacing: tuple[float, ...] | None,
         boundary: DeviceArray | None = None,
     ) -> RegionGraph:
-        if boundary is not None:
-            raise ValueError("boundary statistics run on the CPU only; copy the arrays to the host")
-        check_picture(labels.shape, "labels")
-        counts, values = (
-            np.array([labels.n_regions]),
-            None if pixels is None else for_cuda_kernels(pixels),
-        )
-        graph = build_graphs(
-            labels.raster, counts, values, connectivity, spacing and spacing[1:]
-        ).packed()
+        raster, counts = labels.raster[None], np.array([labels.n_regions])
+        values = None if pixels is None else for_cuda_kernels(pixels)
+        graphs = build_graphs(raster, counts, values, len(labels.shape), spacing, connectivity)
+        graph = graphs.packed()
         check_no_gaps(graph.area > 0)
-        return graph
+        if boundary is None:
+            return graph
+        found = measure_boundaries(raster, graphs.edges, boundary, spacing, connectivity)
+        return BoundaryGraph(*vars(graph).values(), *found)
 
     def batch_graphs(self, labels: Labels, images: CheckedImages) -> PackedGraphs:
         counts = asnumpy(labels.reshape(len(labels), -1).max(axis=1)) + 1
-        spacing = images.raster.spacing[1:] if images.raster.has_units else None
-        graphs = build_graphs(labels[:, 0], counts, images.source.pixels[:, 0], 1, spacing)
+        axes, pixels = len(images.shape), images.source.pixels
+        graphs = build_graphs(labels, counts, pixels, axes, images.raster.units)
         return PackedGraphs(graphs.packed(), counts, graphs.edges.counts)
 
     def reduce_regions(
         self, labels: CheckedLabels, values: DeviceArray, statistic: str
     ) -> DeviceArray:
-        if statistic not in ("mean", "sum"):
-            raise ValueError(
-                f"statistic={statistic!r} runs on the CPU only; copy the arrays to the host"
-            )
-        check_picture(labels.shape, "labels")
-        area = self.region_areas(labels)[:, None]
-        check_no_gaps(area > 0)
-        rows = self.sum_by_label(labels, values)
-        return rows / area if statistic == "mean" else rows
+        return reduce_values(labels, values, statistic)
 
     def sum_by_label(self, labels: CheckedLabels, values: DeviceArray) -> DeviceArray:
-        rows, count = labels.raster.reshape(1, -1, labels.shape[-1]), labels.n_regions
-        return sum_regions(rows, for_cuda_kernels(values), max(count, 1))[0, :count]
+        return sum_labels(labels, values)
 
     def region_areas(self, labels: CheckedLabels) -> DeviceArray:
-        rows, count = labels.raster.reshape(1, -1, labels.shape[-1]), labels.n_regions
-        return measure_regions(rows, max(count, 1))[0, :count, 0]
+        count = labels.n_regions
+        return measure_regions(labels.raster[None], max(count, 1))[0][0, :count, 0]
 
     def pool_cells(
         self, labels: CheckedLabels, cells: Labels, values: DeviceArray, count: int, to_cells: bool
     ) -> DeviceArray:
-        keys = labels.raster.reshape(-1).astype(np.int64) * count + cells.reshape(-1)
-        keys, pixels = self.xp.unique(keys[keys >= 0], return_counts=True)
-        sources, targets = (
-            (keys // count, keys % count) if to_cells else (keys % count, keys // count)
-        )
-        out = self.xp.zeros((count if to_cells else labels.n_regions, values.shape[1]))
-        self.xp.add.at(out, targets, values[sources].astype(float) * pixels[:, None])
-        return out
+        regions, rows = labels.raster[None], for_cuda_kernels(values)
+        if not to_cells:
+            return sum_across(regions, labels.n_regions, cells, rows)
+        if labels.n_regions == 0:
+            return self.xp.zeros((count, rows.shape[1]))
+        return sum_across(cells.reshape(regions.shape), count, regions, rows)
 
     def paint_planes(self, labels: CheckedLabels, table: DeviceArray, out: DeviceArray) -> None:
         out[...] = table.T.take(labels.raster + 1, axis=1).reshape(out.shape)

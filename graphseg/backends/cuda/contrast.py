@@ -9,7 +9,7 @@ from ....core.typing import DeviceArray
 from ....kernels.ghs.cuda.contraction import ContractedGraphs, initial_graphs
 from ....kernels.ghs.cuda.cues import BY_CUES, Weigher, make_weigher
 from ....kernels.ghs.cuda.luminance import Luminance, boundary_steps, labels_of, texture_counts
-from ....kernels.ghs.spec import COLOR_BINS, COLOR_REACH, EDGE, TEXTURE_BINS, EdgeSums
+from ....kernels.ghs.spec import COLOR_BINS, COLOR_REACH, CUE, EDGE, TEXTURE_BINS, EdgeSums
 from ...ghs.contrast import (
     CHROMA_GAIN,
     EDGE_COEFFICIENTS,
@@ -25,7 +25,7 @@ from .images import ImageGroup
 class Oversegmentations(NamedTuple):
     """The finest level of each image's hierarchy."""
 
-    pictures: ImageGroup
+    group: ImageGroup
     superpixels: DeviceArray
     graphs: Graphs
     sizes: DeviceArray  # in pixels
@@ -34,7 +34,7 @@ class Oversegmentations(NamedTuple):
 
     def colors(self) -> DeviceArray:
         """The superpixels' means, in working colours from 0 to 100."""
-        return self.pictures.colors(self.graphs.mean)
+        return self.group.colors(self.graphs.mean)
 
 
 def color_histograms(colors: DeviceArray, counts: np.ndarray) -> DeviceArray:
@@ -54,10 +54,10 @@ def color_histograms(colors: DeviceArray, counts: np.ndarray) -> DeviceArray:
 
 
 def by_contrast(bases: Oversegmentations) -> tuple[ContractedGraphs, Weigher]:
-    pictures, graphs, edges = bases.pictures, bases.graphs, bases.graphs.edges
+    group, graphs, edges = bases.group, bases.graphs, bases.graphs.edges
     assert bases.luminance is not None
     xp, (images, regions) = namespace(graphs.area), graphs.area.shape
-    gain = xp.asarray(CHROMA_GAIN) if pictures.lab else 1 / pictures.channel_norm
+    gain = xp.asarray(CHROMA_GAIN) if group.lab else 1 / group.channel_norm
     colors, labels = bases.colors() * gain, labels_of(bases.luminance, bases.superpixels)
     totals = graphs.area.sum(axis=1, keepdims=True)
 
@@ -79,11 +79,15 @@ def by_contrast(bases: Oversegmentations) -> tuple[ContractedGraphs, Weigher]:
         roughness=(texture * xp.arange(1, TEXTURE_BINS + 1)).sum(axis=2)[ends].max(axis=2),
     )
     edge_sums = xp.stack(list(along), axis=2)
-    edge_sums *= (edges.lengths / xp.sqrt(totals.astype(float)))[..., None]
+    axes = 3 if min(group.raster.shape) > 1 else 2
+    edge_sums *= (edges.lengths / totals.astype(float) ** (1 - 1 / axes))[..., None]
 
     by = IMAGE_COEFFICIENTS
     logarithms = (xp.log(along.superpixel_step) * in_use(edges.counts, gaps)).sum(axis=1)
     offsets = logarithms * xp.asarray(by.image_contrast / edges.counts.clip(1))
     offsets += xp.asarray(by.constant + by.image_noise * np.log1p(bases.noise))
+    powers = np.ones(len(CUE))  # turn the sizes in a volume into those of a like picture
+    powers[[CUE.joint_area, CUE.larger_area]] = 2 / axes
+    powers[[CUE.boundary_length, CUE.shorter_perimeter]] = 1 / (axes - 1)
     levels = initial_graphs(edges, region_sums, edge_sums)
-    return levels, make_weigher(levels, BY_CUES, list(EDGE_COEFFICIENTS), offsets)
+    return levels, make_weigher(levels, BY_CUES, powers * EDGE_COEFFICIENTS, offsets)

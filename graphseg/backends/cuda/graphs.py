@@ -7,9 +7,12 @@ import numpy as np
 
 from ....core.arrays import namespace
 from ....core.typing import DeviceArray
+from ....kernels.labels.cpu.adjacency import weighted_offsets
 from ....kernels.labels.cuda.adjacency import LOW_HALF, Edges, find_edges
-from ....kernels.labels.cuda.regions import measure_regions, sum_regions
+from ....kernels.labels.cuda.boundaries import BoundaryStatistics, boundary_statistics
+from ....kernels.labels.cuda.regions import measure_regions
 from ...types import RegionGraph
+from .images import for_cuda_kernels
 
 
 def ends_of(keys: DeviceArray) -> DeviceArray:
@@ -48,16 +51,40 @@ def build_graphs(
     labels: DeviceArray,
     counts: np.ndarray,
     pixels: DeviceArray | None,
-    connectivity: int = 1,
+    axes: int,
     spacing: tuple[float, ...] | None = None,
+    connectivity: int = 1,
 ) -> Graphs:
-    """For contiguous int32 labels, each image's from -1 to below its entry in `counts`."""
+    """For (images, depth, height, width) labels, each image's from -1 to below its `counts`.
+
+    The centroids have the last `axes` of z, y and x.
+    """
     xp, regions = namespace(labels), max(int(counts.max()), 1)
-    measures = measure_regions(labels, regions)
+    measures, sums = measure_regions(labels, regions, pixels)
     area, divisor = measures[..., 0], xp.maximum(measures[..., :1], 1)
-    centroid, mean = measures[..., 1:] / divisor, xp.empty((*area.shape, 0))
-    if pixels is not None:
-        mean = sum_regions(labels, pixels, regions) / divisor
+    centroid = measures[..., -axes:] / divisor
+    edges = find_edges(labels, regions, weighted_offsets(labels.shape[1], connectivity, spacing))
     if spacing:
-        area, centroid = area * math.prod(spacing), centroid * xp.asarray(spacing)
-    return Graphs(counts, area, centroid, mean, find_edges(labels, regions, connectivity, spacing))
+        area, centroid = area * math.prod(spacing), centroid * xp.asarray(spacing[-axes:])
+    else:
+        edges = edges._replace(lengths=edges.lengths.astype(np.int64))
+    return Graphs(counts, area, centroid, sums / divisor, edges)
+
+
+def measure_boundaries(
+    labels: DeviceArray,
+    edges: Edges,
+    values: DeviceArray,
+    spacing: tuple[float, ...] | None,
+    connectivity: int = 1,
+) -> BoundaryStatistics:
+    """The statistics of the values from `check_boundary` along the edges of a batch of one."""
+    if len(values) > 1 and connectivity > 1:
+        raise ValueError("values for each axis say nothing of diagonal pairs; use connectivity=1")
+    offsets = weighted_offsets(labels.shape[1], connectivity, spacing)
+    found = boundary_statistics(labels, for_cuda_kernels(values), edges, offsets)
+    if not namespace(labels).isfinite(found.mean).all():
+        raise ValueError(
+            "the boundary map holds NaN or infinity between two regions; mask those pixels"
+        )
+    return found

@@ -1,4 +1,4 @@
-"""GHS for a batch of pictures on a GPU."""
+"""GHS for a batch of images on a GPU."""
 
 import math
 from functools import partial
@@ -14,22 +14,24 @@ from ....kernels.ghs.cuda.contraction import ContractedGraphs, initial_graphs
 from ....kernels.ghs.cuda.cues import BY_COLOR, BY_WARD, GIVEN, make_weigher
 from ....kernels.ghs.cuda.luminance import downsample_luminance, estimate_noise
 from ....kernels.image.cuda.levels import smooth
+from ....kernels.labels.cuda.boundaries import BoundaryStatistics
 from ....kernels.labels.cuda.regions import renumber
 from ....kernels.labels.cuda.union_find import number_sets
 from ...ghs.area_filter import filter_hierarchy
 from ...ghs.contrast import luminance_block, smoothing_passes
 from ...ghs.custom import check_weights, graph_of_sums
 from ...ghs.cuts import DEFAULT_SCALE, Cut, merges_to_leave
-from ...ghs.defaults import COLOR_DISTANCE_AT_HALF_SCALE, plan_ghs
+from ...ghs.defaults import COLOR_DISTANCE_AT_HALF_SCALE, GhsPlan, plan_ghs
 from ...ghs.streaks import inpaint_streaks
 from ...ghs.ward import ward_unit
+from ...inputs.images import Raster
 from ...options import GhsOptions, SlicOptions, Weight, WeightFunction
-from ...types import squared_gaps
-from ..grids import lay_grid
+from ...types import MergeTree, squared_gaps
+from ..grids import mean_side
 from .contrast import Oversegmentations, by_contrast
-from .graphs import build_graphs, ends_of, in_use
+from .graphs import Graphs, build_graphs, ends_of, in_use
 from .images import ImageGroup
-from .superpixels import cut_levels, host_graphs
+from .superpixels import cut_levels, host_graphs, layout_of
 
 
 class MergeTrees(NamedTuple):
@@ -40,6 +42,10 @@ class MergeTrees(NamedTuple):
     n_merges: np.ndarray
     merges: DeviceArray
     heights: DeviceArray
+
+    def first(self) -> MergeTree:
+        merges, heights = (asnumpy(rows[0, : self.n_merges[0]]) for rows in self[3:])
+        return MergeTree(self.superpixels, int(self.n_superpixels[0]), merges, heights)
 
     def cut(self, cut: Cut) -> DeviceArray:
         """Each image's labels. `superpixels` is used up."""
@@ -55,57 +61,83 @@ class MergeTrees(NamedTuple):
         return self.superpixels
 
 
-def oversegment(pictures: ImageGroup, slic: SlicOptions, weight: Weight) -> Oversegmentations:
-    in_units = pictures.raster.has_units
-    if weight == "contrast" and pictures.has_outliers.any():
-        pictures = pictures._replace(pixels=pictures.pixels.copy())
-        for image in np.flatnonzero(pictures.has_outliers).tolist():
-            own = pictures.pixels[image], pictures.ranges[image], pictures.raster.mask
-            pictures.pixels[image] = inpaint_streaks(*own)
-    grid, levels = lay_grid(pictures.raster, slic, 1), pictures.levels()
-    channels = 1 if pictures.lab else levels.shape[3]
-    block = luminance_block(grid.step, pictures.spacing, pictures.inside.shape)
-    luminance = downsample_luminance(levels, channels, block) if weight == "contrast" else None
-    passes, noise = np.full(len(levels), slic.smoothing), np.zeros(len(levels))
-    if weight != "ward":
-        variances = estimate_noise(levels, pictures.raster.mask) ** 2
-        passes = np.array([smoothing_passes(each) for each in variances.mean(axis=1).tolist()])
-        noise = np.sqrt(variances[:, :channels].mean(axis=1) / (channels * np.prod(block)))
-    levels = smooth(levels, passes, pictures.spacing)
-    labels, counts = cut_levels(pictures, levels, grid, slic)
-    graphs = build_graphs(
-        labels, counts, pictures.clipped(), 1, pictures.spacing if in_units else None
-    )
-    sizes = (graphs.area / math.prod(pictures.spacing) + 0.5) // 1 if in_units else graphs.area
-    return Oversegmentations(pictures, labels, graphs, sizes, luminance, noise)
+def sizes_of(graphs: Graphs, raster: Raster) -> DeviceArray:
+    """In pixels."""
+    return (graphs.area / math.prod(raster.spacing) + 0.5) // 1 if raster.has_units else graphs.area
+
+
+def _without_streaks(group: ImageGroup) -> ImageGroup:
+    pixels = group.pixels.copy()
+    for image in np.flatnonzero(group.has_outliers).tolist():
+        pixels[image, 0] = inpaint_streaks(pixels[image, 0], group.ranges[image], group.raster.mask)
+    return group._replace(pixels=pixels)
+
+
+def oversegment(
+    group: ImageGroup,
+    slic: SlicOptions,
+    weight: Weight,
+    given: tuple[DeviceArray, np.ndarray] | None = None,
+) -> Oversegmentations:
+    """SLIC, or the `given` superpixels and their counts, measured for `weight`."""
+    raster, images = group.raster, len(group.pixels)
+    if weight == "contrast" and group.has_outliers.any() and raster.shape[0] == 1:
+        group = _without_streaks(group)
+    luminance, noise, channels = None, np.zeros(images), 1 if group.lab else group.pixels.shape[4]
+    if given is None:
+        step = (layout := layout_of(group, slic)).grid.step
+    else:
+        step = mean_side(raster, int(given[1][0]))
+    if given is None or weight == "contrast":
+        levels = group.levels(slic.smoothing if weight == "ward" else 0)
+        block = luminance_block(step, raster.spacing, raster.shape)
+        if weight == "contrast":
+            luminance = downsample_luminance(levels, channels, block)
+        if weight != "ward":
+            variances = estimate_noise(levels, raster.mask) ** 2
+            noise = np.sqrt(variances[:, :channels].mean(axis=1) / (channels * np.prod(block)))
+    if given is None:
+        if weight != "ward":
+            passes = np.array(list(map(smoothing_passes, variances.mean(axis=1).tolist())))
+            levels = smooth(levels, passes, raster.spacing)
+        labels, counts = cut_levels(group, levels, layout, slic)
+        given = labels, asnumpy(counts)
+    graphs = build_graphs(*given, group.clipped(), group.axes, raster.units)
+    return Oversegmentations(group, given[0], graphs, sizes_of(graphs, raster), luminance, noise)
 
 
 def _area_weighted(
-    bases: Oversegmentations, areas: DeviceArray, *means: DeviceArray
+    graphs: Graphs,
+    areas: DeviceArray,
+    *means: DeviceArray,
+    boundary: BoundaryStatistics | None = None,
 ) -> ContractedGraphs:
-    area, edges = areas[..., None], bases.graphs.edges
+    area, lengths = areas[..., None], graphs.edges.lengths.astype(float)
     xp = namespace(area)
     sums = xp.concatenate([xp.ones(area.shape), *means], axis=2) * area
-    return initial_graphs(edges, sums, edges.lengths[..., None].astype(float))
+    if boundary is None or not len(boundary.mean):
+        return initial_graphs(graphs.edges, sums, lengths[..., None])
+    columns = lengths[0], lengths[0] * boundary.mean, -boundary.least, boundary.greatest
+    return initial_graphs(graphs.edges, sums, xp.stack(columns, axis=1)[None], maxima=2)
 
 
-def _ask(function: WeightFunction, levels: ContractedGraphs) -> None:
+def _ask(function: WeightFunction, axes: int, levels: ContractedGraphs) -> None:
     """Call a user's function with the graph of each image that still has edges."""
     for image, left in enumerate(asnumpy(levels.left).tolist()):
         if left:
             is_region = levels.region_sums[image, :, 0] > 0
             edges = (is_region.cumsum(dtype=np.int32) - 1).take(ends_of(levels.keys[image, :left]))
             sums, lengths = levels.region_sums[image][is_region], levels.edge_sums[image, :left]
-            given = function(graph_of_sums(sums, edges, lengths, axes=2))
+            given = function(graph_of_sums(sums, edges, lengths, axes))
             checked = check_weights(check_device_array(given, "the result of weight"), left)
             levels.weights[image, :left] = abs(checked)  # the rounds would take -0.0 for a least
 
 
 def _filtered(bases: Oversegmentations, trees: MergeTrees, min_size: int) -> MergeTrees:
-    """`filter_hierarchy` of each picture, on the host."""
+    """`filter_hierarchy` of each image, on the host."""
     merges, heights = asnumpy(trees.merges), asnumpy(trees.heights)
     numbers, n_merges = np.zeros(heights.shape, np.int32), trees.n_merges.copy()
-    graphs = host_graphs(bases.pictures, bases.graphs, bases.sizes)
+    graphs = host_graphs(bases.group, bases.graphs, bases.sizes)
     for image, (edges, sizes, colors) in enumerate(graphs):
         own = merges[image, : n_merges[image]]
         groups, left = filter_hierarchy(edges, sizes, squared_gaps(colors, edges), own, min_size)
@@ -122,30 +154,36 @@ def _filtered(bases: Oversegmentations, trees: MergeTrees, min_size: int) -> Mer
     return MergeTrees(trees.superpixels, numbers.max(axis=1) + 1, n_merges, *filtered)
 
 
-def grow_hierarchies(pictures: ImageGroup, options: GhsOptions) -> MergeTrees:
-    if pictures.raster.all_masked:
-        xp, zeros = namespace(pictures.pixels), np.zeros(len(pictures.pixels), int)
-        rows = xp.zeros((len(zeros), 1, 2), np.int32), xp.zeros((len(zeros), 1))
-        return MergeTrees(pictures.no_labels(), zeros, zeros, *rows)
-    slic, weight, schedule = plan_ghs(options, pictures.raster, pictures.is_photograph)
-    bases = oversegment(pictures, slic, weight)
-    graphs = bases.graphs
+def merge_superpixels(
+    bases: Oversegmentations, plan: GhsPlan, boundary: BoundaryStatistics | None = None
+) -> MergeTrees:
+    """Every merge of the superpixels. A weight function sees the `boundary` of a batch of one."""
+    (slic, weight, schedule), (group, labels, graphs, *_) = plan, bases
     if callable(weight):
-        means = build_graphs(bases.superpixels, graphs.counts, pictures.all_channels).mean
-        levels = _area_weighted(bases, graphs.area, graphs.centroid, means)
-        merge_all(levels, make_weigher(levels, GIVEN), *schedule, partial(_ask, weight))
+        means = graphs.mean
+        if group.has_outliers.any() or group.all_channels.shape != group.pixels.shape:
+            means = build_graphs(labels, graphs.counts, group.all_channels, group.axes).mean
+        levels = _area_weighted(graphs, graphs.area, graphs.centroid, means, boundary=boundary)
+        merge_all(levels, make_weigher(levels, GIVEN), *schedule, partial(_ask, weight, group.axes))
     elif weight == "color":
-        unit = pictures.channel_norm * COLOR_DISTANCE_AT_HALF_SCALE
-        levels = _area_weighted(bases, graphs.area, bases.colors() / unit)
+        unit = group.channel_norm * COLOR_DISTANCE_AT_HALF_SCALE
+        levels = _area_weighted(graphs, graphs.area, bases.colors() / unit)
         merge_all(levels, make_weigher(levels, BY_COLOR), *schedule)
     elif weight == "ward":
-        unit = pictures.channel_norm * ward_unit(1, pictures.raster.spacing) ** 0.5
-        levels = _area_weighted(bases, bases.sizes, bases.colors() / unit)
+        unit = group.channel_norm * ward_unit(group.raster.shape[0], group.raster.spacing) ** 0.5
+        levels = _area_weighted(graphs, bases.sizes, bases.colors() / unit)
         merge_all(levels, make_weigher(levels, BY_WARD), *schedule)
     else:
         levels, weigher = by_contrast(bases)
         merge_all(levels, weigher, *schedule)
-    trees = MergeTrees(
-        bases.superpixels, graphs.counts, asnumpy(levels.done), levels.merges, levels.heights
-    )
+    trees = MergeTrees(labels, graphs.counts, asnumpy(levels.done), levels.merges, levels.heights)
     return _filtered(bases, trees, slic.min_size) if slic.min_size > 1 else trees
+
+
+def grow_hierarchies(group: ImageGroup, options: GhsOptions) -> MergeTrees:
+    if group.raster.all_masked:
+        xp, zeros = namespace(group.pixels), np.zeros(len(group.pixels), int)
+        rows = xp.zeros((len(zeros), 1, 2), np.int32), xp.zeros((len(zeros), 1))
+        return MergeTrees(group.no_labels(), zeros, zeros, *rows)
+    plan = plan_ghs(options, group.raster, group.is_photograph)
+    return merge_superpixels(oversegment(group, plan.slic, plan.weight), plan)

@@ -1,4 +1,4 @@
-"""The region graphs between two rounds of GHS, and their contraction by a block of threads.
+"""The region graphs between two rounds of GHS, and their contraction.
 
 A region keeps the row of its least superpixel, and the rows that it absorbs become zeros. Edges
 are kept sorted, with no gaps. Each sum has one thread that owns it, so its order is fixed.
@@ -11,12 +11,10 @@ from numba import cuda
 
 from ....core.arrays import namespace
 from ....core.typing import DeviceArray
-from ...labels.cuda.adjacency import LOW_HALF, Edges, edge_key
+from ...labels.cuda.adjacency import LAST_KEY, LOW_HALF, Edges, count_below, edge_key
 from ...labels.cuda.union_find import root_of
 from ...runtime.launch import THREADS, helper, lane_items
-from .sorting import count_below, sort_in_block
-
-LAST_KEY = 2**63 - 1
+from .sorting import sort_in_block
 
 
 class ContractedGraphs(NamedTuple):
@@ -32,6 +30,7 @@ class ContractedGraphs(NamedTuple):
     weights: DeviceArray
     merges: DeviceArray
     heights: DeviceArray
+    additive: int  # the first columns of `edge_sums`; the others keep their greatest
 
 
 class Scratch(NamedTuple):
@@ -40,14 +39,13 @@ class Scratch(NamedTuple):
     edge_sums: DeviceArray
     least_weights: DeviceArray  # as bits
     lightest: DeviceArray
-    candidates: DeviceArray
     partial_sums: DeviceArray  # one for each thread
 
 
 def initial_graphs(
-    edges: Edges, region_sums: DeviceArray, edge_sums: DeviceArray
+    edges: Edges, region_sums: DeviceArray, edge_sums: DeviceArray, maxima: int = 0
 ) -> ContractedGraphs:
-    """The sums are used up."""
+    """The sums are used up. The last `maxima` columns of `edge_sums` are not sums."""
     xp, (images, regions, _) = namespace(region_sums), region_sums.shape
     return ContractedGraphs(
         xp.asarray(edges.counts.astype(np.int64)),
@@ -60,6 +58,7 @@ def initial_graphs(
         xp.zeros(edges.keys.shape),
         xp.zeros((images, regions, 2), np.int32),
         xp.zeros((images, regions)),
+        edge_sums.shape[2] - maxima,
     )
 
 
@@ -71,40 +70,66 @@ def scratch_for(graphs: ContractedGraphs) -> Scratch:
         xp.empty(graphs.edge_sums.shape),
         xp.empty(graphs.parents.shape, np.int64),
         xp.empty(graphs.parents.shape, np.int32),
-        xp.empty(images, np.int32),
         xp.empty((images, THREADS), np.int32),
     )
 
 
 @helper
+def move_sum(sums: DeviceArray, region: int, root: int, column: int) -> None:
+    if root != region:
+        sums[root, column] += sums[region, column]
+        sums[region, column] = 0
+
+
+@helper
 def contract_regions(graphs: ContractedGraphs, image: int, first: int, stop: int) -> None:
-    """Move the sums of the regions in these merges to their roots."""
+    """Let a block move the sums of the regions in these merges to their roots."""
     sums = graphs.region_sums[image]
     for column in lane_items(sums.shape[1]):
         for merge in range(first, stop):
             for side in range(2):
                 region = graphs.merges[image, merge, side]
-                root = root_of(graphs.parents[image], region)
-                if root != region:
-                    sums[root, column] += sums[region, column]
-                    sums[region, column] = 0
+                move_sum(sums, region, root_of(graphs.parents[image], region), column)
+
+
+@helper
+def rekey_edges(graphs: ContractedGraphs, scratch: Scratch, image: int, edges: range) -> None:
+    """Copy the edges to `scratch`, with their ends moved to their roots."""
+    sums, parents = graphs.edge_sums[image], graphs.parents[image]
+    for edge in edges:
+        key, scratch.edges[image, edge] = graphs.keys[image, edge], edge
+        one, other = root_of(parents, key >> 32), root_of(parents, key & LOW_HALF)
+        scratch.keys[image, edge] = LAST_KEY if one == other else edge_key(one, other)
+        for column in range(sums.shape[1]):
+            scratch.edge_sums[image, edge, column] = sums[edge, column]
+
+
+@helper
+def join_parallel(
+    graphs: ContractedGraphs,
+    scratch: Scratch,
+    image: int,
+    keys: DeviceArray,
+    order: DeviceArray,
+    at: int,
+    out: int,
+) -> None:
+    """Write edge `out` from the copies that have the key at `at`. `order` sorted the `keys`."""
+    spare, graphs.keys[image, out] = scratch.edge_sums[image], keys[at]
+    for column in range(spare.shape[1]):
+        joined, parallel = spare[order[at], column], at + 1
+        while parallel < len(keys) and keys[parallel] == keys[at]:
+            value, parallel = spare[order[parallel], column], parallel + 1
+            joined = joined + value if column < graphs.additive else max(joined, value)
+        graphs.edge_sums[image, out, column] = joined
 
 
 @helper
 def contract_edges(graphs: ContractedGraphs, scratch: Scratch, image: int, left: int) -> int:
-    """Move the edges' ends to their roots, and add up parallel edges. Returns how many are left."""
-    keys, order, spare = scratch.keys[image], scratch.edges[image], scratch.edge_sums[image]
-    sums, parents, partial_sums = (
-        graphs.edge_sums[image],
-        graphs.parents[image],
-        scratch.partial_sums[image],
-    )
-    for edge in lane_items(left):
-        key = graphs.keys[image, edge]
-        one, other = root_of(parents, key >> 32), root_of(parents, key & LOW_HALF)
-        keys[edge], order[edge] = LAST_KEY if one == other else edge_key(one, other), edge
-        for column in range(sums.shape[1]):
-            spare[edge, column] = sums[edge, column]
+    """Let a block move the edges to their roots, and join parallel ones. Returns their count."""
+    keys, order = scratch.keys[image], scratch.edges[image]
+    partial_sums = scratch.partial_sums[image]
+    rekey_edges(graphs, scratch, image, lane_items(left))
     cuda.syncthreads()
     sort_in_block(keys, order, left)
 
@@ -122,13 +147,7 @@ def contract_edges(graphs: ContractedGraphs, scratch: Scratch, image: int, left:
         total += partial_sums[other_lane]
     for at in range(start, stop):
         if at == 0 or keys[at] != keys[at - 1]:
-            graphs.keys[image, out] = keys[at]
-            for column in range(sums.shape[1]):
-                joined, parallel = 0.0, at
-                while parallel < kept and keys[parallel] == keys[at]:
-                    joined += spare[order[parallel], column]
-                    parallel += 1
-                sums[out, column] = joined
+            join_parallel(graphs, scratch, image, keys[:kept], order, at, out)
             out += 1
     cuda.syncthreads()
     return total

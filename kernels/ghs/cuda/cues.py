@@ -1,4 +1,4 @@
-"""The built-in GHS weights, computed by a block of threads. Rows of sums are the CPU's."""
+"""The built-in GHS weights, for a thread's share of the items. Rows of sums are the CPU's."""
 
 import math
 from typing import Any, NamedTuple
@@ -9,7 +9,7 @@ from numba import cuda
 from ....core.arrays import namespace
 from ....core.typing import DeviceArray
 from ...labels.cuda.adjacency import LOW_HALF
-from ...runtime.launch import helper, lane_items
+from ...runtime.launch import helper
 from ..spec import AREA, COLOR_COLUMNS, CUE, EDGE, MEAN_COLOR_FLOOR
 from .contraction import ContractedGraphs
 
@@ -75,17 +75,22 @@ def _log(value: float) -> Any:
 
 
 @helper
-def _measure_regions(graphs: ContractedGraphs, weigher: Weigher, image: int, left: int) -> None:
+def take_roots(graphs: ContractedGraphs, weigher: Weigher, image: int, regions: range) -> None:
+    """Of the histograms that have changed. The perimeters are cleared."""
     sums, perimeters = graphs.region_sums[image], weigher.perimeters[image]
-    for region in lane_items(len(sums)):
+    for region in regions:
         area, perimeters[region] = sums[region, AREA], 0
         if area > weigher.rooted_areas[image, region]:
             weigher.rooted_areas[image, region], share = area, 1 / area
             for column in range(AREA):
                 part = np.float32(sums[region, column] * share)
                 weigher.roots[image, column, region] = math.sqrt(part)
-    cuda.syncthreads()
-    for edge in lane_items(left):
+
+
+@helper
+def add_perimeters(graphs: ContractedGraphs, weigher: Weigher, image: int, edges: range) -> None:
+    perimeters = weigher.perimeters[image]
+    for edge in edges:
         # Rounded to float32, lengths add up exactly, so their order does not matter.
         key, length = (
             graphs.keys[image, edge],
@@ -93,7 +98,6 @@ def _measure_regions(graphs: ContractedGraphs, weigher: Weigher, image: int, lef
         )
         cuda.atomic.add(perimeters, key >> 32, np.float64(length))
         cuda.atomic.add(perimeters, key & LOW_HALF, np.float64(length))
-    cuda.syncthreads()
 
 
 @helper
@@ -117,11 +121,8 @@ def _odds(graphs: ContractedGraphs, weigher: Weigher, image: int, edge: int) -> 
 
 
 @helper
-def weigh(graphs: ContractedGraphs, weigher: Weigher, image: int, left: int) -> None:
-    """Each thread writes the weights of its own `lane_items(left)`, and no barrier follows."""
-    if weigher.kind == BY_CUES:
-        _measure_regions(graphs, weigher, image, left)
-    for edge in lane_items(left):
+def weigh(graphs: ContractedGraphs, weigher: Weigher, image: int, edges: range) -> None:
+    for edge in edges:
         if weigher.kind == BY_CUES:
             graphs.weights[image, edge] = _odds(graphs, weigher, image, edge)
         elif weigher.kind == BY_COLOR:

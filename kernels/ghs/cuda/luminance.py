@@ -1,4 +1,4 @@
-"""The CPU's measures of noise, texture and boundary contrast, for a batch of pictures."""
+"""The CPU's measures of noise, texture and boundary contrast, for a batch of images."""
 
 import math
 from typing import Any, NamedTuple
@@ -9,76 +9,145 @@ from numba import cuda
 from ....core.arrays import namespace
 from ....core.devices import asnumpy
 from ....core.typing import DeviceArray
-from ...image.sampling import sample_pixels
+from ...image.sampling import MAX_SAMPLE, sample_pixels
 from ...image.spec import MEDIAN_OF_UNIT_NOISE, OUTSIDE, UNIT
-from ...labels.cuda.adjacency import Edges, edge_key
+from ...labels.cuda.adjacency import Edges, count_below, edge_key
 from ...runtime.jit import signed
-from ...runtime.launch import divide, helper, kernel, launch, thread_items
+from ...runtime.launch import (
+    Tiles,
+    block_items,
+    divide32,
+    helper,
+    i32,
+    kernel,
+    lane_indices,
+    launch_blocks,
+    launch_tiles,
+    locate,
+    this_tile,
+    tile_places,
+    u32,
+)
 from ..spec import BINS_PER_OCTAVE, BORDER, ONE_AS_BITS, TEXTURE_BINS
-from .sorting import count_below
+
+_DETAIL_BITS = 15  # levels span three times 2¹², and a detail is two of their differences
 
 
 class Luminance(NamedTuple):
-    values: DeviceArray  # (images, height, width) float32; NaN in the BORDER and where masked
+    """Padded by `BORDER` on each axis that is longer than 1. NaN is padding, or masked."""
+
+    values: DeviceArray  # (images, depth, height, width) float32
     block: tuple[int, ...]
+    padding: tuple[int, ...]
 
     @property
     def steps(self) -> list[int]:
         """The flat distance to the next pixel, along each axis that is longer than 1."""
-        _, height, width = self.values.shape
-        return [step for step, size in ((width, height), (1, width)) if size > 1 + 2 * BORDER]
+        strides = (math.prod(self.values.shape[axis:]) for axis in (2, 3, 4))
+        return [stride for stride, pad in zip(strides, self.padding, strict=True) if pad]
+
+
+@kernel
+def _median_details(
+    levels: DeviceArray, corners: DeviceArray, width: int, medians: DeviceArray
+) -> None:
+    """The median of |a − b − c + d| over 2×2 squares, found a bit at a time."""
+    details = cuda.shared.array(MAX_SAMPLE, i32)  # each is only ever seen by one thread
+    below = cuda.shared.array(_DETAIL_BITS, i32)
+    images, channels = medians.shape
+    for item in block_items(images * channels):
+        image, channel = divide32(item, channels)
+        for bit in lane_indices(_DETAIL_BITS):
+            below[bit] = 0
+        for at in lane_indices(len(corners)):
+            top, bottom, own = corners[at], corners[at] + width, levels[image]
+            upper = signed(own[top, channel]) - own[top + 1, channel]
+            details[at] = abs(upper - own[bottom, channel] + own[bottom + 1, channel])
+        cuda.syncthreads()
+        median = 0
+        for bit in range(_DETAIL_BITS):
+            trial, count = median | 1 << (_DETAIL_BITS - 1 - bit), 0
+            for at in lane_indices(len(corners)):
+                count += details[at] < trial
+            cuda.atomic.add(below, bit, i32(count))
+            cuda.syncthreads()
+            median = trial if below[bit] <= len(corners) >> 1 else median
+        if cuda.threadIdx.x == 0:
+            medians[image, channel] = median
+        cuda.syncthreads()
 
 
 def estimate_noise(levels: DeviceArray, mask: np.ndarray) -> np.ndarray:
     """(images, channels) standard deviations, on the host."""
-    xp, (images, height, width, channels) = namespace(levels), levels.shape
-    pixels = sample_pixels(height * width, mask)
-    pixels = pixels[(pixels // width < height - 1) & (pixels % width < width - 1)]
-    corners = pixels + np.array([[0], [1], [width], [width + 1]])
+    xp, (images, depth, height, width, channels) = namespace(levels), levels.shape
+    pixels = sample_pixels(depth * height * width, mask)
+    pixels = pixels[(pixels // width % height < height - 1) & (pixels % width < width - 1)]
     if mask.size:
-        corners = corners[:, mask.reshape(-1)[corners].all(axis=0)]
-    if corners.size == 0:
+        pixels = pixels[mask.take(pixels + np.array([[0], [1], [width], [width + 1]])).all(axis=0)]
+    if pixels.size == 0:
         return np.zeros((images, channels))
-    squares = levels.reshape(images, -1, channels).take(xp.asarray(corners), axis=1)
-    a, b, c, d = (squares[:, corner].astype(np.int32) for corner in range(4))
-    medians = xp.sort(abs(a - b - c + d), axis=1)[:, corners.shape[1] // 2]
+    rows, medians = levels.reshape(images, -1, channels), xp.empty((images, channels), np.int32)
+    launch_blocks(_median_details, medians.size, rows, xp.asarray(pixels), width, medians)
     return asnumpy(medians) / (MEDIAN_OF_UNIT_NOISE * UNIT)
 
 
+class _Axis(NamedTuple):
+    side: int  # of a block
+    padding: int
+
+
+@helper
+def _span(axis: _Axis, place: int, size: int) -> range:
+    """The image's pixels under a place of the luminance. The padding has none."""
+    first = (place - axis.padding) * axis.side
+    return range(max(first, 0), min(first + axis.side, size))
+
+
 @kernel
-def _shrink(levels: DeviceArray, channels: int, high: int, wide: int, out: DeviceArray) -> None:
-    images, height, width, _ = levels.shape
-    rows, columns = out.shape[1] - 2 * BORDER, out.shape[2] - 2 * BORDER
-    for item in thread_items(images * rows * columns):
-        line, j = divide(item, columns)
-        image, i = divide(line, rows)
+def _shrink(
+    levels: DeviceArray,
+    channels: int,
+    deep: _Axis,
+    high: _Axis,
+    wide: _Axis,
+    out: DeviceArray,
+    tiles: Tiles,
+) -> None:
+    tile, (_, depth, height, width, _) = this_tile(tiles), levels.shape
+    for place in tile_places(tile):
+        row, column, at = locate(tiles, tile, place)
+        if column >= tile.columns:
+            continue
         total, count = 0, 0
-        for y in range(i * high, min((i + 1) * high, height)):
-            for x in range(j * wide, min((j + 1) * wide, width)):
-                if levels[image, y, x, 0] != OUTSIDE:
-                    count += channels
-                    for channel in range(channels):
-                        total += signed(levels[image, y, x, channel])
+        for z in _span(deep, tile.z, depth):
+            for y in _span(high, tile.top + row, height):
+                line = levels[u32(tile.image), u32(z), u32(y)]
+                for x in _span(wide, tile.left + column, width):
+                    if line[u32(x), 0] != OUTSIDE:
+                        count += channels
+                        for channel in range(channels):
+                            total += signed(line[u32(x), channel])
+        out[at] = np.float32(np.nan)
         if count:
-            mean = np.float32(total) / (np.float32(count) * np.float32(UNIT))
-            out[image, i + BORDER, j + BORDER] = mean
+            out[at] = np.float32(total) / (np.float32(count) * np.float32(UNIT))
 
 
 def downsample_luminance(levels: DeviceArray, channels: int, block: tuple[int, ...]) -> Luminance:
     """Brightness is the mean of the first `channels` channels."""
-    rows, columns = (-(-size // side) for size, side in zip(levels.shape[1:3], block, strict=True))
-    shape = len(levels), rows + 2 * BORDER, columns + 2 * BORDER
-    values = namespace(levels).full(shape, np.nan, np.float32)
-    launch(_shrink, len(levels) * rows * columns, levels, channels, *block, values)
-    return Luminance(values, block)
+    sizes = -(-np.array(levels.shape[1:4]) // block)
+    padding = BORDER * (sizes > 1)
+    values = namespace(levels).empty((len(levels), *(sizes + 2 * padding).tolist()), np.float32)
+    axes = map(_Axis, block, padding.tolist())
+    launch_tiles(_shrink, values.shape, levels, channels, *axes, values.reshape(-1))
+    return Luminance(values, block, tuple(padding.tolist()))
 
 
 def labels_of(luminance: Luminance, labels: DeviceArray) -> DeviceArray:
     """The label in the middle of each block, padded as the luminance is, with -1."""
-    high, wide = luminance.block
-    middles = labels[:, high // 2 :: high, wide // 2 :: wide]
+    middles = labels[(..., *(slice(side // 2, None, side) for side in luminance.block))]
     padded = namespace(labels).full(luminance.values.shape, -1, np.int32)
-    padded[:, BORDER : BORDER + middles.shape[1], BORDER : BORDER + middles.shape[2]] = middles
+    spans = zip(luminance.padding, middles.shape[1:], strict=True)
+    padded[(..., *(slice(pad, pad + size) for pad, size in spans))] = middles
     return padded
 
 
@@ -89,40 +158,44 @@ def _known(value: Any, fallback: Any) -> Any:
 
 @kernel
 def _count_roughness(
-    values: DeviceArray, labels: DeviceArray, steps: DeviceArray, counts: DeviceArray
+    values: DeviceArray, labels: DeviceArray, steps: DeviceArray, counts: DeviceArray, tiles: Tiles
 ) -> None:
-    images, pixels = values.shape
-    for item in thread_items(images * pixels):
-        image, at = divide(item, pixels)
-        if labels[image, at] < 0:
+    tile = this_tile(tiles)
+    for place in tile_places(tile):
+        _, column, at = locate(tiles, tile, place)
+        if column >= tile.columns or labels[at] < 0:
             continue
-        own, roughness = values[image, at], np.float32(0)
+        own, roughness = values[at], np.float32(0)
         for step in range(len(steps)):
-            roughness += abs(_known(values[image, at + steps[step]], own) - own)
+            roughness += abs(_known(values[u32(at + steps[step])], own) - own)
         # A float's bits, read as an integer, are a piecewise linear logarithm.
         scaled = np.float32(roughness * (np.float32(4) / np.float32(len(steps))) + np.float32(1))
         octaves = np.float32(scaled.view(np.int32) - ONE_AS_BITS)
-        place = min(np.int64(octaves * np.float32(BINS_PER_OCTAVE / 2**23)), TEXTURE_BINS - 1)
-        cuda.atomic.add(counts[image, labels[image, at]], place, np.int32(1))
+        found = min(i32(octaves * np.float32(BINS_PER_OCTAVE / 2**23)), TEXTURE_BINS - 1)
+        cuda.atomic.add(counts[tile.image, labels[at]], found, i32(1))
 
 
 def texture_counts(luminance: Luminance, labels: DeviceArray, regions: int) -> DeviceArray:
     """Each region's histogram of roughness."""
-    xp, images, steps = namespace(labels), len(labels), luminance.steps
+    xp, steps = namespace(labels), luminance.steps
     if len(steps) > 1:
-        steps += [steps[0] - 1, steps[0] + 1]
-    counts = xp.zeros((images, regions, TEXTURE_BINS), np.int32)
-    rows = luminance.values.reshape(images, -1), labels.reshape(images, -1)
-    launch(_count_roughness, labels.size, *rows, xp.asarray(steps or [0]), counts)
+        steps += [steps[-2] - steps[-1], steps[-2] + steps[-1]]
+    counts = xp.zeros((len(labels), regions, TEXTURE_BINS), np.int32)
+    flat = luminance.values.reshape(-1), labels.reshape(-1)
+    launch_tiles(_count_roughness, labels.shape, *flat, xp.asarray(steps or [0]), counts)
     return counts
 
 
 @kernel
-def _blur(values: DeviceArray, step: int, out: DeviceArray) -> None:
-    for at in thread_items(len(values)):
+def _blur(values: DeviceArray, step: int, out: DeviceArray, tiles: Tiles) -> None:
+    tile = this_tile(tiles)
+    for place in tile_places(tile):
+        _, column, at = locate(tiles, tile, place)
+        if column >= tile.columns:
+            continue
         own = values[at]
         if not math.isnan(own):
-            before, after = _known(values[at - step], own), _known(values[at + step], own)
+            before, after = _known(values[u32(at - step)], own), _known(values[u32(at + step)], own)
             own = (before + own + after) * np.float32(1 / 3)
         out[at] = own
 
@@ -136,18 +209,20 @@ def _add_steps(
     keys: DeviceArray,
     counts: DeviceArray,
     sums: DeviceArray,
+    tiles: Tiles,
 ) -> None:
-    pixels = divide(len(values), len(keys))[0]
-    for near in thread_items(len(values)):
-        far = near + step
-        if labels[near] < 0 or labels[far] < 0 or labels[near] == labels[far]:
+    tile = this_tile(tiles)
+    for place in tile_places(tile):
+        _, column, near = locate(tiles, tile, place)
+        far, image = u32(near + step), tile.image
+        if column >= tile.columns or labels[near] < 0 or labels[far] in (i32(-1), labels[near]):
             continue
-        image, key = divide(near, pixels)[0], edge_key(labels[near], labels[far])
+        key = edge_key(labels[near], labels[far])
         edge = count_below(keys[image], counts[image], key)
         if edge == counts[image] or keys[image, edge] != key:
             continue  # a third region lies between the two blocks' middles
-        before = _known(smooth[near - step], smooth[near])
-        after = _known(smooth[far + step], smooth[far])
+        before = _known(smooth[u32(near - step)], smooth[near])
+        after = _known(smooth[u32(far + step)], smooth[far])
         # Float32 steps add up exactly in float64, all but always, so their order does not matter.
         cuda.atomic.add(sums[image, edge], 0, 1.0)
         cuda.atomic.add(sums[image, edge], 1, np.float64(abs(values[far] - values[near])))
@@ -156,12 +231,12 @@ def _add_steps(
 
 def boundary_steps(luminance: Luminance, labels: DeviceArray, edges: Edges) -> DeviceArray:
     """For each edge: the pairs of pixels across it, and their sharp and wide steps' sums."""
-    xp, values = namespace(labels), luminance.values.reshape(-1)
+    xp, values, shape = namespace(labels), luminance.values.reshape(-1), labels.shape
     smooth, sums = values, xp.zeros((*edges.keys.shape, 3))
     for step in luminance.steps:
         source, smooth = smooth, xp.empty(len(values), np.float32)
-        launch(_blur, len(values), source, step, smooth)
+        launch_tiles(_blur, shape, source, step, smooth)
     flat, counts = labels.reshape(-1), xp.asarray(edges.counts)
     for step in luminance.steps:
-        launch(_add_steps, len(values), values, smooth, flat, step, edges.keys, counts, sums)
+        launch_tiles(_add_steps, shape, values, smooth, flat, step, edges.keys, counts, sums)
     return sums

@@ -1,22 +1,9 @@
-"""Sorting and searching inside a kernel."""
+"""Sorting inside a kernel."""
 
 from numba import cuda
 
 from ....core.typing import DeviceArray
 from ...runtime.launch import helper, lane_items
-
-
-@helper
-def count_below(keys: DeviceArray, count: int, key: int) -> int:
-    """How many of the first `count` sorted keys are less than `key`."""
-    low, high = 0, count
-    while low < high:
-        middle = (low + high) >> 1
-        if keys[middle] < key:
-            low = middle + 1
-        else:
-            high = middle
-    return low
 
 
 @helper

@@ -3,8 +3,8 @@
 An edge is one int64 key: its lesser region in the high half, and its greater in the low half.
 """
 
-import math
-from typing import Any, NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numba import cuda
@@ -12,12 +12,29 @@ from numba import cuda
 from ....core.arrays import namespace
 from ....core.devices import asnumpy
 from ....core.typing import DeviceArray
-from ...runtime.launch import divide, helper, kernel, launch, thread_items
+from ...runtime.launch import (
+    Tile,
+    Tiles,
+    divide32,
+    helper,
+    i32,
+    kernel,
+    launch_indices,
+    launch_tiles,
+    locate,
+    this_tile,
+    thread_indices,
+    tile_places,
+    u32,
+)
 
 LOW_HALF = 2**32 - 1
-_EMPTY = -1
+LAST_KEY = 2**63 - 1  # no edge
 _MAX_PROBES = 64
-_SLOTS_PER_REGION = 8  # connected regions of a picture have under three edges each
+_SLOTS_PER_REGION = 4  # for each offset; a superpixel has about as many edges as there are offsets
+
+# The (z, y, x) steps to a pixel's later neighbors, by what a pair along each one weighs.
+Offsets: TypeAlias = Mapping[float, Sequence[tuple[int, ...]]]
 
 
 class Edges(NamedTuple):
@@ -30,8 +47,8 @@ class Edges(NamedTuple):
 
 class _Table(NamedTuple):
     keys: DeviceArray  # with the lesser region numbered through the whole batch
-    pairs: DeviceArray  # side by side, one above the other, and diagonal
-    is_full: DeviceArray
+    pairs: DeviceArray  # a column for each weight
+    counts: DeviceArray  # each image's keys; then 1 if one found no room
 
 
 @helper
@@ -40,69 +57,104 @@ def edge_key(one: Any, other: Any) -> Any:
 
 
 @helper
-def _count(table: _Table, first: int, one: int, other: int, direction: int) -> None:
-    if other < 0 or one == other:
-        return
-    key = edge_key(one, other) + (first << 32)
+def count_below(keys: DeviceArray, count: int, key: int) -> int:
+    """How many of the first `count` sorted keys are less than `key`."""
+    low, high = 0, count
+    while low < high:
+        middle = (low + high) >> 1
+        if keys[middle] < key:
+            low = middle + 1
+        else:
+            high = middle
+    return low
+
+
+def offset_rows(offsets: Offsets) -> np.ndarray:
+    """Each step, and then the number of its weight."""
+    rows = [(*step, kind) for kind, steps in enumerate(offsets.values()) for step in steps]
+    return np.array(rows, np.int32)
+
+
+@helper
+def across_edge(
+    labels: DeviceArray, tiles: Tiles, tile: Tile, place: int, offset: DeviceArray
+) -> tuple[Any, Any, Any]:
+    """A place's pixel, the one at `offset`, and the key of the edge between them or `LAST_KEY`."""
+    row, column, pixel = locate(tiles, tile, place)
+    z, y, x = tile.z + offset[0], tile.top + row + offset[1], tile.left + column + offset[2]
+    if column < tile.columns and z < tiles.depth and 0 <= y < tiles.height and 0 <= x < tiles.width:
+        far = u32(pixel + (offset[0] * tiles.height + offset[1]) * tiles.width + offset[2])
+        if labels[pixel] != labels[far] and min(labels[pixel], labels[far]) >= 0:
+            return pixel, far, edge_key(labels[pixel], labels[far])
+    return pixel, pixel, np.int64(LAST_KEY)
+
+
+@helper
+def _count(table: _Table, image: int, key: int, kind: int) -> None:
     mixed = (key >> 32) * 1_640_531_527 + (key & LOW_HALF) * 1_013_904_223
     mixed = ((mixed ^ (mixed >> 29)) & LOW_HALF) * 1_540_483_477
     for probe in range(_MAX_PROBES):
         slot = ((mixed ^ (mixed >> 31)) + probe) & (len(table.keys) - 1)
         held = table.keys[slot]
-        if held == _EMPTY:  # a key never changes, so only this reading can be stale
-            held = cuda.atomic.cas(table.keys, slot, np.int64(_EMPTY), key)
-        if held in (_EMPTY, key):
-            cuda.atomic.add(table.pairs, (slot, direction), np.int64(1))
+        if held == LAST_KEY:  # a key never changes, so only this reading can be stale
+            held = cuda.atomic.cas(table.keys, slot, np.int64(LAST_KEY), key)
+            if held == LAST_KEY:
+                cuda.atomic.add(table.counts, image, i32(1))
+        if held in (LAST_KEY, key):
+            cuda.atomic.add(table.pairs, (slot, kind), np.int64(1))
             return
-    table.is_full[0] = 1
+    table.counts[-1] = 1
 
 
 @kernel
-def _count_touching(labels: DeviceArray, regions: int, diagonals: bool, table: _Table) -> None:
-    images, height, width = labels.shape
-    for pixel in thread_items(images * height * width):
-        row, x = divide(pixel, width)
-        image, y = divide(row, height)
-        own, first = labels[image, y, x], image * regions
-        if own < 0:
-            continue
-        if x + 1 < width:
-            _count(table, first, own, labels[image, y, x + 1], 0)
-        if y + 1 < height:
-            _count(table, first, own, labels[image, y + 1, x], 1)
-            if diagonals and x > 0:
-                _count(table, first, own, labels[image, y + 1, x - 1], 2)
-            if diagonals and x + 1 < width:
-                _count(table, first, own, labels[image, y + 1, x + 1], 2)
+def _count_touching(
+    labels: DeviceArray, regions: int, offsets: DeviceArray, table: _Table, tiles: Tiles
+) -> None:
+    tile = this_tile(tiles)
+    for step in range(len(offsets)):
+        for place in tile_places(tile):
+            key = across_edge(labels, tiles, tile, place, offsets[step])[2]
+            if key != LAST_KEY:
+                _count(table, tile.image, key + (tile.image * regions << 32), offsets[step, 3])
 
 
-def _fill_table(labels: DeviceArray, regions: int, diagonals: bool) -> _Table:
-    xp, slots = namespace(labels), 1 << (_SLOTS_PER_REGION * len(labels) * regions).bit_length()
+@kernel
+def _list_edges(
+    slots: DeviceArray,
+    table: _Table,
+    regions: int,
+    starts: DeviceArray,
+    weights: DeviceArray,
+    keys: DeviceArray,
+    lengths: DeviceArray,
+) -> None:
+    for edge in thread_indices(starts[-1]):
+        key, length = table.keys[slots[edge]], 0.0
+        for kind in range(len(weights)):
+            length += weights[kind] * table.pairs[slots[edge], kind]
+        image = divide32(key >> 32, regions)[0]
+        keys[image, edge - starts[image]] = key - (image * np.int64(regions) << 32)
+        lengths[image, edge - starts[image]] = length
+
+
+def find_edges(labels: DeviceArray, regions: int, offsets: Offsets) -> Edges:
+    """The edges and their float64 lengths, of (images, depth, height, width) labels."""
+    xp, images, steps = namespace(labels), len(labels), offset_rows(offsets)
+    size = 1 << (_SLOTS_PER_REGION * len(steps) * images * regions).bit_length()
     while True:
         table = _Table(
-            xp.full(slots, _EMPTY, np.int64), xp.zeros((slots, 3), np.int64), xp.zeros(1, np.int32)
+            xp.full(size, LAST_KEY, np.int64),
+            xp.zeros((size, len(offsets)), np.int64),
+            xp.zeros(images + 1, np.int32),
         )
-        launch(_count_touching, labels.size, labels, regions, diagonals, table)
-        if not table.is_full[0]:
-            return table
-        slots *= 4
-
-
-def find_edges(
-    labels: DeviceArray, regions: int, connectivity: int, spacing: tuple[float, ...] | None
-) -> Edges:
-    """The CPU's edges and lengths, for labels below `regions`. `spacing` is (y, x)."""
-    xp, images = namespace(labels), len(labels)
-    table = _fill_table(labels, regions, connectivity == 2)
-    slots = xp.flatnonzero(table.keys != _EMPTY)
-    slots = slots[xp.argsort(table.keys[slots])]
-    keys, pairs = table.keys[slots], table.pairs[slots]
-    if spacing:
-        pairs = pairs * xp.asarray([*spacing, math.sqrt(math.prod(spacing))])
-    starts = xp.searchsorted(keys, xp.arange(images + 1) * regions << 32)
-    counts, owners = np.diff(asnumpy(starts)), (keys >> 32) // regions
-    shape, places = (images, max(int(counts.max()), 1)), xp.arange(len(keys)) - starts[owners]
-    edges = Edges(xp.zeros(shape, np.int64), xp.zeros(shape, pairs.dtype), counts)
-    edges.keys[owners, places] = keys - (owners * regions << 32)
-    edges.lengths[owners, places] = pairs.sum(axis=1)
+        arguments = labels.reshape(-1), regions, xp.asarray(steps), table
+        launch_tiles(_count_touching, labels.shape, *arguments)
+        if not (found := asnumpy(table.counts).astype(np.int64))[-1]:
+            break
+        size *= 4
+    shape, starts = (images, max(int(found.max()), 1)), found.cumsum() - found
+    edges = Edges(xp.zeros(shape, np.int64), xp.zeros(shape), found[:-1])
+    tables = map(xp.asarray, (starts, np.array(list(offsets), float)))
+    slots = xp.argsort(table.keys)
+    launch_indices(_list_edges, int(starts[-1]), slots, table, regions, *tables, *edges[:2])
     return edges

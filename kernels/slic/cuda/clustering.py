@@ -1,256 +1,316 @@
 """SLIC's local k-means, on the CPU's grid and with the CPU's samples.
 
 A centre gathers its members from the cells around it, so the update needs no atomics.
-Its row holds the channels, then x and y, multiplied by `scales`.
+Its row holds the channels, then x, y and, in a volume, z, each times its scale.
 """
 
 import math
 from typing import Any, NamedTuple
 
 import numpy as np
+from numba import cuda
 
 from ....core.arrays import namespace
 from ....core.typing import DeviceArray
 from ...image.spec import OUTSIDE
-from ...runtime.launch import divide, helper, kernel, launch, thread_items
-from ..spec import GOLDEN, Clustering, Grid, sample_capacity
+from ...runtime.jit import unsigned
+from ...runtime.launch import (
+    Tiles,
+    divide32,
+    helper,
+    i32,
+    kernel,
+    lane_indices,
+    launch_indices,
+    launch_tiles,
+    locate,
+    this_tile,
+    thread_indices,
+    tile_places,
+    u32,
+)
+from ..spec import Clustering
+from .layout import Finder, Layout, Samples, place_samples
+
+f32 = np.float32
 
 _ITERATIONS_BETWEEN_WAITS = 8
+_NEAR_FLOATS = (
+    4096  # enough for cells of 4 pixels a side in a picture, or 8 in a volume
+)
 
 
-class _Cells(NamedTuple):
-    sizes: DeviceArray
-    neighbors: DeviceArray
-    scales: DeviceArray  # of each feature
+class _Metric(NamedTuple):
+    x: float  # with `y` and `z`, the float32 scales
+    y: float
+    z: float
+    is_volume: bool
     additive: bool
 
 
-@kernel
-def _place_samples(
-    boxes: DeviceArray, sizes: DeviceArray, inside: DeviceArray, samples: DeviceArray
-) -> None:
-    """The (y, x) of one pixel from each of equal stretches of each cell, in raster order."""
-    for cell in thread_items(len(sizes)):
-        top, left, size = boxes[cell, 1, 0], boxes[cell, 2, 0], np.int64(sizes[cell])
-        width, count = np.int64(boxes[cell, 2, 1] - left), min(size, samples.shape[1])
-        is_whole = size == width * (boxes[cell, 1, 1] - top)
-        at, passed = -1, 0
-        for sample in range(count):
-            jitter = (sample + 0.5) * GOLDEN
-            rank = min(np.int64((sample + jitter - math.floor(jitter)) * (size / count)), size - 1)
-            while not is_whole and passed <= rank:
-                at += 1
-                y, x = divide(at, width)
-                if inside[top + y, left + x]:
-                    passed += 1
-            y, x = divide(rank if is_whole else at, width)
-            samples[cell, sample, 0], samples[cell, sample, 1] = top + y, left + x
+class _Points(NamedTuple):
+    """The samples of each cell."""
+
+    colors: DeviceArray  # (images, cells, capacity, channels)
+    places: DeviceArray
+    sizes: DeviceArray
 
 
 @helper
-def _feature(picture: DeviceArray, y: int, x: int, feature: int) -> Any:
-    channels = picture.shape[2]
+def _feature(points: _Points, image: int, cell: int, sample: int, feature: int) -> Any:
+    channels = points.colors.shape[3]
     if feature < channels:
-        return np.int64(picture[y, x, feature])
-    return np.int64(x if feature == channels else y)
+        return np.int64(points.colors[u32(image), u32(cell), u32(sample), u32(feature)])
+    return np.int64(points.places[u32(cell), u32(sample), u32(feature - channels)])
+
+
+@helper
+def _scale(metric: _Metric, axis: int) -> Any:
+    """A channel is a negative axis."""
+    return f32(1) if axis < 0 else metric.x if axis == 0 else metric.y if axis == 1 else metric.z
 
 
 @helper
 def _squares(
-    picture: DeviceArray, y: int, x: int, center: DeviceArray, scales: DeviceArray, channels: int
+    color: DeviceArray, channels: int, place: Any, metric: _Metric, table: DeviceArray, at: int
 ) -> tuple[Any, Any]:
-    """The squared distances from a pixel to a centre, in colour and in space."""
-    color = np.float32(0)
+    """The squared distances, in colour and in space, to the centre that starts at `at`."""
+    in_color = f32(0)
     for channel in range(channels):
-        gap = np.float32(picture[y, x, channel]) - center[channel]
-        color += gap * gap
-    across = np.float32(x) * scales[channels] - center[channels]
-    down = np.float32(y) * scales[channels + 1] - center[channels + 1]
-    return color, across * across + down * down
+        gap = f32(color[channel]) - table[unsigned(at + channel)]
+        in_color += gap * gap
+    across = f32(place[0]) * metric.x - table[unsigned(at + channels)]
+    down = f32(place[1]) * metric.y - table[unsigned(at + channels + 1)]
+    in_space = across * across + down * down
+    if metric.is_volume:
+        deep = f32(place[2]) * metric.z - table[unsigned(at + channels + 2)]
+        in_space += deep * deep
+    return in_color, in_space
 
 
 @helper
-def _search(
-    picture: DeviceArray,
-    y: int,
-    x: int,
-    centers: DeviceArray,
-    cells: _Cells,
-    cell: int,
-    channels: int,
-) -> int:
-    least, chosen = np.float32(np.inf), cell
-    for slot in range(9):
-        candidate = cells.neighbors[cell, slot]
-        if candidate < 0:
-            break
-        color, space = _squares(picture, y, x, centers[candidate], cells.scales, channels)
-        distance = color + space
-        if cells.additive:
-            distance = np.float32(math.sqrt(color) + math.sqrt(space))
-        if distance < least:
-            least, chosen = distance, candidate
-    return chosen
+def _distance(
+    color: DeviceArray, channels: int, place: Any, metric: _Metric, table: DeviceArray, at: int
+) -> Any:
+    in_color, in_space = _squares(color, channels, place, metric, table, at)
+    if metric.additive:
+        return f32(math.sqrt(in_color) + math.sqrt(in_space))
+    return in_color + in_space
 
 
 @helper
 def _nearest(
-    picture: DeviceArray, y: int, x: int, centers: DeviceArray, cells: _Cells, cell: int
+    color: DeviceArray, place: Any, metric: _Metric, centers: DeviceArray, candidates: DeviceArray
+) -> Any:
+    least, chosen = f32(np.inf), candidates[0]
+    for slot in range(len(candidates)):
+        if candidates[slot] < 0:
+            break
+        distance = _distance(color, len(color), place, metric, centers[u32(candidates[slot])], 0)
+        if distance < least:
+            least, chosen = distance, candidates[slot]
+    return chosen
+
+
+@helper
+def _nearest_slot(
+    color: DeviceArray,
+    channels: int,
+    place: Any,
+    metric: _Metric,
+    near: DeviceArray,
+    first: int,
+    slots: int,
 ) -> int:
-    # With a constant count, the loop over the channels unrolls and the pixel stays in registers.
-    if picture.shape[2] == 3:
-        return _search(picture, y, x, centers, cells, cell, np.int64(3))
-    return _search(picture, y, x, centers, cells, cell, picture.shape[2])
+    """Among the rows of `near` from `first` on, in which NaN is no centre."""
+    least, chosen, features = f32(np.inf), 0, channels + 2 + metric.is_volume
+    for slot in range(slots):
+        distance = _distance(color, channels, place, metric, near, (first + slot) * features)
+        if distance < least:
+            least, chosen = distance, slot
+    return chosen
 
 
 @kernel
-def _start_centers(
-    levels: DeviceArray, cells: _Cells, samples: DeviceArray, centers: DeviceArray
-) -> None:
+def _start_centers(centers: DeviceArray, points: _Points, metric: _Metric) -> None:
     """Start each centre at the sample that is nearest to its cell's mean."""
-    images, count, features = centers.shape
-    for item in thread_items(images * count):
-        image, cell = divide(item, count)
-        picture, center, own = levels[image], centers[image, cell], samples[cell]
-        taken = min(cells.sizes[cell], len(own))
+    (images, cells, features), (_, _, capacity, channels) = centers.shape, points.colors.shape
+    for item in thread_indices(images * cells):
+        image, cell = divide32(item, cells)
+        center, taken = centers[image, cell], min(points.sizes[cell], capacity)
         for feature in range(features):
             total = 0
             for sample in range(taken):
-                total += _feature(picture, own[sample, 0], own[sample, 1], feature)
-            center[feature] = np.float32(total) / np.float32(taken) * cells.scales[feature]
-        least, best = np.float32(np.inf), 0
+                total += _feature(points, image, cell, sample, feature)
+            center[feature] = f32(total) / f32(taken) * _scale(metric, feature - channels)
+        least, best = f32(np.inf), 0
         for sample in range(taken):
-            y, x = own[sample, 0], own[sample, 1]
-            color, space = _squares(picture, y, x, center, cells.scales, features - 2)
-            if color + space < least:
-                least, best = color + space, sample
+            color, place = points.colors[image, cell, sample], points.places[cell, sample]
+            in_color, in_space = _squares(color, channels, place, metric, center, 0)
+            if in_color + in_space < least:
+                least, best = in_color + in_space, sample
         for feature in range(features):
-            value = _feature(picture, own[best, 0], own[best, 1], feature)
-            center[feature] = np.float32(value) * cells.scales[feature]
+            value = _feature(points, image, cell, best, feature)
+            center[feature] = f32(value) * _scale(metric, feature - channels)
+
+
+class _Progress(NamedTuple):
+    chosen: DeviceArray  # each sample's centre
+    moves: DeviceArray  # each centre's last, along each axis
+    due: DeviceArray  # the last iteration that each image takes part in
+    least_move: float
 
 
 @kernel
 def _assign_samples(
-    levels: DeviceArray,
-    cells: _Cells,
-    samples: DeviceArray,
     centers: DeviceArray,
-    chosen: DeviceArray,
+    points: _Points,
+    metric: _Metric,
+    neighbors: DeviceArray,
+    progress: _Progress,
+    iteration: int,
 ) -> None:
-    images, count, capacity = chosen.shape
-    for item in thread_items(images * count * capacity):
-        row, sample = divide(item, capacity)
-        image, cell = divide(row, count)
-        if sample < cells.sizes[cell]:
-            y, x = samples[cell, sample, 0], samples[cell, sample, 1]
-            chosen[image, cell, sample] = _nearest(levels[image], y, x, centers[image], cells, cell)
+    """Also lets each image whose centres are still moving go on."""
+    images, cells, capacity = progress.chosen.shape
+    for item in thread_indices(images * cells * capacity):
+        row, sample = divide32(item, capacity)
+        image, cell = divide32(row, cells)
+        if sample < points.sizes[cell]:
+            color, place = points.colors[image, cell, sample], points.places[cell, sample]
+            nearest = _nearest(color, place, metric, centers[image], neighbors[cell])
+            progress.chosen[image, cell, sample] = nearest
+        if sample == 0:
+            squares = f32(0)
+            for axis in range(progress.moves.shape[2] if iteration > 1 else 0):
+                squares += progress.moves[image, cell, axis] * progress.moves[image, cell, axis]
+            if iteration == 1 or f32(math.sqrt(squares)) > progress.least_move:
+                progress.due[image] = iteration
 
 
 @kernel
 def _move_centers(
-    levels: DeviceArray,
-    cells: _Cells,
-    samples: DeviceArray,
-    chosen: DeviceArray,
-    is_moving: DeviceArray,
     centers: DeviceArray,
+    points: _Points,
+    metric: _Metric,
+    neighbors: DeviceArray,
+    progress: _Progress,
+    iteration: int,
 ) -> None:
     """Move each centre that has members to their mean. A sample weighs what it stands for."""
-    images, count, features = centers.shape
-    for item in thread_items(images * count * features):
-        row, feature = divide(item, features)
-        image, center = divide(row, count)
-        if not is_moving[image]:
+    (images, cells, features), (_, _, capacity, channels) = centers.shape, points.colors.shape
+    for item in thread_indices(images * cells * features):
+        row, feature = divide32(item, features)
+        image, center = divide32(row, cells)
+        if progress.due[image] != iteration:
             continue
-        picture, total, weight = levels[image], np.float32(0), np.float32(0)
-        for slot in range(9):
-            cell = cells.neighbors[center, slot]
+        total, weight = f32(0), f32(0)
+        for slot in range(neighbors.shape[1]):
+            cell = neighbors[center, slot]
             if cell < 0:
                 break
-            taken, values, members = min(cells.sizes[cell], samples.shape[1]), 0, 0
+            taken, chosen = min(points.sizes[cell], capacity), progress.chosen[image, cell]
+            values, members = 0, 0
             for sample in range(taken):
-                if chosen[image, cell, sample] == center:
-                    y, x = samples[cell, sample, 0], samples[cell, sample, 1]
-                    values += _feature(picture, y, x, feature)
+                if chosen[u32(sample)] == center:
+                    values += _feature(points, image, cell, sample, feature)
                     members += 1
-            share = np.float32(cells.sizes[cell]) / np.float32(taken)
-            total += share * np.float32(values)
-            weight += share * np.float32(members)
-        if weight > np.float32(0):
-            centers[image, center, feature] = total / weight * cells.scales[feature]
+            share = f32(points.sizes[cell]) / f32(taken)
+            total += share * f32(values)
+            weight += share * f32(members)
+        after = before = centers[image, center, feature]
+        if weight > f32(0):
+            after = total / weight * _scale(metric, feature - channels)
+        centers[image, center, feature] = after
+        if feature >= channels:
+            progress.moves[image, center, feature - channels] = after - before
 
 
 @kernel
 def _assign_pixels(
     levels: DeviceArray,
-    cells: _Cells,
-    rows: DeviceArray,
-    columns: DeviceArray,
-    numbers: DeviceArray,
+    metric: _Metric,
+    neighbors: DeviceArray,
+    finder: Finder,
     centers: DeviceArray,
     labels: DeviceArray,
+    tiles: Tiles,
 ) -> None:
-    images, height, width = labels.shape
-    for pixel in thread_items(images * height * width):
-        row, x = divide(pixel, width)
-        image, y = divide(row, height)
-        if levels[image, y, x, 0] == OUTSIDE:
-            labels[image, y, x] = -1
+    """The candidates of each cell that the tile meets go into shared memory, if they fit."""
+    tile, near = this_tile(tiles), cuda.shared.array(_NEAR_FLOATS, f32)
+    if tile.rows == 0:
+        return
+    own, numbers = centers[tile.image], finder.numbers[finder.layers[tile.z]]
+    slots, features, channels = neighbors.shape[1], own.shape[1], levels.shape[1]
+    top, left = finder.rows[tile.top], finder.columns[tile.left]
+    high = finder.rows[tile.top + tile.rows - 1] - top + 1
+    wide = finder.columns[tile.left + tile.columns - 1] - left + 1
+    is_near = high * wide * slots * features <= _NEAR_FLOATS
+    for item in lane_indices(high * wide * slots if is_near else 0):
+        met, slot = divide32(item, slots)
+        i, j = divide32(met, wide)
+        cell = numbers[top + i, left + j]
+        center = neighbors[cell, slot] if cell >= 0 else cell
+        for feature in range(features):
+            near[item * features + feature] = own[center, feature] if center >= 0 else f32(np.nan)
+    cuda.syncthreads()
+    for at in tile_places(tile):
+        row, column, pixel = locate(tiles, tile, at)
+        if column >= tile.columns:
+            continue
+        color, x, y = levels[pixel], i32(tile.left + column), i32(tile.top + row)
+        if color[0] == OUTSIDE:
+            labels[pixel] = -1
+            continue
+        i, j, place = finder.rows[u32(y)], finder.columns[u32(x)], (x, y, tile.z)
+        candidates = neighbors[u32(numbers[u32(i), u32(j)])]
+        first = ((i - top) * wide + j - left) * slots
+        if not is_near:
+            labels[pixel] = _nearest(color, place, metric, own, candidates)
+        elif channels == 3 and slots == 9:  # constants unroll the loops, in registers
+            slot = _nearest_slot(color, np.int64(3), place, metric, near, first, np.int64(9))
+            labels[pixel] = candidates[slot]
         else:
-            cell = numbers[rows[y], columns[x]]
-            labels[image, y, x] = _nearest(levels[image], y, x, centers[image], cells, cell)
-
-
-def _cell_finder(grid: Grid, height: int, width: int) -> list[np.ndarray]:
-    """Tables by which `numbers[rows[y], columns[x]]` is the cell of a pixel inside the mask."""
-    tops, cell_rows = np.unique(grid.boxes[:, 1, 0], return_inverse=True)
-    lefts, cell_columns = np.unique(grid.boxes[:, 2, 0], return_inverse=True)
-    numbers = np.zeros((len(tops), len(lefts)), np.int32)
-    numbers[cell_rows, cell_columns] = np.arange(len(grid.sizes))
-    rows = tops.searchsorted(np.arange(height), "right") - 1
-    columns = lefts.searchsorted(np.arange(width), "right") - 1
-    return [rows.astype(np.int32), columns.astype(np.int32), numbers]
+            slot = _nearest_slot(color, channels, place, metric, near, first, slots)
+            labels[pixel] = candidates[slot]
 
 
 def cluster(
     levels: DeviceArray,
     inside: DeviceArray,
-    grid: Grid,
+    layout: Layout,
     spacing: tuple[float, ...],
     options: Clustering,
 ) -> tuple[DeviceArray, DeviceArray]:
-    """Each pixel's cluster, -1 outside the mask, and the centres. `spacing` is (y, x).
+    """Each pixel's cluster, -1 outside the mask, and the centres. `spacing` is (z, y, x).
 
     Each image stops for itself, so its labels do not depend on the rest of the batch.
     """
     step_cost, additive, iterations, tolerance, every_pixel = options
-    xp, (images, height, width, channels) = namespace(levels), levels.shape
-    count = len(grid.sizes)
-    scales = [1.0] * channels + [step_cost * (length / grid.step) for length in spacing[::-1]]
-    tables = grid.sizes, grid.neighbors, np.array(scales, np.float32), grid.boxes
-    sizes, neighbors, scales, boxes = map(xp.asarray, tables)
-    cells = _Cells(sizes, neighbors, scales, additive)
+    xp, (images, *shape, channels), grid = namespace(levels), levels.shape, layout.grid
+    cells, axes = len(grid.sizes), 3 if shape[0] > 1 else 2
+    z, y, x = (f32(step_cost * (length / grid.step)) for length in spacing)
+    metric: Any = _Metric(x, y, z, axes == 3, additive)
 
-    def sample(capacity: int) -> DeviceArray:
-        samples = xp.empty((count, capacity, 2), np.int32)
-        launch(_place_samples, count, boxes, sizes, inside, samples)
-        return samples
+    def gather(samples: Samples) -> _Points:
+        colors = levels.reshape(images, -1, channels).take(samples.pixels, axis=1)
+        return _Points(colors, samples.places, layout.sizes)
 
-    samples = sample(sample_capacity(grid))
-    centers = xp.empty((images, count, channels + 2), np.float32)
-    launch(_start_centers, images * count, levels, cells, samples, centers)
-    samples = sample(grid.largest) if every_pixel else samples
-    chosen, is_moving = xp.empty((images, *samples.shape[:2]), np.int32), xp.ones(images, bool)
+    points, centers = gather(layout.samples), xp.empty((images, cells, channels + axes), f32)
+    launch_indices(_start_centers, images * cells, centers, points, metric)
+    if every_pixel:
+        points = gather(place_samples(grid, tuple(shape), inside, grid.largest))
+    chosen, due = xp.empty(points.colors.shape[:3], np.int32), xp.empty(images, np.int64)
+    least_move: Any = f32(min(tolerance * step_cost, 1e38))
+    progress = _Progress(chosen, xp.empty((images, cells, axes), f32), due, least_move)
     for iteration in range(1, iterations + 1):
-        before = centers[..., channels:].copy()
-        launch(_assign_samples, chosen.size, levels, cells, samples, centers, chosen)
-        launch(_move_centers, centers.size, levels, cells, samples, chosen, is_moving, centers)
-        moves = centers[..., channels:] - before
-        longest = xp.sqrt((moves * moves).sum(axis=2).max(axis=1))
-        is_moving = longest > min(tolerance * step_cost, 1e38)
-        if iteration % _ITERATIONS_BETWEEN_WAITS == 0 and not is_moving.any():
+        arguments = centers, points, metric, layout.neighbors, progress, iteration
+        launch_indices(_assign_samples, chosen.size, *arguments)
+        launch_indices(_move_centers, centers.size, *arguments)
+        if iteration % _ITERATIONS_BETWEEN_WAITS == 0 and not (due == iteration).any():
             break
-    labels = xp.empty((images, height, width), np.int32)
-    finder = map(xp.asarray, _cell_finder(grid, height, width))
-    launch(_assign_pixels, labels.size, levels, cells, *finder, centers, labels)
+    labels = xp.empty((images, *shape), np.int32)
+    tables = metric, layout.neighbors, layout.finder, centers
+    launch_tiles(
+        _assign_pixels, labels.shape, levels.reshape(-1, channels), *tables, labels.reshape(-1)
+    )
     return labels, centers

@@ -1,179 +1,176 @@
-"""Enforces the connectivity of SLIC's clusters, by the CPU's rule and with its result."""
+"""Enforces the connectivity of SLIC's clusters, by the CPU's rule and with its result.
 
-from typing import NamedTuple
+A cluster's largest component stays, and the others are loose. In each round, every loose group
+joins its cheapest neighbor. The rounds run over the list of contacts, and the host waits for none.
+"""
+
+from typing import Any, NamedTuple
 
 import numpy as np
 from numba import cuda
 
 from ....core.arrays import namespace
-from ....core.devices import asnumpy
 from ....core.typing import DeviceArray
 from ...labels.cuda.adjacency import LOW_HALF
-from ...labels.cuda.regions import renumber, run_from
-from ...labels.cuda.union_find import find_roots, unite
-from ...runtime.launch import divide, helper, kernel, launch, thread_items
+from ...labels.cuda.components import (
+    COST,
+    FIRST,
+    IMAGE,
+    LABEL,
+    ONE,
+    OTHER,
+    SIZE,
+    Pieces,
+    find_pieces,
+    number_regions,
+)
+from ...labels.cuda.union_find import root_of
+from ...runtime.launch import (
+    block_items,
+    helper,
+    i32,
+    kernel,
+    lane_indices,
+    launch_blocks,
+    launch_indices,
+    thread_indices,
+)
 
 _NO_CHOICE = 2**63 - 1
+_SETTLED = -1  # a contact's `ONE`, once it lies within a group or between two that stay
+# One block takes the last rounds, once about so many contacts are left.
+_CONTACTS_FOR_ONE_BLOCK, _FALL_PER_ROUND = 4096, 10
 
 
-class _Components(NamedTuple):
-    """In raster order, through the whole batch."""
+class _Groups(NamedTuple):
+    """A group is known by its root, and is ordered by the first pixel of its root's component."""
 
-    of_pixel: DeviceArray  # -1 outside the mask
-    clusters: DeviceArray  # numbered through the whole batch too
-    is_loose: DeviceArray
-
-
-@kernel
-def _link_back(labels: DeviceArray, height: int, width: int, parents: DeviceArray) -> None:
-    """Hang each pixel under its left neighbour, or else its upper one, if that has its label."""
-    for pixel in thread_items(len(labels)):
-        (row, x), own, parent = divide(pixel, width), labels[pixel], pixel
-        if own >= 0:
-            if x > 0 and labels[pixel - 1] == own:
-                parent = pixel - 1
-            elif divide(row, height)[1] > 0 and labels[pixel - width] == own:
-                parent = pixel - width
-        parents[pixel] = parent
+    pieces: Pieces
+    largest: DeviceArray  # (images, cells): the `_standing` of each cluster's largest component
+    choices: DeviceArray  # (2, pieces): rounds take turns, so that one clears what the next fills
 
 
 @kernel
-def _join_corners(labels: DeviceArray, height: int, width: int, parents: DeviceArray) -> None:
-    """Add the links that `_link_back` left out, where the pixel between does not make them."""
-    for pixel in thread_items(len(labels)):
-        (row, x), own = divide(pixel, width), labels[pixel]
-        if own < 0 or x == 0 or divide(row, height)[1] == 0:
-            continue
-        above = pixel - width
-        if labels[pixel - 1] == own and labels[above] == own and labels[above - 1] != own:
-            unite(parents, pixel, above)
-
-
-@kernel
-def _measure(
-    labels: DeviceArray,
-    height: int,
-    width: int,
-    cells: int,
-    roots_so_far: DeviceArray,
-    roots: DeviceArray,
-    clusters: DeviceArray,
-    sizes: DeviceArray,
-) -> None:
-    """Replace `roots` by components, and note each component's cluster and size."""
-    for pixel in thread_items(len(labels)):
-        (row, x), root = divide(pixel, width), roots[pixel]
-        component = roots_so_far[root] - 1 if labels[pixel] >= 0 else -1
-        roots[pixel], length = component, run_from(labels, pixel, x, width)
-        if length:
-            cuda.atomic.add(sizes, component, np.int32(length))
-            if root == pixel:
-                clusters[component] = divide(row, height)[0] * cells + labels[pixel]
-
-
-@kernel
-def _least_of_groups(groups: DeviceArray, keys: DeviceArray, least: DeviceArray) -> None:
-    for item in thread_items(len(groups)):
-        cuda.atomic.min(least, groups[item], keys[item])
-
-
-def _least_in_group(groups: DeviceArray, keys: DeviceArray, count: int) -> DeviceArray:
-    """For each item, the least int64 key in its group."""
-    least = namespace(keys).full(count, _NO_CHOICE, np.int64)
-    launch(_least_of_groups, len(groups), groups, keys, least)
-    return least.take(groups)
-
-
-def _classify(labels: DeviceArray, cells: int) -> tuple[_Components, DeviceArray]:
-    """The components, and the number of each image's last one."""
-    xp, (images, height, width), flat = namespace(labels), labels.shape, labels.reshape(-1)
-    parents = xp.empty(len(flat), np.int32)
-    launch(_link_back, len(flat), flat, height, width, parents)
-    launch(_join_corners, len(flat), flat, height, width, parents)
-    roots, is_root = find_roots(parents)
-    del parents
-    roots_so_far = (is_root & (flat >= 0)).cumsum(dtype=np.int32)
-    count = int(roots_so_far[-1])
-    clusters, sizes = xp.empty(count, np.int32), xp.zeros(count, np.int32)
-    launch(_measure, len(flat), flat, height, width, cells, roots_so_far, roots, clusters, sizes)
-    keys = xp.arange(count) - (sizes.astype(np.int64) << 32)  # the largest, then the earliest
-    is_loose = _least_in_group(clusters, keys, images * cells) != keys
-    return _Components(roots, clusters, is_loose), roots_so_far.reshape(images, -1)[:, -1] - 1
+def _measure(centers: DeviceArray, pieces: Pieces, count: int) -> None:
+    """Give each root its component's size and first pixel, and each contact its cost."""
+    rows, parents, contacts = pieces
+    for piece in thread_indices(len(rows)):
+        root = root_of(parents, piece)
+        if root != piece:
+            cuda.atomic.add(rows, (root, SIZE), rows[piece, SIZE])
+            cuda.atomic.min(rows, (root, FIRST), rows[piece, FIRST])
+    for contact in thread_indices(count):
+        one, other = rows[contacts[contact, ONE]], rows[contacts[contact, OTHER]]
+        ours, theirs = centers[one[IMAGE], one[LABEL]], centers[one[IMAGE], other[LABEL]]
+        squares = np.float32(0)
+        for feature in range(len(ours)):
+            gap = ours[feature] - theirs[feature]
+            squares += gap * gap
+        # The bits of floats that are not negative sort as the floats do.
+        contacts[contact, COST] = np.float32(squares).view(np.int32)
 
 
 @helper
-def _offer(
-    parts: _Components,
-    one: int,
-    other: int,
-    centers: DeviceArray,
-    groups: DeviceArray,
-    choices: DeviceArray,
-) -> None:
-    if other < 0 or one == other:
+def _standing(row: DeviceArray) -> Any:
+    """Greatest for the largest component, and then the earliest."""
+    return (np.int64(row[SIZE]) << 32) - row[FIRST]
+
+
+@kernel
+def _find_largest(largest: DeviceArray, pieces: Pieces, choices: DeviceArray) -> None:
+    for piece in thread_indices(len(pieces.rows)):
+        if pieces.parents[piece] == piece:
+            row, choices[0, piece], choices[1, piece] = pieces.rows[piece], _NO_CHOICE, _NO_CHOICE
+            cuda.atomic.max(largest, (row[IMAGE], row[LABEL]), _standing(row))
+
+
+@helper
+def _offer(groups: _Groups, contact: DeviceArray, neighbor: int) -> Any:
+    return (np.int64(contact[COST]) << 32) | np.int64(groups.pieces.rows[neighbor, FIRST])
+
+
+@helper
+def _choose_across(groups: _Groups, number: int, turn: int) -> bool:
+    """Let the loose groups at a contact's ends note each other. Returns whether there is one."""
+    contact, parents, is_live = groups.pieces.contacts[number], groups.pieces.parents, False
+    if contact[ONE] == _SETTLED:
+        return False
+    ours, theirs = root_of(parents, contact[ONE]), root_of(parents, contact[OTHER])
+    for group, neighbor in ((ours, theirs), (theirs, ours)):
+        row = groups.pieces.rows[group]
+        if group != neighbor and groups.largest[row[IMAGE], row[LABEL]] != _standing(row):
+            cuda.atomic.min(groups.choices, (turn, group), _offer(groups, contact, neighbor))
+            is_live = True
+    contact[ONE], contact[OTHER] = ours if is_live else _SETTLED, theirs
+    return is_live
+
+
+@helper
+def _follow_across(groups: _Groups, number: int, turn: int) -> None:
+    """The only cycles among the choices are pairs, and there the later stays a root."""
+    contact, rows, choices = groups.pieces.contacts[number], groups.pieces.rows, groups.choices
+    if contact[ONE] == _SETTLED:
         return
-    ours, theirs = groups[one], groups[other]
-    if ours == theirs or not (parts.is_loose[ours] or parts.is_loose[theirs]):
-        return
-    squares = np.float32(0)
-    for feature in range(centers.shape[1]):
-        gap = centers[parts.clusters[one], feature] - centers[parts.clusters[other], feature]
-        squares += gap * gap
-    # The bits of floats that are not negative sort as the floats do.
-    cost = np.int64(np.float32(squares).view(np.int32)) << 32
-    if parts.is_loose[ours]:
-        cuda.atomic.min(choices, ours, cost | np.int64(theirs))
-    if parts.is_loose[theirs]:
-        cuda.atomic.min(choices, theirs, cost | np.int64(ours))
+    for group, neighbor in ((contact[ONE], contact[OTHER]), (contact[OTHER], contact[ONE])):
+        choices[1 - turn, group], first = _NO_CHOICE, rows[group, FIRST]
+        if choices[turn, group] == _offer(groups, contact, neighbor) and (
+            rows[neighbor, FIRST] > first or choices[turn, neighbor] & LOW_HALF != first
+        ):
+            groups.pieces.parents[group] = neighbor
 
 
 @kernel
 def _choose(
-    groups: DeviceArray,
-    parts: _Components,
-    height: int,
-    width: int,
-    centers: DeviceArray,
-    choices: DeviceArray,
+    live: DeviceArray, length: DeviceArray, groups: _Groups, count: int, turn: int, is_last: bool
 ) -> None:
-    """Let each loose group note its cheapest neighbour."""
-    for pixel in thread_items(len(parts.of_pixel)):
-        (row, x), own = divide(pixel, width), parts.of_pixel[pixel]
-        if own >= 0 and x + 1 < width:
-            _offer(parts, own, parts.of_pixel[pixel + 1], centers, groups, choices)
-        if own >= 0 and divide(row, height)[1] + 1 < height:
-            _offer(parts, own, parts.of_pixel[pixel + width], centers, groups, choices)
+    """The last to run over all contacts lists those that are not settled."""
+    for contact in thread_indices(count):
+        if _choose_across(groups, contact, turn) and is_last:
+            live[cuda.atomic.add(length, 0, i32(1))] = contact
 
 
 @kernel
-def _follow(groups: DeviceArray, choices: DeviceArray) -> None:
-    """The only cycles among the choices are pairs, and there the greater stays a root."""
-    for group in thread_items(len(groups)):
-        if choices[group] != _NO_CHOICE:
-            chosen = choices[group] & LOW_HALF
-            if chosen > group or (choices[chosen] & LOW_HALF) != group:
-                groups[group] = chosen
+def _follow(_: DeviceArray, groups: _Groups, count: int, turn: int) -> None:
+    for contact in thread_indices(count):
+        _follow_across(groups, contact, turn)
+
+
+@kernel
+def _finish(live: DeviceArray, length: DeviceArray, groups: _Groups, first_round: int) -> None:
+    """Each round at least halves the loose groups that have a neighbor."""
+    last_live_round = cuda.shared.array(1, np.int64)
+    for _ in block_items(1):
+        this_round = first_round
+        if cuda.threadIdx.x == 0:
+            last_live_round[0] = this_round
+        cuda.syncthreads()
+        while last_live_round[0] == this_round:
+            for at in lane_indices(length[0]):
+                _follow_across(groups, live[at], this_round & 1)
+            cuda.syncthreads()
+            this_round += 1
+            for at in lane_indices(length[0]):
+                if _choose_across(groups, live[at], this_round & 1):
+                    last_live_round[0] = this_round
+            cuda.syncthreads()
 
 
 def enforce_connectivity(
     labels: DeviceArray, centers: DeviceArray
-) -> tuple[DeviceArray, np.ndarray]:
+) -> tuple[DeviceArray, DeviceArray]:
     """Connected regions in raster order, and how many each image has. None is wholly masked."""
-    xp, (_, height, width), (_, cells, features) = namespace(labels), labels.shape, centers.shape
-    parts, lasts = _classify(labels, cells)
-    count, rows = len(parts.clusters), centers.reshape(-1, features)
-    groups = xp.arange(count, dtype=np.int32)
+    xp, (of_pixel, pieces, count) = namespace(labels), find_pieces(labels)
+    largest, length = xp.zeros(centers.shape[:2], np.int64), xp.zeros(1, np.int32)
+    groups = _Groups(pieces, largest, xp.empty((2, len(pieces.rows)), np.int64))
+    launch_indices(_measure, max(count, len(pieces.rows)), centers, pieces, count)
+    launch_indices(_find_largest, len(pieces.rows), largest, pieces, groups.choices)
+    live, done = xp.empty(count + 1, np.int32), 0
     while True:
-        choices = xp.full(count, _NO_CHOICE, np.int64)
-        launch(_choose, labels.size, groups, parts, height, width, rows, choices)
-        if not (choices != _NO_CHOICE).any():
+        is_last = count <= _CONTACTS_FOR_ONE_BLOCK * _FALL_PER_ROUND**done
+        launch_indices(_choose, count, live, length, groups, count, done & 1, is_last)
+        if is_last:
             break
-        launch(_follow, count, groups, choices)
-        groups = find_roots(groups)[0]
-    firsts = _least_in_group(groups, xp.arange(count), count)
-    regions_so_far = (firsts == xp.arange(count)).cumsum(dtype=np.int32)
-    ends = regions_so_far.take(lasts)
-    starts = xp.concatenate([xp.zeros(1, np.int32), ends[:-1]])
-    numbers = regions_so_far.take(firsts) - 1 - starts.take(parts.clusters // cells)
-    renumber(parts.of_pixel, numbers[None])
-    return parts.of_pixel.reshape(labels.shape), asnumpy(ends - starts)
+        launch_indices(_follow, count, live, groups, count, done & 1)
+        done += 1
+    launch_blocks(_finish, 1, live, length, groups, done)
+    return of_pixel, number_regions(of_pixel, pieces)
