@@ -12,6 +12,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
+from cuda import core
 from numba import cuda
 
 from ...core.arrays import namespace
@@ -19,9 +20,11 @@ from .cache import enable_caching
 
 THREADS = 256  # a block of this size can start whatever number of registers its kernel takes
 TILE = 32  # pixels along a tile's side: a power of two, and a warp to each row
-_MIN_BLOCKS = 128  # Numba warns below this; a block with no items ends at once
+_MIN_BLOCKS = 128  # about one for each multiprocessor; a block with no items ends at once
 _MAX_BLOCKS = 4096  # several times what a GPU holds, yet a thread's set-up serves many items
 _MAX_GRID = 2**16 - 1  # blocks along y and z
+_SCALARS = int, float, np.generic
+_libraries: dict[tuple[Any, ...], Any] = {}  # by kernel and kinds of arguments
 
 i32: Any = np.int32
 u32: Any = np.uint32
@@ -40,7 +43,7 @@ class Tiles(NamedTuple):
 
 
 class Tile(NamedTuple):
-    """A block's part of one plane. With no `rows`, the block is only there to fill the grid."""
+    """A block's part of one plane."""
 
     image: int
     z: int
@@ -51,8 +54,9 @@ class Tile(NamedTuple):
     first: int  # the flat index of its corner, through the batch
 
 
-def kernel(function: Callable[..., Any]) -> Any:
-    compiled = cuda.jit(function)
+def kernel(function: Callable[..., Any], *, resident: int = 0) -> Any:
+    """With `resident`, its registers are limited so that so many blocks share a multiprocessor."""
+    compiled = cuda.jit(function, launch_bounds=(THREADS, resident) if resident else None)
     enable_caching(compiled)
     return compiled
 
@@ -102,9 +106,9 @@ def divide32(number: int, divisor: int) -> tuple[Any, Any]:
 def this_tile(tiles: Tiles) -> Tile:
     plane = np.int64(tiles.plane + cuda.blockIdx.z)
     top, left = tiles.top + cuda.blockIdx.y * TILE, tiles.left + cuda.blockIdx.x * TILE
-    rows, columns = max(min(tiles.height - top, TILE), 0), min(tiles.width - left, TILE)
+    rows, columns = min(tiles.height - top, TILE), min(tiles.width - left, TILE)
     image, z = divide32(plane, tiles.depth)
-    first = (plane * tiles.height + top) * tiles.width + left
+    first = u32((plane * tiles.height + top) * tiles.width + left)
     return Tile(image, z, i32(top), i32(left), i32(rows), i32(columns), first)
 
 
@@ -118,7 +122,7 @@ def tile_places(tile: Tile) -> range:
 def locate(tiles: Tiles, tile: Tile, place: int) -> tuple[Any, Any, Any]:
     """A place's row and column in its tile, and its flat index through the batch."""
     row, column = divide32(place, TILE)
-    return row, column, u32(tile.first + row * tiles.width + column)
+    return row, column, u32(tile.first + i32(row * tiles.width) + column)
 
 
 @helper
@@ -128,19 +132,43 @@ def divide(number: int, divisor: int) -> tuple[Any, Any]:
     return quotient, number - quotient * divisor
 
 
+def _flatten(arguments: tuple[Any, ...], words: list[Any], kinds: list[Any]) -> None:
+    """Add the parameters that Numba's calling convention makes of these, and their kinds."""
+    for argument in arguments:
+        if isinstance(argument, tuple):
+            kinds.append(type(argument))
+            _flatten(argument, words, kinds)
+        elif isinstance(argument, _SCALARS):
+            kinds.append(type(argument))
+            words.append(argument)
+        else:
+            array = argument.__cuda_array_interface__
+            if array["strides"] is not None:
+                raise ValueError("a kernel takes only C-contiguous arrays")
+            shape, strides = array["shape"], [int(array["typestr"][2:])]
+            for size in reversed(shape):
+                strides.insert(0, strides[0] * size)
+            kinds.append((array["typestr"], len(shape)))
+            words += 0, 0, math.prod(shape), strides[-1], array["data"][0], *shape, *strides[1:]
+
+
 def _for_numba(argument: Any) -> Any:
     if isinstance(argument, tuple):
         return type(argument)(*map(_for_numba, argument))
-    if hasattr(argument, "__cuda_array_interface__"):
-        # The kernel goes on the array's own stream, so there is nothing to wait for.
-        return cuda.as_cuda_array(argument, sync=False)
-    return argument
+    return argument if isinstance(argument, _SCALARS) else cuda.as_cuda_array(argument, sync=False)
 
 
 def _start(compiled: Any, blocks: int | tuple[int, ...], arguments: tuple[Any, ...]) -> None:
-    pointer = namespace(arguments[0]).cuda.get_current_stream().ptr
-    stream = cuda.external_stream(pointer) if pointer else 0
-    compiled[blocks, THREADS, stream](*map(_for_numba, arguments))
+    """Numba's dispatcher types and wraps each array anew, which takes longer than most kernels."""
+    words: list[Any] = []
+    kinds: list[Any] = []
+    _flatten(arguments, words, kinds)
+    if (key := (compiled, *kinds)) not in _libraries:
+        signature = tuple(compiled.typeof_pyval(_for_numba(each)) for each in arguments)
+        _libraries[key] = compiled.compile(signature).library
+    function = _libraries[key].get_cufunc().kernel  # loaded once on each GPU
+    stream = core.Stream.from_handle(namespace(arguments[0]).cuda.get_current_stream().ptr)
+    core.launch(stream, core.LaunchConfig(grid=blocks, block=THREADS), function, *words)
 
 
 def launch_blocks(compiled: Any, items: int, *arguments: Any) -> None:
@@ -170,7 +198,6 @@ def launch_tiles(compiled: Any, shape: tuple[int, ...], *arguments: Any) -> None
     planes, (down, across) = shape[0] * shape[1], (-(-size // TILE) for size in shape[2:4])
     for plane in range(0, planes, _MAX_GRID):
         for row in range(0, down, _MAX_GRID):
-            deep = min(planes - plane, _MAX_GRID)
-            high = max(min(down - row, _MAX_GRID), -(-_MIN_BLOCKS // (across * deep)))
+            high, deep = min(down - row, _MAX_GRID), min(planes - plane, _MAX_GRID)
             tiles = Tiles(*map(i32, (*shape[:4], plane, row * TILE, 0)))
             _start(compiled, (across, high, deep), (*arguments, tiles))

@@ -37,11 +37,11 @@ def rebuilt(jitted, rebuild_helper, **replaced):
 
 
 def tile_grid(arguments, side):
-    """The blocks along x, y and z of a kernel on tiles, with a row to spare; or None."""
+    """The blocks along x, y and z of a kernel on tiles; or None."""
     if type(tiles := arguments[-1]).__name__ != "Tiles":
         return None
     images, depth, height, width = map(int, tiles[:4])
-    return -(-width // side), -(-height // side) + 1, images * depth
+    return -(-width // side), -(-height // side), images * depth
 
 
 @functools.cache

@@ -11,7 +11,7 @@ import numpy as np
 import scipy.sparse
 
 FUNCTIONS = """
-    arange argsort ascontiguousarray atleast_3d broadcast_to concatenate eye flatnonzero full
+    arange ascontiguousarray atleast_3d broadcast_to concatenate eye flatnonzero full
     isfinite log moveaxis ones searchsorted sign sort sqrt square stack take_along_axis tile unique
     where zeros
 """
@@ -144,7 +144,9 @@ class Sparse:
 
     def tocoo(self):
         listed = self.matrix.tocoo()
-        return SimpleNamespace(shape=self.shape, row=Array(listed.row), col=Array(listed.col), data=self.data)
+        return SimpleNamespace(
+            shape=self.shape, row=Array(listed.row), col=Array(listed.col), data=self.data
+        )
 
 
 def _asarray(given, dtype=None):
@@ -157,6 +159,11 @@ def _asarray(given, dtype=None):
 def _empty(shape, dtype=float):
     """Full of rubbish, as a GPU's reused memory is."""
     return Array(np.full(shape, np.nan if np.dtype(dtype).kind == "f" else 119, dtype))
+
+
+def argsort(array, axis=-1):
+    """CuPy's is always stable."""
+    return np.argsort(array, axis, stable=True)
 
 
 def _ufunc(name):
@@ -178,6 +185,7 @@ def modules():
     cupy, sparse = ModuleType("cupy"), ModuleType("cupyx.scipy.sparse")
     vars(cupy).update({name: _on_device(getattr(np, name)) for name in FUNCTIONS.split()})
     cupy.ndarray, cupy.asarray, cupy.empty = Array, _asarray, _empty
+    cupy.argsort = _on_device(argsort)
     cupy.add, cupy.maximum, cupy.minimum = map(_ufunc, ("add", "maximum", "minimum"))
     cupy.linalg = SimpleNamespace(
         **{name: _on_device(getattr(np.linalg, name)) for name in LINEAR_ALGEBRA.split()}

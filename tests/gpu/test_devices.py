@@ -1,12 +1,15 @@
 """Choosing a device, starting a kernel, and the tools around them."""
 
 import contextlib
+import ctypes
 import json
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
 from types import SimpleNamespace
+from typing import NamedTuple
 from unittest import mock
 
 import numpy as np
@@ -105,17 +108,27 @@ def test_cpu_calls_load_no_gpu_library():
     subprocess.run([sys.executable, "-c", program], check=True)
 
 
-def test_a_launch_reaches_the_driver_on_the_current_stream_and_does_not_wait(monkeypatch):
-    """Numba's own dispatcher runs, as far as the calls that need a driver."""
+class _Mixed(NamedTuple):
+    rows: object
+    scale: object
+    flag: object
+
+
+def _takes_every_kind(table, mixed, count, share, tiles):
+    table[0, 0, count] = mixed.rows[tiles.width] * mixed.scale + mixed.flag + share
+
+
+def test_a_launch_gives_the_driver_what_numba_s_dispatcher_would(monkeypatch):
+    """Both run as far as the call that needs a driver. Neither waits for the stream."""
     cuda = pytest.importorskip("numba.cuda")
+    from cuda.core._kernel_arg_handler import ParamHolder
     from numba.cuda import dispatcher
     from numba.cuda.cudadrv import devices as contexts
     from numba.cuda.cudadrv import driver
 
-    from smalti.kernels.labels.cuda import adjacency
     from smalti.kernels.runtime import launch
 
-    context, started = mock.Mock(), mock.Mock()
+    context, started, loaded = mock.Mock(), mock.Mock(), mock.Mock()
     context.create_external_stream = lambda at: driver.Context.create_external_stream(None, at)
     card = context.device = SimpleNamespace(compute_capability=(9, 0))
     interface = property(lambda array: array.values.__array_interface__ | {"stream": 77})
@@ -124,22 +137,57 @@ def test_a_launch_reaches_the_driver_on_the_current_stream_and_does_not_wait(mon
         (contexts._runtime, "get_or_create_context", lambda number: context),
         (dispatcher, "get_current_device", lambda: card),
         (dispatcher, "launch", started),
+        (launch.core, "launch", started),
         (dispatcher._Kernel, "bind", lambda kernel: None),
-        (cuda.codegen.CUDACodeLibrary, "get_cufunc", lambda library: mock.Mock()),
+        (cuda.codegen.CUDACodeLibrary, "get_cufunc", lambda library: loaded(library)),
         (driver.Stream, "synchronize", mock.Mock(side_effect=AssertionError("waited"))),
         (stand_in.Array, "__cuda_array_interface__", interface),
     ]:
         monkeypatch.setattr(owner, name, value)
     monkeypatch.setitem(sys.modules, "cupy", cupy := stand_in.modules()["cupy"])
     cupy.cuda.get_current_stream = lambda: SimpleNamespace(ptr=77)
-    labels = cupy.zeros((1, 2, 2), np.int32)
-    table = adjacency._Table(cupy.zeros(4, int), cupy.zeros((4, 3), int), cupy.zeros(1, np.int32))
-    launch.launch(cuda.jit(adjacency._count_touching.py_func), 10**10, labels, 1, False, table)
-    stream, config, _, *arguments = started.call_args.args
-    assert (int(stream.handle), config.grid, config.block) == (77, (4096, 1, 1), (256, 1, 1))
-    assert {array.values.ctypes.data for array in (labels, *table)} < {
-        argument for argument in arguments if isinstance(argument, int)
-    }
+    kernel, shape = cuda.jit(_takes_every_kind), (2, 3, 1080, 1921)
+    tiles = launch.Tiles(*map(np.int32, (*shape, 0, 0, 0)))
+
+    def sent():
+        (stream, config, function, *words), (library,) = started.call_args[0], loaded.call_args[0]
+        widths = re.findall(r"\.param \.[usfb](\d+) ", library.get_asm_str(cc=(9, 0)))
+        holder = ParamHolder(words)
+        places = (ctypes.c_void_p * len(words)).from_address(holder.ptr)
+        held = [
+            ctypes.string_at(at, int(bits) // 8) for at, bits in zip(places, widths, strict=True)
+        ]
+        return int(stream.handle), config.grid, config.block, function, library, held
+
+    for dtype, flag in [(np.uint8, True), (float, np.True_), (np.uint8, False)]:
+        mixed = _Mixed(cupy.zeros(9, dtype)[2:], np.float32(0.3), flag)
+        arguments = cupy.zeros((2, 1, 5), np.int16), mixed, -(2**40), 0.7
+        launch.launch_tiles(kernel, shape, *arguments)
+        ours, configured = sent(), kernel[(61, 34, 6), 256, cuda.external_stream(77)]
+        configured(*map(launch._for_numba, arguments), tiles)
+        assert ours == sent() and ours[0] == 77
+    with pytest.raises(ValueError, match="contiguous"):
+        launch.launch_tiles(kernel, shape, arguments[0][..., ::2], *arguments[1:])
+
+
+@pytest.mark.parametrize("shape", [(1, 1, 5, 5), (3, 50_000, 2, 2), (1, 1, 2**22 + 1, 1)], ids=str)
+def test_the_grids_of_a_launch_cover_each_tile_once_within_cuda_s_limits(monkeypatch, shape):
+    pytest.importorskip("numba_cuda")
+    from smalti.kernels.runtime import launch
+
+    covered = np.zeros((shape[0] * shape[1], -(-shape[2] // launch.TILE)), int)
+
+    def start(_, grid, arguments):
+        assert max(grid[1:]) < 2**16
+        plane, row = arguments[-1].plane, arguments[-1].top // launch.TILE
+        assert plane + grid[2] <= len(covered) and row + grid[1] <= covered.shape[1]
+        covered[plane : plane + grid[2], row : row + grid[1]] += 1
+
+    monkeypatch.setattr(launch, "_start", start)
+    launch.launch_tiles(None, shape)
+    assert (covered == 1).all()
+    with pytest.raises(ValueError, match="use the CPU"):
+        launch.launch_tiles(None, (2**31, *shape[1:]))
 
 
 def test_the_benchmarks_stages_do_the_same_work_on_both_devices(cupy, photo):

@@ -7,9 +7,13 @@ import skimage.data
 import smalti
 from benchmarks.data import bsds
 from smalti import metrics, process_batch
+from smalti.graphseg.backends import get_backend
+from smalti.graphseg.inputs.images import check_images
+from smalti.graphseg.inputs.value_range import Survey, survey_images
+from smalti.graphseg.options import ImageOptions
 from tests.checks import assert_valid, ball, purity
 from tests.gpu import stand_in
-from tests.gpu.test_kernels import on_random_batches
+from tests.gpu.batches import on_random_batches
 from tests.reference import ghs as reference
 from tests.scenes import cells, land_cover
 from tests.strategies import some_image, some_mask
@@ -90,10 +94,11 @@ def test_options_of_slic(cupy, photo, options):
 
 @pytest.mark.parametrize("weight", ["contrast", "color", "ward"])
 @pytest.mark.parametrize("schedule", [None, (0.2, 0.5, 1.5)], ids=str)
-def test_merges_are_the_cpu_s(any_cupy, photo, weight, schedule, monkeypatch):
+def test_merges_are_the_cpu_s(each_cupy, photo, weight, schedule, monkeypatch):
+    monkeypatch.setattr(merging, "_EDGES_PER_BLOCK", 24)  # so that the first rounds are wide
     monkeypatch.setattr(merging, "_EDGE_ROUNDS_PER_LAUNCH", 100)  # so that a launch is resumed
     gray, options = photo[::24, ::24, 1], {"n_segments": 16, "weight": weight, "schedule": schedule}
-    ours, theirs = (smalti.hierarchy(one, **options) for one in (any_cupy.asarray(gray), gray))
+    ours, theirs = (smalti.hierarchy(one, **options) for one in (each_cupy.asarray(gray), gray))
     np.testing.assert_array_equal(ours.superpixels.get(), theirs.superpixels, strict=True)
     np.testing.assert_array_equal(ours.merges, theirs.merges, strict=True)
     np.testing.assert_allclose(ours.heights, theirs.heights, atol=1e-3, strict=True)
@@ -103,7 +108,7 @@ def test_merges_are_the_cpu_s(any_cupy, photo, weight, schedule, monkeypatch):
 def test_rounds_against_reference(cupy, rng, shape):
     """The weight is rounded, so that it is full of ties and exact on both sides."""
     shape, schedule = (
-        tuple(min(side, 24) for side in shape),
+        tuple(min(side, 24) for side in shape[1:]),
         [0, 0.2, 1, (1, 2, 8)][rng.integers(4)],
     )
     image, inside = some_image(rng, shape, 1, np.uint8)[..., 0], some_mask(rng, shape)
@@ -241,12 +246,33 @@ def test_a_batch_of_mixed_kinds_matches_the_cpu_s(cupy, photo, method):
         assert metrics.rand_index(found, expected) > 0.95
 
 
+def test_the_shortcut_for_photographs_agrees_with_the_whole_rule(cupy, photo):
+    rng, crops = np.random.default_rng(0), []
+    for top, left, gain in rng.integers((0, 0, 1), (200, 200, 6), (150, 3)):
+        crop = (photo[top : top + 100, left : left + 100] / 255) ** gain * 255
+        crop[..., 0] = crop[::-1, :, 0] if top % 3 == 0 else crop[..., 0]
+        crop = crop / 9 if left % 4 == 0 else crop
+        crop[:2, :2] = 255 if left % 8 == 0 else crop[:2, :2]
+        crops.append(crop)
+    for images in (np.uint8(crops), np.float32(crops)[..., :1], np.float32(crops) * 9):
+        given = cupy.asarray(images)
+        with get_backend(given) as backend:
+            source, found = (
+                check_images(backend, given, ImageOptions()).source,
+                Survey.empty(150, images.shape[3]),
+            )
+            expected = survey_images(source, np.arange(150), source.scan(found), None, None)
+        assert 10 < (is_ordinary := found.is_photograph).sum() < 150
+        for ours, theirs in zip(found, expected, strict=True):
+            np.testing.assert_array_equal(ours[is_ordinary], theirs[is_ordinary])
+
+
 def test_the_host_waits_a_few_times_a_batch_not_for_each_image_or_round(cupy, crops):
     if cupy.ndarray is not stand_in.Array:
         pytest.skip("only the stand-in counts waits")
     before = stand_in.Array.waits
     process_batch(cupy.asarray(np.tile(crops, (8, 1, 1, 1))), "segment", graphs=False)
-    assert 0 < stand_in.Array.waits - before < 20
+    assert 0 < stand_in.Array.waits - before <= 12
 
 
 NAN = np.full((4, 4), np.nan)
@@ -256,8 +282,6 @@ GAPS = np.array([[0, 2, 2]])
 @pytest.mark.parametrize(
     ("function", "arrays", "options", "message"),
     [
-        (smalti.slic, [np.ones((4, 5, 6))], {"channel_axis": None}, "volume"),
-        (smalti.segment, [np.ones((2, 5, 6, 3))], {"channel_axis": -1}, "volume"),
         (smalti.slic, [np.ones((2, 5, 6, 3))], {}, "batch"),
         (smalti.slic, [np.ones((2, 2, 2000))], {"channel_axis": -1}, "2000 channels"),
         (smalti.slic, [np.ones((0, 4))], {}, "empty"),
@@ -272,11 +296,10 @@ GAPS = np.array([[0, 2, 2]])
         (smalti.region_graph, [GAPS * 10**12], {}, "relabel"),
         (smalti.region_graph, [GAPS - 2], {}, "-1 or more"),
         (smalti.region_graph, [NAN], {}, "integers"),
-        (smalti.region_graph, [np.zeros((2, 2, 2), int)], {}, "volume"),
         (smalti.region_graph, [np.zeros((4, 4), int), NAN], {}, "NaN"),
         (smalti.region_graph, [np.zeros((4, 5), int), NAN], {}, "does not match"),
         (smalti.reduce_regions, [GAPS, GAPS], {}, "no pixel is 1"),
-        (smalti.reduce_regions, [GAPS, GAPS], {"statistic": "max"}, "CPU only"),
+        (smalti.reduce_regions, [GAPS, GAPS], {"statistic": "max"}, "no pixel is 1"),
         (smalti.paint, [GAPS, np.ones(2)], {}, "one row per label"),
         (smalti.draw_mosaic, [GAPS, GAPS], {}, "copy it to the host"),
         (process_batch, [GAPS], {"method": "slic"}, "height, width"),

@@ -1,4 +1,4 @@
-"""Every CUDA kernel compiles for real GPUs, with the types that its driver passes."""
+"""Every CUDA kernel compiles for real GPUs, with the types that its driver passes, as intended."""
 
 import importlib
 import re
@@ -9,15 +9,24 @@ import numpy as np
 import pytest
 
 import smalti
-from tests.gpu import runners
+from tests.gpu import races, runners
 
 pytest.importorskip("numba_cuda")
 
-from numba import cuda
+from numba.cuda.compiler import _compile_pyfunc_with_fixup
 from numba.cuda.typing.typeof import typeof
 
-# These visit every pixel or sample, and most GPUs do float64 at a thirtieth of the speed.
-FLOAT32_ONLY = "_extremes _convert _assign_samples _move_centers _assign_pixels _choose _shrink"
+from smalti.kernels.ghs.cuda import boruvka
+from smalti.kernels.linkage.cuda import reciprocal
+
+CAPABILITIES = (7, 5), (9, 0)
+# Most GPUs do float64 at a thirtieth of the speed. For an 8-bit image, the only kernels on tiles
+# that use it are those whose results are float64 sums or extremes.
+FLOAT64_ON_TILES = "_sum _sum_across _extreme _add_pairs _add_steps"
+# These visit every sample or contact, and are held to the same rules as the kernels on tiles.
+LIKE_TILES = "_assign_samples _move_centers _join_seams _measure _choose _follow _number_pieces"
+SHARED_MEMORY = "_extremes _convert _assign_pixels _label_tiles _median_details"
+MAX_SHARED_BYTES = 2**16 // 3  # so that three blocks fit one multiprocessor of sm_75
 
 
 def kernels():
@@ -32,35 +41,66 @@ def kernels():
                 yield pytest.param(value, id=f"{subject}.{path.stem}.{value.__name__}")
 
 
-def test_the_float32_list_names_real_kernels():
-    assert set(FLOAT32_ONLY.split()) <= {found.values[0].__name__ for found in kernels()}
+def test_the_lists_name_real_kernels():
+    listed = f"{FLOAT64_ON_TILES} {LIKE_TILES} {SHARED_MEMORY}".split()
+    assert set(listed) <= {found.values[0].__name__ for found in kernels()}
+
+
+def run_every_image_kernel(cupy, patch):
+    image = cupy.asarray(np.random.default_rng(0).integers(0, 255, (9, 9, 3), np.uint8))
+    patch.setattr(boruvka, "_EDGES_PER_BLOCK", 2)
+    patch.setattr(reciprocal, "_MIN_EDGES", 0)
+    patch.setattr("smalti.kernels.slic.cuda.connectivity._CONTACTS_FOR_ONE_BLOCK", 1)
+    labels = smalti.segment(image, n_segments=6, weight="contrast", scale=0, mask=np.eye(9) == 0)
+    smalti.agglomerate(smalti.region_graph(labels, boundary=image[..., 0]))
+    smalti.slic(image.astype(np.float32), 4, max_num_iter=0)
+    for dtype in (np.uint8, np.float32):
+        smalti.reduce_regions(labels, image.astype(dtype), statistic="max")
+    smalti.reduce_regions(labels, image[:3, :3].astype(np.float32), channel_axis=-1)
 
 
 @pytest.fixture(scope="module")
 def signatures():
-    """What the drivers pass to each kernel in the simulator, first for 8-bit pictures."""
+    """What the drivers pass to each kernel, first for 8-bit images."""
     seen = {}
 
     def note(kernel, arguments):
         seen.setdefault(kernel, {})[tuple(map(typeof, arguments))] = None
-        runners.simulate(kernel, arguments)
+        races.run_watched(kernel, arguments)
 
-    images = np.random.default_rng(0).integers(0, 255, (1, 8, 8, 3), np.uint8)
-    with runners.without_a_gpu(note):
-        smalti.process_batch(images, "segment", n_segments=4, device="cuda")
-        smalti.process_batch(images.astype(np.float32), "slic", n_segments=4, device="cuda")
+    with runners.without_a_gpu(note) as cupy, pytest.MonkeyPatch.context() as patch:
+        run_every_image_kernel(cupy, patch)
     return seen
 
 
-@pytest.mark.parametrize("capability", [(7, 5), (9, 0)], ids=["sm_75", "sm_90"])
+def check_design(name, ptx, is_on_tiles):
+    if is_on_tiles:
+        assert "%ctaid.y" in ptx and "%ctaid.z" in ptx
+    if is_on_tiles or name in LIKE_TILES.split():
+        assert not re.findall(r"(?:div|rem)\.[su]64", ptx)
+        assert name in FLOAT64_ON_TILES.split() or not re.findall(r"\S*\.f64\S*", ptx)
+        assert "ld.local" not in ptx  # as for a tuple whose index is not a constant
+    assert (name == "_rounds") == (".minnctapersm 3" in ptx)
+    if name in SHARED_MEMORY.split():
+        sizes = re.findall(r"\.shared .*\[(\d+)\];", ptx)
+        assert 0 < sum(map(int, sizes)) <= MAX_SHARED_BYTES
+        assert "ld.shared" in ptx and "st.shared" in ptx and "bar.sync" in ptx
+
+
 @pytest.mark.parametrize("kernel", list(kernels()))
-def test_kernel_compiles(signatures, kernel, capability, monkeypatch):
+def test_kernel_compiles(signatures, kernel, monkeypatch):
     # Numba asks the GPU for its capability when it meets a device function.
-    card = SimpleNamespace(compute_capability=capability)
+    card = SimpleNamespace(compute_capability=CAPABILITIES[0])
     monkeypatch.setattr("numba.cuda.dispatcher.get_current_device", lambda: card)
+    options = {"cc": CAPABILITIES[0], "launch_bounds": kernel.targetoptions["launch_bounds"]}
     for number, signature in enumerate(signatures[kernel]):
-        ptx = cuda.compile_ptx(kernel.py_func, signature, cc=capability)[0]
-        assert ".target sm_{}{}".format(*capability) in ptx and ".entry" in ptx
-        assert "ld.global.nc" not in ptx  # a read through that cache would miss a thread's write
-        if number == 0 and kernel.__name__ in FLOAT32_ONLY.split():
-            assert not re.findall(r"\S*\.f64\S*", ptx)
+        # `compile_ptx` would repeat Numba's half of the work for each capability.
+        library = _compile_pyfunc_with_fixup(
+            kernel.py_func, signature, abi="numba", device=False, **options
+        )[0]
+        for capability in CAPABILITIES:
+            ptx = library.get_asm_str(cc=capability)
+            assert ".target sm_{}{}".format(*capability) in ptx and ".entry" in ptx
+            assert "ld.global.nc" not in ptx  # a read through that cache would miss a write
+            if number == 0:
+                check_design(kernel.__name__, ptx, str(signature[-1]).startswith("Tiles"))

@@ -6,6 +6,7 @@ large for one block, `wide_round` takes its rounds, with the same result.
 """
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 from numba import cuda
@@ -26,7 +27,7 @@ _EDGE_ROUNDS_PER_LAUNCH = 2**19
 _EDGES_PER_BLOCK = 2**14  # times the images, since their blocks run side by side
 
 
-@kernel
+@partial(kernel, resident=3)  # it mostly waits at barriers, and would take a multiprocessor alone
 def _rounds(
     candidates: DeviceArray,
     rule: Rule,

@@ -100,7 +100,7 @@ def _convert(
     """Convert a tile and its halo into shared memory, and smooth it on the way out."""
     tile, channels, side = this_tile(tiles), values.shape[1], TILE + 2
     near, halo = cuda.shared.array(_LEVELS_OF_TILE, np.int16), 1 if down | across else 0
-    for first in range(0, channels if tile.rows else 0, _GROUP):
+    for first in range(0, channels, _GROUP):
         group, mapping = min(channels - first, _GROUP), tile.image * channels + first
         for place in lane_indices((tile.rows + 2) * side):
             row, column = divide32(place, side)

@@ -103,7 +103,7 @@ def _count(table: _Table, image: int, key: int, kind: int) -> None:
         if held in (LAST_KEY, key):
             cuda.atomic.add(table.pairs, (slot, kind), np.int64(1))
             return
-    table.counts[-1] = 1
+    table.counts[len(table.counts) - 1] = 1
 
 
 @kernel
@@ -115,7 +115,12 @@ def _count_touching(
         for place in tile_places(tile):
             key = across_edge(labels, tiles, tile, place, offsets[step])[2]
             if key != LAST_KEY:
-                _count(table, tile.image, key + (tile.image * regions << 32), offsets[step, 3])
+                _count(
+                    table,
+                    tile.image,
+                    key + (np.int64(tile.image) * regions << 32),
+                    offsets[step, 3],
+                )
 
 
 @kernel
@@ -128,7 +133,7 @@ def _list_edges(
     keys: DeviceArray,
     lengths: DeviceArray,
 ) -> None:
-    for edge in thread_indices(starts[-1]):
+    for edge in thread_indices(starts[len(keys)]):
         key, length = table.keys[slots[edge]], 0.0
         for kind in range(len(weights)):
             length += weights[kind] * table.pairs[slots[edge], kind]

@@ -35,9 +35,7 @@ from .layout import Finder, Layout, Samples, place_samples
 f32 = np.float32
 
 _ITERATIONS_BETWEEN_WAITS = 8
-_NEAR_FLOATS = (
-    4096  # enough for cells of 4 pixels a side in a picture, or 8 in a volume
-)
+_NEAR_FLOATS = 4096  # enough for cells of 4 pixels a side in a picture, or 8 in a volume
 
 
 class _Metric(NamedTuple):
@@ -237,8 +235,6 @@ def _assign_pixels(
 ) -> None:
     """The candidates of each cell that the tile meets go into shared memory, if they fit."""
     tile, near = this_tile(tiles), cuda.shared.array(_NEAR_FLOATS, f32)
-    if tile.rows == 0:
-        return
     own, numbers = centers[tile.image], finder.numbers[finder.layers[tile.z]]
     slots, features, channels = neighbors.shape[1], own.shape[1], levels.shape[1]
     top, left = finder.rows[tile.top], finder.columns[tile.left]

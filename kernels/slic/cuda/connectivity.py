@@ -38,8 +38,9 @@ from ...runtime.launch import (
 
 _NO_CHOICE = 2**63 - 1
 _SETTLED = -1  # a contact's `ONE`, once it lies within a group or between two that stay
-# One block takes the last rounds, once about so many contacts are left.
-_CONTACTS_FOR_ONE_BLOCK, _FALL_PER_ROUND = 4096, 10
+# One block takes the last rounds, once about so many contacts are left. The fall is a
+# little under that of photographs.
+_CONTACTS_FOR_ONE_BLOCK, _FALL_PER_ROUND = 4096, 6
 
 
 class _Groups(NamedTuple):
