@@ -78,6 +78,7 @@ def on_gpu(cupy, images, n_segments):
     from smalti.graphseg.backends.cuda.graphs import build_graphs
     from smalti.graphseg.backends.cuda.hierarchies import oversegment
     from smalti.graphseg.backends.cuda.images import ImageGroup
+    from smalti.graphseg.backends.cuda.superpixels import layout_of
     from smalti.kernels.ghs.cuda import boruvka as merging
     from smalti.kernels.image.cuda import levels as colors
     from smalti.kernels.labels.cuda import union_find as forest
@@ -88,13 +89,10 @@ def on_gpu(cupy, images, n_segments):
     pairs = cupy.tile(cupy.asarray(_random_pairs(images)), (len(images), 1, 1))
     check = partial(check_images, get_backend(pixels), pixels)
     pictures = ImageGroup.of_all(check(ImageOptions(convert2lab=True)))
-    levels, grid, spacing = (
-        pictures.levels(),
-        lay_grid(pictures.raster, settings, 1),
-        pictures.spacing,
-    )
+    levels, spacing = pictures.levels(), pictures.raster.spacing
+    layout = layout_of(pictures, settings)
     options = settings.for_clustering(pictures.channel_norm)
-    cluster = partial(clustering.cluster, levels, pictures.inside, grid, spacing, options)
+    cluster = partial(clustering.cluster, levels, pictures.inside, layout, spacing, options)
     bases = oversegment(pictures, settings, "contrast")
     calls = [
         partial(check, ImageOptions()),
@@ -103,7 +101,7 @@ def on_gpu(cupy, images, n_segments):
         cluster,
         partial(fragments.enforce_connectivity, *cluster()),
         partial(forest.number_sets, pairs, pairs.shape[1]),
-        partial(build_graphs, bases.superpixels, bases.graphs.counts, pixels),
+        partial(build_graphs, bases.superpixels, bases.graphs.counts, pixels, 2),
         lambda: merging.merge_all(*contrast.by_contrast(bases), *_SCHEDULE),
     ]
     return dict(zip(STAGES, calls, strict=True))

@@ -1,26 +1,32 @@
 """The same work on each device that is present: warm, synchronised, with the data resident."""
 
+import collections
 import importlib
+import time
 import timeit
 from functools import partial
+from unittest import mock
 
 import numpy as np
 import pytest
 
 import smalti
 from benchmarks import data, stages
-from smalti import coseg
+from smalti import coseg, nerf
+from smalti.core.threads import default_workers
 
 pytestmark = pytest.mark.each_device
 GPU = pytest.param("cuda", marks=pytest.mark.gpu)
 # The shape, the superpixels, and the images in a batch on the CPU and on a GPU.
 SIZES = {"481x321": (data.PHOTO_SHAPE, 600, 8, 512), "1080p": ((1080, 1920), 2000, 2, 32)}
 GRAPHS, NODES, PAIRS = 1000, 160, 32
+VOLUME_SIDE, VIEW_SIDE = 256, 800
+FIT_SECONDS = {"cpu": 120, "cuda": 5}
 
 
 class Device:
     def __init__(self, name):
-        self.is_gpu = name == "cuda"
+        self.name, self.is_gpu = name, name == "cuda"
         self.arrays = importlib.import_module("cupy") if self.is_gpu else np
 
     def finished(self, call):
@@ -28,6 +34,30 @@ class Device:
         if self.is_gpu:
             self.arrays.cuda.get_current_stream().synchronize()
         return result
+
+    def shares(self, call):
+        """Each kernel's share of one call's time, from events around its launches."""
+        from smalti.kernels.runtime import launch
+
+        cuda, start, spans = self.arrays.cuda, launch._start, []
+
+        def start_between_events(kernel, *arguments):
+            before, after = cuda.Event(), cuda.Event()
+            before.record()
+            start(kernel, *arguments)
+            after.record()
+            spans.append((kernel, before, after))
+
+        with mock.patch.object(launch, "_start", start_between_events):
+            started = time.perf_counter()
+            self.finished(call)
+            milliseconds = 1000 * (time.perf_counter() - started)
+        shares = collections.Counter()
+        for kernel, *events in spans:
+            name = f"`{kernel.__module__.rpartition('.')[2]}.{kernel.__name__}`"
+            shares[name] += cuda.get_elapsed_time(*events) / milliseconds
+        shares["CuPy, torch and the host"] = 1 - shares.total()
+        return dict(shares.most_common())
 
     def batch(self, photos, size):
         shape, n_segments, *counts = SIZES[size]
@@ -55,20 +85,10 @@ def rate(benchmark, note, device):
         seconds = benchmark.stats["median"] / count
         benchmark.extra_info.update(unit=unit, per_second=1 / seconds)
         note(f"{1 / seconds:10,.1f} {unit} a second, {1000 * seconds:.3f} ms each")
+        if device.is_gpu:
+            benchmark.extra_info["shares"] = device.shares(call)
 
     return rate
-
-
-@pytest.fixture(scope="module", params=SIZES)
-def prepared(request, device, photos):
-    images, n_segments = device.batch(photos, request.param)
-    prepare = partial(stages.on_gpu, device.arrays) if device.is_gpu else stages.on_cpu
-    return prepare(images, n_segments), len(images)
-
-
-@pytest.mark.parametrize("stage", stages.STAGES)
-def test_stage(rate, prepared, stage):
-    rate(prepared[0][stage], prepared[1], "images")
 
 
 @pytest.mark.parametrize("size", SIZES)
@@ -77,6 +97,12 @@ def test_whole_call(rate, device, photos, method, size):
     images, n_segments = device.batch(photos, size)
     call = partial(smalti.process_batch, graphs=False, n_segments=n_segments)
     rate(partial(call, device.arrays.asarray(images), method), len(images), "images")
+
+
+def test_one_frame(rate, device, photos):
+    shape, n_segments = SIZES["1080p"][:2]
+    frame = device.arrays.asarray(data.tiled(photos, *shape))
+    rate(partial(smalti.slic, frame, n_segments), 1, "images", rounds=21)
 
 
 @pytest.mark.parametrize("method", ["slic", "segment"])
@@ -134,3 +160,87 @@ def test_functional_maps(rate, device):
     arrays = rng.normal(size=(count, PAIRS, 339)), np.sort(rng.random((count, PAIRS)))
     solve = partial(coseg.functional_maps, *map(device.arrays.asarray, arrays), edges)
     rate(solve, len(solve().edges), "maps")
+
+
+@pytest.fixture(scope="module", params=SIZES)
+def prepared(request, device, photos):
+    images, n_segments = device.batch(photos, request.param)
+    prepare = partial(stages.on_gpu, device.arrays) if device.is_gpu else stages.on_cpu
+    return prepare(images, n_segments), len(images)
+
+
+@pytest.mark.parametrize("stage", stages.STAGES)
+def test_stage(rate, prepared, stage):
+    rate(prepared[0][stage], prepared[1], "images")
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("weight", ["ward", "boundary"])
+def test_volume(rate, device, photos, weight):
+    volume = device.arrays.asarray(data.volume(photos, VOLUME_SIDE))
+    call = partial(smalti.segment, volume, weight=weight, channel_axis=None)
+    rate(call, 1, "volumes", rounds=3)
+
+
+@pytest.mark.full
+def test_pooling_and_its_gradient(rate, device, photos):
+    import torch
+
+    images = np.stack(photos)
+    labels = torch.tensor(smalti.process_batch(images, graphs=False).labels, device=device.name)
+    features = torch.rand(
+        len(images), 64, *images.shape[1:3], device=device.name, requires_grad=True
+    )
+
+    def step():
+        rows = smalti.reduce_regions(labels, features, channel_axis=1, batched=True)
+        return torch.autograd.grad(rows.square().sum(), features)
+
+    rate(step, len(images), "images")
+
+
+@pytest.mark.parametrize("device", ["cpu"], indirect=True)
+@pytest.mark.parametrize("threads", [1, 2, 4, 8, 16, 32, 64])
+@pytest.mark.parametrize("work", ["one frame", "a batch"])
+def test_threads(rate, photos, work, threads):
+    if default_workers() < max(threads, 4):
+        pytest.skip(f"needs {max(threads, 4)} cores")
+    if work == "one frame":
+        shape, n_segments = SIZES["1080p"][:2]
+        frame = data.tiled(photos, *shape)
+        rate(partial(smalti.slic, frame, n_segments, workers=threads), 1, "images", rounds=9)
+    else:
+        images = np.stack(photos * 2 * threads)
+        call = partial(smalti.process_batch, images, "segment", graphs=False, workers=threads)
+        rate(call, len(images), "images", rounds=3)
+
+
+@pytest.fixture(scope="module")
+def scene(data_folder):
+    """Lego if it is there at full size, and what it is called."""
+    if (folder := data_folder / "nerf/lego").is_dir():
+        return nerf.load_scene(folder), "Lego"
+    return nerf.generated_scene(views=24, size=VIEW_SIDE), "the generated scene"
+
+
+@pytest.fixture(scope="module")
+def fitted(device, scene):
+    """A field after the device's allowance of time, and the seconds that it took."""
+    nerf.fit(scene[0], steps=300, device=device.name)  # long enough to prune and refine
+    started = time.perf_counter()
+    field = nerf.fit(scene[0], seconds=FIT_SECONDS[device.name], device=device.name)
+    return field, time.perf_counter() - started
+
+
+@pytest.mark.full
+def test_fit_at_800(benchmark, note, fitted, scene):
+    """The call that is timed is the scoring."""
+    (field, seconds), (views, name) = fitted, scene
+    scores = benchmark.pedantic(nerf.evaluate, (field, views.test[:: -(-len(views.test) // 8)]))
+    benchmark.extra_info["psnr"] = psnr = float(np.mean([score.psnr for score in scores]))
+    note(f"{psnr:.2f} dB on {name} in {seconds:.1f} s")
+
+
+@pytest.mark.full
+def test_view_at_800(rate, fitted, scene):
+    rate(partial(fitted[0].render, scene[0].test[0].camera), 1, "views", rounds=9)

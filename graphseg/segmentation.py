@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, Unpack, overload
 
-from ..core.arrays import is_dask
+from ..core.arrays import is_dask, on_gpu
 from ..core.devices import asarray_like
 from ..core.threads import check_workers
 from ..core.typing import ArrayLike, HostArrayLike, Labels, TensorT
@@ -177,9 +177,10 @@ def segment(
     if unknown := options.keys() - defaults.keys():
         raise TypeError(f"segment got an unexpected keyword argument {min(unknown)!r}")
     given = {**defaults, **options}
-    if is_dask(image):
+    if is_dask(image) or (on_gpu(image) and _has_more_inputs(given)):
         tree = _merge_tree(image, given, n_regions)
-        return paint(tree.superpixels, cut.groups(tree), fill=-1)
+        labels = tree.superpixels if is_dask(image) else asarray_like(tree.superpixels, image)
+        return paint(labels, cut.groups(tree), fill=-1)
     if _has_more_inputs(given):
         tree = _merge_tree(image, given, n_regions)
         labels = renumber(tree.superpixels, cut.groups(tree), check_workers(given["workers"]))

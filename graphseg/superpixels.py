@@ -43,7 +43,7 @@ def slic(
     Parameters
     ----------
     image : array
-        Any real dtype, with 2 or 3 spatial axes and any number of channels. A picture on a GPU
+        Any real dtype, with 2 or 3 spatial axes and any number of channels. An array on a GPU
         is worked on there, and a Dask array chunk by chunk.
     n_segments : int, optional
         About how many regions to make; by default 400. Each island of the mask gets at least one.

@@ -5,6 +5,7 @@
 The kernels run on the CPU, compiled so that each load and store marks its 32-byte sector. A launch
 costs the sectors that it reads plus those that it writes: its traffic with a cache that holds all
 of it, and that is empty when it starts. One of CuPy's operations costs its operands and its result.
+A stage's floor is to read its input and write its output once.
 """
 
 import collections
@@ -39,6 +40,17 @@ STAGES = {
     "boruvka": "merging and the cut",
     "hierarchies": "merging and the cut",
     "superpixels": "clustering",
+}
+_RGB, _LEVELS, _LABELS = 3, 6, 4  # bytes a pixel
+FLOORS = {
+    "value range": _RGB,
+    "colours and smoothing": _RGB + _LEVELS,
+    "luminance and noise": _LEVELS,
+    "clustering": _LEVELS + _LABELS,
+    "connection": 2 * _LABELS,
+    "region graph": _LABELS + _RGB,
+    "cues": 0,  # they need only the graph and a small copy of the luminance
+    "merging and the cut": 2 * _LABELS,
 }
 
 
@@ -117,9 +129,11 @@ def table(counts, pixels, by_kernel):
     for (stage, name), found in counts.items():
         rows[f"{stage}: {name}" if by_kernel else stage] += found
     rows["all"] = sum(counts.values())
-    yield "| Stage | Launches and uploads | Host waits | Bytes a pixel |\n|---|---|---|---|"
+    floors = FLOORS | {"all": sum(FLOORS.get(stage, 0) for stage in {key[0] for key in counts})}
+    yield "| Stage | Launches and uploads | Host waits | Bytes a pixel | Floor |"
+    yield "|---|---|---|---|---|"
     for title, (launches, waits, size) in rows.items():
-        yield f"| {title} | {launches} | {waits} | {size / pixels:.1f} |"
+        yield f"| {title} | {launches} | {waits} | {size / pixels:.1f} | {floors.get(title, '')} |"
 
 
 def main(by_kernel):

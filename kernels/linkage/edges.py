@@ -7,6 +7,9 @@ import numpy as np
 from ..runtime.jit import helper
 
 WEIGHT, SIZE = range(2)  # the columns of an edge's values
+# When the rounds give way to a heap: on both devices alike, so that ties go the same way.
+MIN_EDGES = 1000  # for a round to be worth its calls
+MIN_MERGED_SHARE = 1 / 16  # of the clusters in a round; below that, a heap is quicker
 
 
 class Edges(NamedTuple):

@@ -11,11 +11,18 @@ import numpy as np
 
 from ...core.threads import check_stop
 from ..runtime.jit import kernel, unsigned
-from .edges import SIZE, WEIGHT, Dendrogram, Edges, combine, empty_dendrogram, stable_order
+from .edges import (
+    MIN_EDGES,
+    MIN_MERGED_SHARE,
+    SIZE,
+    WEIGHT,
+    Dendrogram,
+    Edges,
+    combine,
+    empty_dendrogram,
+    stable_order,
+)
 from .greedy import merge_greedily
-
-_MIN_EDGES = 1000  # for a round to be worth its calls
-_MIN_MERGED_SHARE = 1 / 16  # of the clusters in a round; below that, a heap is quicker
 
 
 class _Clusters(NamedTuple):
@@ -118,11 +125,11 @@ def reducible_linkage(
         np.empty(nodes + 1, np.int32),
     )
     count = _contract(edges, len(ends), clusters, nodes, spare, is_complete)
-    while count > _MIN_EDGES:
+    while count > MIN_EDGES:
         check_stop()
         before, (nodes, done) = done, _pair_up(edges, count, clusters, nodes, out, done)
         count = _contract(edges, count, clusters, nodes, spare, is_complete)
-        if done - before < _MIN_MERGED_SHARE * nodes:
+        if done - before < MIN_MERGED_SHARE * nodes:
             break
     del spare, clusters, numbers
     if count:

@@ -160,9 +160,10 @@ def run_serially(jitted, arguments, variant="serial"):
 
 def _check(argument):
     if isinstance(argument, tuple):
+        assert hasattr(argument, "_fields"), "a launch rebuilds only named tuples"
         for member in argument:
             _check(member)
-    elif isinstance(argument, np.ndarray):
+    elif not isinstance(argument, int | float | np.number | np.bool_):
         assert argument.size, "an empty array has no address to give a kernel"
         assert argument.flags.c_contiguous, "another layout would be another, slower kernel"
 
@@ -175,8 +176,11 @@ def without_a_gpu(run):
 
     def start(jitted, blocks, arguments):
         assert isinstance(arguments[0], stand_in.Array), "a launch finds its stream by this array"
+        sizes = blocks if isinstance(blocks, tuple) else (blocks,)
+        assert all(type(size) is int and size > 0 for size in sizes), "CUDA takes no other grid"
         arguments = stand_in.unwrapped(arguments)
-        _check(arguments)
+        for argument in arguments:
+            _check(argument)
         run(jitted, arguments)
 
     with pytest.MonkeyPatch.context() as patch:

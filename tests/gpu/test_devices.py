@@ -1,13 +1,10 @@
-"""Choosing a device, starting a kernel, and the tools around them."""
+"""Choosing a device, and starting a kernel."""
 
 import contextlib
 import ctypes
-import json
-import os
 import re
 import subprocess
 import sys
-from pathlib import Path
 from types import SimpleNamespace
 from typing import NamedTuple
 from unittest import mock
@@ -17,7 +14,6 @@ import pytest
 import torch
 
 import smalti
-from benchmarks import stages
 from smalti.cli import info
 from smalti.core import devices
 from tests.gpu import runners, stand_in
@@ -188,33 +184,3 @@ def test_the_grids_of_a_launch_cover_each_tile_once_within_cuda_s_limits(monkeyp
     assert (covered == 1).all()
     with pytest.raises(ValueError, match="use the CPU"):
         launch.launch_tiles(None, (2**31, *shape[1:]))
-
-
-def test_the_benchmarks_stages_do_the_same_work_on_both_devices(cupy, photo):
-    images = np.stack([photo[:60, :80], photo[60:120, :80]])
-    ours, theirs = (
-        {name: call() for name, call in calls.items()}
-        for calls in (stages.on_gpu(cupy, images, 20), stages.on_cpu(images, 20))
-    )
-    np.testing.assert_array_equal(ours["union-find"].get(), theirs["union-find"])
-    ranges = ours["value range"].survey.ranges
-    np.testing.assert_array_equal(ranges[1], theirs["value range"][1].ranges)
-    assert ours["region graph"].counts.tolist() == [g.n_regions for g in theirs["region graph"]]
-
-
-def test_the_gpu_check_writes_its_results_and_fails_without_a_gpu(tmp_path):
-    command = [sys.executable, "-m", "benchmarks.gpu", tmp_path / "results.json", "-k"]
-    # pytest-benchmark times nothing in a process that looks like a worker of pytest-xdist.
-    environment = {name: value for name, value in os.environ.items() if "XDIST" not in name}
-    done = subprocess.run(
-        [*command, "test_functional_maps"],
-        cwd=Path(__file__).parents[2],
-        env=environment | {"CUDA_VISIBLE_DEVICES": ""},
-        capture_output=True,
-        text=True,
-    )
-    assert done.returncode == 1 and "no GPU was tested" in done.stderr
-    results = json.loads((tmp_path / "results.json").read_text("utf-8"))
-    assert results["status"] == 0, done.stdout
-    assert results["benchmarks"]["test_functional_maps[cpu]"]["per_second"] > 0
-    assert "needs a GPU" in results["tests"]["skipped"][0]["why"]

@@ -262,7 +262,8 @@ def test_the_shortcut_for_photographs_agrees_with_the_whole_rule(cupy, photo):
                 Survey.empty(150, images.shape[3]),
             )
             expected = survey_images(source, np.arange(150), source.scan(found), None, None)
-        assert 10 < (is_ordinary := found.is_photograph).sum() < 150
+        is_ordinary = found.is_photograph
+        assert 10 < is_ordinary.sum() < 150
         for ours, theirs in zip(found, expected, strict=True):
             np.testing.assert_array_equal(ours[is_ordinary], theirs[is_ordinary])
 

@@ -49,7 +49,7 @@ def test_the_lists_name_real_kernels():
 def run_every_image_kernel(cupy, patch):
     image = cupy.asarray(np.random.default_rng(0).integers(0, 255, (9, 9, 3), np.uint8))
     patch.setattr(boruvka, "_EDGES_PER_BLOCK", 2)
-    patch.setattr(reciprocal, "_MIN_EDGES", 0)
+    patch.setattr(reciprocal, "MIN_EDGES", 0)
     patch.setattr("smalti.kernels.slic.cuda.connectivity._CONTACTS_FOR_ONE_BLOCK", 1)
     labels = smalti.segment(image, n_segments=6, weight="contrast", scale=0, mask=np.eye(9) == 0)
     smalti.agglomerate(smalti.region_graph(labels, boundary=image[..., 0]))

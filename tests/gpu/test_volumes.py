@@ -129,8 +129,8 @@ def test_wide_rounds_give_a_block_s_merges(cupy, photo, weight, monkeypatch):
 
 @pytest.mark.parametrize("linkage", ["average", "complete"])
 def test_linkage_against_reference(each_cupy, linkage, monkeypatch):
-    monkeypatch.setattr(reciprocal, "_MIN_EDGES", 0)
-    monkeypatch.setattr(reciprocal, "_MIN_MERGED_SHARE", 0)  # so that no merge is the host's
+    monkeypatch.setattr(reciprocal, "MIN_EDGES", 0)
+    monkeypatch.setattr(reciprocal, "MIN_MERGED_SHARE", 0)  # so that no merge is the host's
     rng = np.random.default_rng(0)
     edges, weights, sizes = rng.integers(0, 16, (40, 2)), rng.normal(size=40), rng.random(40) + 0.1
     options = {"linkage": linkage, "n_nodes": 18} | (

@@ -34,8 +34,8 @@ def test_against_the_greedy_reference(rng, nodes, linkage, share_for_rounds):
     )
     options = {"sizes": sizes} if linkage in ("average", "ward") else {}
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(reciprocal, "_MIN_MERGED_SHARE", share_for_rounds)
-        patch.setattr(reciprocal, "_MIN_EDGES", 0)
+        patch.setattr(reciprocal, "MIN_MERGED_SHARE", share_for_rounds)
+        patch.setattr(reciprocal, "MIN_EDGES", 0)
         tree = smalti.agglomerate(edges, weights, linkage=linkage, n_nodes=nodes, **options)
     distance = (
         reference.by_ward(weights, sizes)
@@ -58,8 +58,8 @@ def test_with_ties_every_merge_is_a_lightest_one(rng, nodes, linkage, share_for_
     edges = rng.integers(nodes, size=(3 * nodes, 2))
     weights, labels = rng.integers(3, size=len(edges)), np.arange(nodes)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(reciprocal, "_MIN_MERGED_SHARE", share_for_rounds)
-        patch.setattr(reciprocal, "_MIN_EDGES", 0)
+        patch.setattr(reciprocal, "MIN_MERGED_SHARE", share_for_rounds)
+        patch.setattr(reciprocal, "MIN_EDGES", 0)
         tree = smalti.agglomerate(edges, weights, linkage=linkage, n_nodes=nodes)
     distance = reference.by_edges(linkage, weights, np.ones(len(edges)))
     for pair, height in zip(tree.merges, tree.heights, strict=True):
@@ -77,7 +77,7 @@ def test_with_ties_every_merge_is_a_lightest_one(rng, nodes, linkage, share_for_
 @pytest.mark.parametrize("linkage", LINKAGES)
 def test_a_region_graph_against_higra(photo, linkage, monkeypatch):
     monkeypatch.setattr(greedy, "_EDGES_PER_CALL", 500)
-    monkeypatch.setattr(reciprocal, "_MIN_MERGED_SHARE", 0.2)
+    monkeypatch.setattr(reciprocal, "MIN_MERGED_SHARE", 0.2)
     image = photo + np.random.default_rng(0).random(photo.shape)
     graph = smalti.region_graph(smalti.slic(photo, 3000), image)
     theirs = higra.UndirectedGraph(graph.n_regions)

@@ -218,12 +218,8 @@ def test_bad_arguments_are_named(options, message):
 def test_a_gpu_is_refused_clearly(cupy):
     image, labels = cupy.asarray(FLAT), cupy.asarray(LABELS)
     for call in (
-        lambda: smalti.segment(image, superpixels=labels),
         lambda: smalti.segment(FLAT, features=image),
-        lambda: smalti.region_graph(labels, boundary=image),
-        lambda: smalti.agglomerate(smalti.region_graph(labels, image)),
         lambda: smalti.region_table(labels),
-        lambda: smalti.reduce_regions(labels, image, statistic="median"),
     ):
         with pytest.raises((TypeError, ValueError), match=r"CPU.*to the host"):
             call()

@@ -137,8 +137,8 @@ def merge_lightest(
         unite(graphs.parents[image], merge[0], merge[1])
     if thread == 0:
         height = graphs.heights[image, done - 1] if done else 0.0
-        for rank in range(taken):
-            weight = max(weights[order[rank]], floor)
+        for rank in range(taken):  # `bits` lie in order, where each weight would miss the cache
+            weight = max(np.int64(bits[rank]).view(np.float64), floor)
             height = max(height, weight / (1 + weight))
             graphs.heights[image, done + rank] = height
     return taken, risen

@@ -14,10 +14,18 @@ from ....core.devices import asnumpy
 from ....core.typing import DeviceArray
 from ...labels.cuda.adjacency import LAST_KEY, edge_key
 from ...runtime.launch import helper, i32, kernel, launch_indices, thread_indices
-from ..edges import SIZE, WEIGHT, Dendrogram, Edges, combine, stable_order
+from ..edges import (
+    MIN_EDGES,
+    MIN_MERGED_SHARE,
+    SIZE,
+    WEIGHT,
+    Dendrogram,
+    Edges,
+    combine,
+    stable_order,
+)
 from ..greedy import merge_greedily
 
-_MIN_EDGES, _MIN_MERGED_SHARE = 1000, 1 / 16  # the CPU's, or ties would go another way
 _NO_EDGE = 2**31 - 1
 _KEPT, _ABSORBED = range(2)
 
@@ -144,10 +152,10 @@ def reducible_linkage(
     out = Dendrogram(xp.zeros((nodes, 2), np.int32), xp.zeros(nodes))
     leaves = xp.arange(nodes, dtype=np.int32)
     edges = _contract(edges, leaves, is_complete) if len(ends) else edges
-    while len(edges.ends) > _MIN_EDGES:
+    while len(edges.ends) > MIN_EDGES:
         numbers, leaves, merged = _round(edges, leaves, Dendrogram(*(rows[done:] for rows in out)))
         edges, done = _contract(edges, numbers, is_complete), done + merged
-        if merged < _MIN_MERGED_SHARE * len(leaves):
+        if merged < MIN_MERGED_SHARE * len(leaves):
             break
     out = Dendrogram(*map(asnumpy, out))
     if len(edges.ends):
