@@ -110,9 +110,9 @@ def test_one_photograph(rate, device, photos, method):
     rate(partial(getattr(smalti, method), device.arrays.asarray(photos[0])), 1, "images")
 
 
-@pytest.mark.parametrize("device", [GPU], indirect=True)
 @pytest.mark.parametrize("size", SIZES)
 @pytest.mark.parametrize("way", ["images up", "labels down"])
+@pytest.mark.parametrize("device", [GPU], indirect=True)
 def test_transfer(rate, device, photos, size, way):
     images, cupy = device.batch(photos, size)[0], device.arrays
     labels = cupy.zeros(images.shape[:3], np.int32)
@@ -134,8 +134,8 @@ def test_basis_of_20_000_nodes(rate, device, photos):
     rate(partial(smalti.laplacian_basis, smalti.region_graph(labels), PAIRS), 1, "graphs", rounds=3)
 
 
-@pytest.mark.parametrize("device", [GPU], indirect=True)
 @pytest.mark.parametrize("peer", ["eigsh", "dense eigh"])
+@pytest.mark.parametrize("device", [GPU], indirect=True)
 def test_bases_vs_cupy(rate, note, benchmark, device, graphs, peer):
     """The loop over `eigsh` is timed on a sample. Neither peer's time includes the Laplacians."""
     from cupyx.scipy.sparse import identity
@@ -199,9 +199,9 @@ def test_pooling_and_its_gradient(rate, device, photos):
     rate(step, len(images), "images")
 
 
-@pytest.mark.parametrize("device", ["cpu"], indirect=True)
 @pytest.mark.parametrize("threads", [1, 2, 4, 8, 16, 32, 64])
 @pytest.mark.parametrize("work", ["one frame", "a batch"])
+@pytest.mark.parametrize("device", ["cpu"], indirect=True)
 def test_threads(rate, photos, work, threads):
     if default_workers() < max(threads, 4):
         pytest.skip(f"needs {max(threads, 4)} cores")

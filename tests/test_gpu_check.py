@@ -89,7 +89,7 @@ def test_without_a_gpu_the_check_fails_at_once_or_times_the_cpu(tmp_path, monkey
     target = tmp_path / "results.json"
     assert "no GPU was tested" in gpu.main(["-o", str(target)]) and not target.exists()
     command = [sys.executable, "-m", "benchmarks.gpu", "-o", target, "--keep-going"]
-    command += ["--only", "timings", "-k", "test_functional_maps"]
+    command += ["--only", "timings", "-k", "test_functional_maps or gpu"]
     done = subprocess.run(command, cwd=gpu.ROOT, capture_output=True, text=True)
     assert done.returncode == 1 and "no GPU was tested" in done.stderr
     results = json.loads(target.read_text("utf-8"))
@@ -97,6 +97,9 @@ def test_without_a_gpu_the_check_fails_at_once_or_times_the_cpu(tmp_path, monkey
     assert test.endswith("test_functional_maps[cpu]") and timing["per_second"] > 0, done.stdout
     assert "needs a GPU" in str(jobs["GPU timings"]["skipped"])
     assert not jobs["CPU timings"]["failed"]
+    skipped = [test.partition("::")[2] for test in jobs["GPU timings"]["skipped"]]
+    for start in report.GPU_TARGETS:
+        assert any(test.startswith(start) for test in skipped), start
     with pytest.raises(SystemExit, match="nothing on a GPU"):
         report.main([target], tmp_path)
 

@@ -271,9 +271,12 @@ def test_the_shortcut_for_photographs_agrees_with_the_whole_rule(cupy, photo):
 def test_the_host_waits_a_few_times_a_batch_not_for_each_image_or_round(cupy, crops):
     if cupy.ndarray is not stand_in.Array:
         pytest.skip("only the stand-in counts waits")
-    before = stand_in.Array.waits
-    process_batch(cupy.asarray(np.tile(crops, (8, 1, 1, 1))), "segment", graphs=False)
-    assert 0 < stand_in.Array.waits - before <= 12
+    waits = []
+    for copies in (1, 1, 8):  # the first call also lays out the grid
+        before = stand_in.Array.waits
+        process_batch(cupy.asarray(np.tile(crops, (copies, 1, 1, 1))), "segment", graphs=False)
+        waits.append(stand_in.Array.waits - before)
+    assert 0 < waits[1] == waits[2] <= 12
 
 
 NAN = np.full((4, 4), np.nan)
