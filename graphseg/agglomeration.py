@@ -70,7 +70,7 @@ def _check_graph(backend: Backend, graph: Graph, n_nodes: int | None) -> _Topolo
             listed.data,
         )
     else:
-        nodes, ends = None, backend.asarray(array_of(graph), "graph")
+        nodes, ends = None, backend.asarray(cast(ArrayLike, array_of(graph)), "graph")
         ends = ends if ends.size else backend.xp.empty((0, 2), int)
     if ends.shape[1:] != (2,) or ends.dtype.kind not in "iu":
         raise ValueError(

@@ -96,8 +96,9 @@ def _check_superpixels(loader: ImageLoader, given: ArrayLike, shape: tuple[int, 
     ):
         labels = xp.where(labels < 0, -1, xp.searchsorted(xp.unique(labels), labels))
     labels = labels.astype(np.int32, copy=False)
-    is_masked = isinstance(given, np.ma.MaskedArray) and np.ma.is_masked(given)
-    return np.where(np.ma.getmaskarray(given), -1, labels) if is_masked else labels
+    if isinstance(given, np.ma.MaskedArray) and np.ma.is_masked(given):
+        return np.where(given.mask, -1, labels)
+    return labels
 
 
 def _check_features(

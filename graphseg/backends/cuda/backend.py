@@ -101,8 +101,12 @@ class CudaBackend:
         check_no_gaps(graph.area > 0)
         if boundary is None:
             return graph
-        found = measure_boundaries(raster, graphs.edges, boundary, spacing, connectivity)
-        return BoundaryGraph(*vars(graph).values(), *found)
+        mean, least, most = measure_boundaries(
+            raster, graphs.edges, boundary, spacing, connectivity
+        )
+        return BoundaryGraph(
+            **vars(graph), boundary_mean=mean, boundary_min=least, boundary_max=most
+        )
 
     def batch_graphs(self, labels: Labels, images: CheckedImages) -> PackedGraphs:
         counts = asnumpy(labels.reshape(len(labels), -1).max(axis=1)) + 1

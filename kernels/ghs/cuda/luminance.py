@@ -144,7 +144,8 @@ def downsample_luminance(levels: DeviceArray, channels: int, block: tuple[int, .
 
 def labels_of(luminance: Luminance, labels: DeviceArray) -> DeviceArray:
     """The label in the middle of each block, padded as the luminance is, with -1."""
-    middles = labels[(..., *(slice(side // 2, None, side) for side in luminance.block))]
+    z, y, x = (slice(side // 2, None, side) for side in luminance.block)
+    middles = labels[:, z, y, x]
     padded = namespace(labels).full(luminance.values.shape, -1, np.int32)
     spans = zip(luminance.padding, middles.shape[1:], strict=True)
     padded[(..., *(slice(pad, pad + size) for pad, size in spans))] = middles

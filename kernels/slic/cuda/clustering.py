@@ -39,9 +39,9 @@ _NEAR_FLOATS = 4096  # enough for cells of 4 pixels a side in a picture, or 8 in
 
 
 class _Metric(NamedTuple):
-    x: float  # with `y` and `z`, the float32 scales
-    y: float
-    z: float
+    x: np.float32  # with `y` and `z`, the scales
+    y: np.float32
+    z: np.float32
     is_volume: bool
     additive: bool
 
@@ -285,7 +285,7 @@ def cluster(
     xp, (images, *shape, channels), grid = namespace(levels), levels.shape, layout.grid
     cells, axes = len(grid.sizes), 3 if shape[0] > 1 else 2
     z, y, x = (f32(step_cost * (length / grid.step)) for length in spacing)
-    metric: Any = _Metric(x, y, z, axes == 3, additive)
+    metric = _Metric(x, y, z, axes == 3, additive)
 
     def gather(samples: Samples) -> _Points:
         colors = levels.reshape(images, -1, channels).take(samples.pixels, axis=1)

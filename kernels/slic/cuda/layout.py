@@ -49,7 +49,7 @@ def _place_samples(
     for cell in thread_indices(len(sizes)):
         box, size = boxes[cell], np.int64(sizes[cell])
         deep, high, wide = box[0, 1] - box[0, 0], box[1, 1] - box[1, 0], box[2, 1] - box[2, 0]
-        count, at, passed = min(size, out.pixels.shape[1]), 0, 0
+        count, at, passed = min(size, out.pixels.shape[1]), np.int64(0), np.int64(0)
         for sample in range(count):
             jitter = (sample + 0.5) * GOLDEN
             rank = min(np.int64((sample + jitter - math.floor(jitter)) * (size / count)), size - 1)
