@@ -93,6 +93,13 @@ _TITLES = {
         "bases_of_small_graphs": "{}, bases of 160-node graphs",
         "basis_of_20_000_nodes": "{}, basis of 20,000 nodes",
         "functional_maps": "{}, functional maps",
+        "one_frame": "{}, one 1080p frame through `slic`",
+        "bases_vs_cupy": "{}, bases of 160-node graphs, vs CuPy's {}",
+        "volume": "{}, a 256³ volume through `segment`, by {}",
+        "pooling_and_its_gradient": "{}, mean pooling of 64 channels and its gradient",
+        "threads": "{0}, {1}, {2} threads",
+        "fit_at_800": "{}, `fit` at 800×800",
+        "view_at_800": "{}, a view of 800×800",
     },
 }
 _SPELLINGS = {

@@ -14,7 +14,7 @@ from ...ghs.defaults import GhsPlan, plan_ghs
 from ...inputs.cells import cell_image, upsample
 from ...inputs.images import Raster
 from ...inputs.labels import CheckedLabels
-from ...inputs.merging import MergeInputs, probability_scale
+from ...inputs.merging import MergeInputs
 from ...options import GhsOptions
 from ...types import MergeTree
 from .graphs import build_graph, measure_boundaries, overlap_matrix, region_members
@@ -23,20 +23,10 @@ from .images import CheckedImage, working_colors
 from .oversegmentation import Oversegmentation, oversegment
 
 
-def _boundary_scales(found: BoundaryStatistics, inputs: MergeInputs) -> tuple[float, float]:
-    """The values of the map that stand for the scales 0 and 1."""
-    assert inputs.boundary is not None
-    if inputs.boundary_range is not None:
-        low, high = inputs.boundary_range
-        return low, high
-    low, high = found.least.min(initial=0), found.greatest.max(initial=0)
-    return low, max(high, probability_scale(inputs.boundary))
-
-
 def _merge_by_boundary(
     labels: CheckedLabels,
     found: BoundaryStatistics,
-    scales: tuple[float, float],
+    inputs: MergeInputs,
     min_size: int,
     workers: int,
 ) -> MergeTree:
@@ -44,7 +34,9 @@ def _merge_by_boundary(
     merges, means = reducible_linkage(
         labels.n_regions, found.edges, found.mean, found.length, False
     )
-    heights = ((means / 2 - scales[0] / 2) / (scales[1] / 2 - scales[0] / 2)).clip(0, 1)
+    heights = inputs.boundary_heights(
+        means, found.least.min(initial=0), found.greatest.max(initial=0)
+    )
     tree = MergeTree(labels.raster, labels.n_regions, merges, heights)
     if min_size <= 1:
         return tree
@@ -104,8 +96,7 @@ def merge_inputs(inputs: MergeInputs, options: GhsOptions, workers: int) -> Merg
         )
     if plan.weight == "boundary":
         assert found is not None
-        scales = _boundary_scales(found, inputs)
-        tree = _merge_by_boundary(labels, found, scales, plan.slic.min_size, workers)
+        tree = _merge_by_boundary(labels, found, inputs, plan.slic.min_size, workers)
     else:
         assert measured is not None
         if base is None or features is not None:

@@ -13,11 +13,10 @@ from ....kernels.image.cpu.noise import estimate_noise
 from ....kernels.slic.cpu.connectivity import enforce_connectivity
 from ...ghs.contrast import luminance_block, smoothing_passes
 from ...ghs.streaks import inpaint_streaks
-from ...inputs.images import Raster
 from ...inputs.labels import CheckedLabels
 from ...options import SlicOptions, Weight
 from ...types import RegionGraph
-from ..grids import lay_grid
+from ..grids import lay_grid, mean_side
 from .graphs import build_graph
 from .images import CheckedImage, working_colors
 from .superpixels import cluster_pixels
@@ -33,12 +32,6 @@ class Oversegmentation(NamedTuple):
     colors: np.ndarray  # the superpixels' means, in working colours from 0 to 100
     luminance: Luminance | None  # only the contrast weight needs it
     noise: float  # the standard deviation of a pixel of the downsampled luminance
-
-
-def _mean_side(raster: Raster, count: int) -> float:
-    """The side of a square or a cube of the mean size of `count` superpixels."""
-    sides = [length for length, size in zip(raster.spacing, raster.shape, strict=True) if size > 1]
-    return (raster.pixels_inside() * math.prod(sides) / count) ** (1 / max(len(sides), 1))
 
 
 def adapt_to_noise(
@@ -64,7 +57,7 @@ def oversegment(
         image = image._replace(pixels=as_readonly_contiguous(filled[None]))
     if given is None:
         grid = lay_grid(image.raster, options, workers)
-    step = grid.step if given is None else _mean_side(image.raster, given.n_regions)
+    step = grid.step if given is None else mean_side(image.raster, given.n_regions)
     planes = image.planes(workers) if given is None or weight == "contrast" else []
     channels = 1 if image.lab else image.pixels.shape[3]
     block, luminance, noise = luminance_block(step, spacing, shape), None, 0.0
