@@ -6,6 +6,7 @@ import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import tifffile
@@ -36,6 +37,14 @@ class LoadedImage:
     turns: int  # the quarter turns that would show `pixels` upright
     peaks: tuple[int, int] | None  # for `bit_depth`, of a 16-bit file that was given no depth
     converted: bool  # by a color profile, or from fewer than 16 bits
+    orientation: int  # the EXIF value that would show `pixels` upright, mirrored or not
+
+
+class Lens(NamedTuple):
+    """What a photograph's EXIF says of its lens. It is equal for equal intrinsics."""
+
+    settings: str = ""  # the camera, lens and zoom
+    focal_35mm: float = 0.0  # the equivalent focal length on 35 mm film, or 0
 
 
 def _is_rescaled(size: tuple[int, int], stated: tuple[float, float]) -> bool:
@@ -76,6 +85,7 @@ class _OpenImage:
                 "was it turned or cropped after the cameras were found?"
             )
         self.turns_now, self.turns_left = (turns, 0) if must_turn else (0, turns)
+        self.orientation_left = 1 if must_turn else orientation
         self.full_size = (size[1], size[0]) if must_turn else size
         factor = min(1, max_size / max(size))
         self.small = max(1, round(size[0] * factor)), max(1, round(size[1] * factor))
@@ -163,28 +173,69 @@ def load_image(
             found = peaks_of(shown) if source.is_16_bit else None
         is_converted = bool(profile or (source.is_16_bit and depth))
         return LoadedImage(
-            source.shrunk(shown), source.full_size, source.turns_left, found, is_converted
+            source.shrunk(shown),
+            source.full_size,
+            source.turns_left,
+            found,
+            is_converted,
+            source.orientation_left,
         )
+
+
+def read_lens(path: Path) -> Lens:
+    """The lens in a photograph's EXIF."""
+    with _opened(path, None, 1) as source:
+        exif, tags = source.image.getexif(), ExifTags.Base
+        values = {**exif, **exif.get_ifd(ExifTags.IFD.Exif)}
+    focal = values.get(tags.FocalLengthIn35mmFilm)
+    keys = tags.Make, tags.Model, tags.LensModel, tags.FocalLength, tags.DigitalZoomRatio
+    is_known = isinstance(focal, int) and 8 <= focal <= 2000
+    return Lens(str([values.get(key) for key in keys]), focal if is_known else 0.0)
+
+
+def _mask_samples(source: _OpenImage, path: Path) -> tuple[np.ndarray, np.ndarray | None]:
+    """A mask's values as stored; and its alpha, if any pixel is transparent."""
+    if source.is_16_bit:
+        samples = read_samples(source.image, path)
+    else:
+        image = source.stored()
+        if image.mode not in ("L", "I", "F") or image.has_transparency_data:
+            image = image.convert("RGBA" if image.has_transparency_data else "RGB")
+        samples = np.atleast_3d(np.asarray(image))
+    has_alpha = samples.shape[2] in (2, 4)
+    values = samples[..., : samples.shape[2] - has_alpha].max(axis=2)
+    return values, samples[..., -1] if has_alpha and not samples[..., -1].all() else None
 
 
 def read_mask(path: Path, loaded: LoadedImage, max_size: int) -> np.ndarray:
     """For each pixel of `loaded`, whether the mask is neither zero nor transparent there."""
     with _opened(path, loaded.full_size, max_size) as source:
-        if source.is_16_bit:
-            samples = read_samples(source.image, path)
-        else:
-            image = source.stored()
-            if image.mode not in ("L", "I", "F") or image.has_transparency_data:
-                image = image.convert("RGBA" if image.has_transparency_data else "RGB")
-            samples = np.atleast_3d(np.asarray(image))
-        has_alpha = samples.shape[2] in (2, 4)
-        values = samples[..., : samples.shape[2] - has_alpha].max(axis=2)
+        values, alpha = _mask_samples(source, path)
         # JPEG leaves ripples beside every edge.
         is_set = values > values.max() // 2 if source.image.format == "JPEG" else values != 0
-        if has_alpha and not (is_shown := samples[..., -1] != 0).all():
-            is_set = is_shown & is_set if is_set.any() else is_shown
+        if alpha is not None:
+            is_set = (alpha != 0) & is_set if is_set.any() else alpha != 0
         gray = Image.fromarray(source.shrunk(Image.fromarray(is_set * np.uint8(255))))
     return np.asarray(gray.resize((loaded.pixels.shape[1], loaded.pixels.shape[0]))) > 127
+
+
+def read_object_mask(path: Path, size: tuple[int, int], orientation: int) -> np.ndarray:
+    """The share of each pixel that the object covers, from 0 to 255, in a picture of this size.
+
+    The mask lies as a viewer shows the picture, whose EXIF `orientation` is undone here. One whose
+    shape fits only the stored pixels is taken as it is.
+    """
+    with _opened(path, None, max(size)) as source:
+        values, alpha = _mask_samples(source, path)
+        values = values if alpha is None else alpha
+        is_object = (values > values.max() / 2)[..., None] * np.uint8(255)
+        shown = upright(Picture(is_object), source.orientation_left)
+        stored = upright(shown, {6: 8, 8: 6}.get(orientation, orientation))
+        for pixels in (stored.pixels[..., 0], shown.pixels[..., 0]):
+            if _is_rescaled((pixels.shape[1], pixels.shape[0]), size):
+                return np.asarray(Image.fromarray(pixels).resize(size, Image.Resampling.BOX))
+        height, width, _ = shown.pixels.shape
+        raise ValueError(f"it is {width}×{height}, which is not the shape of its picture")
 
 
 def write_depth(path: Path, depth: np.ndarray) -> None:

@@ -1,0 +1,1 @@
+"""From photographs or a video to a posed scene, by structure from motion."""
