@@ -1,10 +1,11 @@
-"""The base class of radiance fields: rendering in chunks, depth maps, and saving."""
+"""The base class of radiance fields: rendering, queries at points, and saving."""
 
 from abc import ABC, abstractmethod
 from os import PathLike
 from typing import ClassVar, Literal, overload
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ...core.checks import check_int
 from ...core.threads import check_workers
@@ -12,12 +13,25 @@ from ...files.writing import write_arrays
 from ...kernels.voxel.spec import MEAN_S, OPACITY
 from ..scene.cameras import Camera
 from ..scene.geometry import SceneGeometry
+from ..scene.layout import normalize
 from ..scene.orbit import orbit
 from ..scene.space import Space
+from ..scene.subject import probe_cameras, subject_bounds
 
 KIND, VERSION = "radiance field", 1
 _PIXELS_AT_ONCE = 1 << 16
 _MIN_OPACITY_FOR_DEPTH = 0.01
+
+
+def _vectors(values: ArrayLike, name: str) -> np.ndarray:
+    """The values as an array of finite 3-vectors."""
+    array = np.asarray(values)
+    if array.dtype.kind not in "fiu" or array.shape[-1:] != (3,) or not np.isfinite(array).all():
+        raise ValueError(
+            f"{name} must be finite numbers with x, y and z on the last axis, "
+            f"not {array.dtype} of shape {array.shape}"
+        )
+    return array
 
 
 class Field(ABC):
@@ -45,30 +59,57 @@ class Field(ABC):
         """Render a range of pixels: the rows of results and of rays, as in `voxel.spec`."""
 
     @abstractmethod
+    def _sample(self, positions: np.ndarray, views: np.ndarray, workers: int) -> np.ndarray:
+        """RGB and the density in s, (n, 4), at positions in the box, seen along `views` or 0."""
+
+    @abstractmethod
     def _arrays(self) -> dict[str, object]:
         """The model's own part of its file."""
 
     @overload
     def render(
-        self, camera: Camera, *, depth: Literal[False] = False, workers: int | None = None
+        self,
+        camera: Camera,
+        *,
+        depth: Literal[False] = False,
+        alpha: bool = False,
+        workers: int | None = None,
     ) -> np.ndarray: ...
     @overload
     def render(
-        self, camera: Camera, *, depth: Literal[True], workers: int | None = None
+        self,
+        camera: Camera,
+        *,
+        depth: Literal[True],
+        alpha: bool = False,
+        workers: int | None = None,
     ) -> tuple[np.ndarray, np.ndarray]: ...
     @overload
     def render(
-        self, camera: Camera, *, depth: bool, workers: int | None = None
+        self, camera: Camera, *, depth: bool, alpha: bool = False, workers: int | None = None
     ) -> np.ndarray | tuple[np.ndarray, np.ndarray]: ...
     def render(
-        self, camera: Camera, *, depth: bool = False, workers: int | None = None
+        self,
+        camera: Camera,
+        *,
+        depth: bool = False,
+        alpha: bool = False,
+        workers: int | None = None,
     ) -> np.ndarray | tuple[np.ndarray, np.ndarray]:
-        """Render the field from a camera, on the `background`.
+        """Render the field from a camera, on the `background` or on none.
+
+        Parameters
+        ----------
+        camera : Camera
+        depth : bool
+            Whether to return a depth map too.
+        alpha : bool
+            Whether to leave the background out, and give the opacity as a fourth channel.
 
         Returns
         -------
-        image : (height, width, 3) float32 array
-            From 0 to 1.
+        image : (height, width, 3 or 4) float32 array
+            From 0 to 1. Alpha is straight, not premultiplied.
         depth : (height, width) float32 array
             Only with `depth=True`: z-depth along the camera's axis, in the scene's units, and 0
             where the ray meets nothing.
@@ -76,19 +117,112 @@ class Field(ABC):
         if not isinstance(camera, Camera):
             raise TypeError(f"camera must be a Camera, not {type(camera).__name__}")
         workers, count = check_workers(workers), camera.width * camera.height
-        table = self._space.table([camera])
-        colors, depths = np.empty((count, 3), np.float32), np.zeros(count, np.float32)
+        table, channels = self._space.table([camera]), 4 if alpha else 3
+        colors, depths = np.empty((count, channels), np.float32), np.zeros(count, np.float32)
         for start in range(0, count, _PIXELS_AT_ONCE):
             stop = min(start + _PIXELS_AT_ONCE, count)
             traced, rays = self._trace(table, start, stop, workers)
-            np.clip(traced[:, :3], 0, 1, out=colors[start:stop])
+            if alpha:
+                traced[:, :3] -= self.background
+                traced[:, :3] /= np.maximum(traced[:, OPACITY, None], 1e-4)
+                traced[:, :3] += self.background
+            np.clip(traced[:, :channels], 0, 1, out=colors[start:stop])
             if depth:
                 distances = self._space.depths(camera, rays, traced[:, MEAN_S])
                 depths[start:stop] = np.where(
                     traced[:, OPACITY] > _MIN_OPACITY_FOR_DEPTH, distances, 0
                 )
-        image = colors.reshape(camera.height, camera.width, 3)
+        image = colors.reshape(camera.height, camera.width, channels)
         return (image, depths.reshape(image.shape[:2])) if depth else image
+
+    def _at_points(
+        self, points: ArrayLike, directions: ArrayLike | None, workers: int | None
+    ) -> np.ndarray:
+        """RGB and the density in the world's units, on a last axis of four."""
+        world, workers = _vectors(points, "points"), check_workers(workers)
+        views = np.zeros(3) if directions is None else _vectors(directions, "directions")
+        if views.shape not in ((3,), world.shape):
+            raise ValueError(f"directions must have shape (3,) or {world.shape}, not {views.shape}")
+        flat, views = world.reshape(-1, 3), np.broadcast_to(views, world.shape).reshape(-1, 3)
+        samples, turn = np.empty((len(flat), 4), np.float32), self._space.transform[:, :3].T
+        for start in range(0, len(flat), _PIXELS_AT_ONCE):
+            own = slice(start, start + _PIXELS_AT_ONCE)
+            positions, rate = self._space.to_box(flat[own])
+            turned = views[own] if directions is None else normalize(views[own] @ turn)
+            samples[own] = self._sample(positions, turned, workers)
+            samples[own, 3] *= rate
+        return samples.reshape(*world.shape[:-1], 4)
+
+    def density(self, points: ArrayLike, *, workers: int | None = None) -> np.ndarray:
+        """The volume density at points: a path of length d through it has opacity 1 - exp(-σd).
+
+        Parameters
+        ----------
+        points : (..., 3) array
+            In the scene's coordinates.
+
+        Returns
+        -------
+        (...) float32 array
+            σ, for each of the scene's units of length. It is 0 where the field holds nothing.
+        """
+        return self._at_points(points, None, workers)[..., 3].copy()
+
+    def color(
+        self, points: ArrayLike, directions: ArrayLike | None = None, *, workers: int | None = None
+    ) -> np.ndarray:
+        """The color that points send to a viewer.
+
+        Parameters
+        ----------
+        points : (..., 3) array
+            In the scene's coordinates.
+        directions : (..., 3) or (3,) array, optional
+            The way that the viewer looks. By default, the part that is the same from all sides.
+
+        Returns
+        -------
+        (..., 3) float32 array
+            RGB from 0 to 1. It is the `background` where the field holds nothing.
+        """
+        samples = self._at_points(points, directions, workers)
+        return np.where(samples[..., 3:] > 0, samples[..., :3], self.background.astype(np.float32))
+
+    @property
+    def up(self) -> np.ndarray:
+        """The unit vector that points up, as the training cameras were held.
+
+        Returns
+        -------
+        (3,) array
+        """
+        return self._geometry.layout.up.copy()
+
+    @property
+    def cameras(self) -> list[Camera]:
+        """The training cameras, less any that stand far from all the others.
+
+        Returns
+        -------
+        list of Camera
+        """
+        return list(self._geometry.layout.cameras)
+
+    def bounds(self, *, workers: int | None = None) -> np.ndarray:
+        """A box around the subject, from the surfaces that the training cameras see.
+
+        Returns
+        -------
+        (2, 3) array
+            The lowest and highest corner, in the scene's coordinates.
+        """
+        surfaces, workers = [], check_workers(workers)
+        for camera in probe_cameras(self._geometry.layout):
+            table = self._space.table([camera])
+            traced, rays = self._trace(table, 0, camera.width * camera.height, workers)
+            is_solid = traced[:, OPACITY] > 0.5
+            surfaces.append(self._space.world_points(rays[is_solid], traced[is_solid, MEAN_S]))
+        return subject_bounds(self._geometry, np.concatenate(surfaces))
 
     def orbit(self, frames: int = 60) -> list[Camera]:
         """A closed, upright camera path among the training views: a full circle, if they form one.

@@ -42,6 +42,10 @@ def _layers(seed: int) -> list[np.ndarray]:
     return layers
 
 
+def _density(raw: Tensor) -> Tensor:
+    return _DENSITY_UNIT * torch.nn.functional.softplus(raw)
+
+
 class TinyField(Field):
     """A radiance field whose color and density come from an MLP of position alone."""
 
@@ -78,9 +82,8 @@ class TinyField(Field):
     def _composite(self, t_starts: Tensor, t_ends: Tensor, raw: Tensor) -> tuple[Tensor, ...]:
         """Activate the raw outputs, and alpha-composite them."""
         raw = raw.view(*t_starts.shape, 4)
-        sigmas = _DENSITY_UNIT * torch.nn.functional.softplus(raw[..., 3])
         return functional.composite(
-            t_starts, t_ends, sigmas, raw[..., :3].sigmoid(), self._background
+            t_starts, t_ends, _density(raw[..., 3]), raw[..., :3].sigmoid(), self._background
         )
 
     def _trace(
@@ -95,6 +98,13 @@ class TinyField(Field):
                 results[places] = torch.cat([*rendered[:3], rays], 1)
         on_host = results.cpu().numpy()
         return on_host[:, :RESULT_COLUMNS], on_host[:, RESULT_COLUMNS:]
+
+    def _sample(self, positions: np.ndarray, views: np.ndarray, workers: int) -> np.ndarray:
+        low, high = self._space.box
+        with torch.no_grad():
+            raw = self._network(positional_encoding(self._caster.upload(positions.clip(low, high))))
+            samples = torch.cat([raw[:, :3].sigmoid(), _density(raw[:, 3:])], 1).cpu().numpy()
+        return samples * ((low <= positions) & (positions <= high)).all(axis=1, keepdims=True)
 
     def _arrays(self) -> dict[str, object]:
         return {f"layer_{at}": layer.numpy(force=True) for at, layer in enumerate(self._layers)}

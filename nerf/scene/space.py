@@ -65,8 +65,8 @@ class Space:
             self, transform=self.transform / 3, box=cube, near=self.near / 3, contraction=0.0
         )
 
-    def depths(self, camera: Camera, rays: np.ndarray, along: np.ndarray) -> np.ndarray:
-        """World distances along the camera's axis, of the point at s = `along` on each ray."""
+    def _normalized_points(self, rays: np.ndarray, along: np.ndarray) -> np.ndarray:
+        """The point at s = `along` on each ray, in normalized coordinates."""
         if self.contraction:
             beyond = np.maximum(1 + LINEAR_RANGE - abs(along), 1e-4)
             along = np.where(
@@ -76,8 +76,37 @@ class Space:
         if self.ndc_depth:
             distance = 1 / np.maximum(1 - points[:, 2:] / self.ndc_depth, 1e-4)
             points = np.column_stack([points[:, :2] * distance, -distance])
+        return points
+
+    def world_points(self, rays: np.ndarray, along: np.ndarray) -> np.ndarray:
+        """The point at s = `along` on each ray, in the world."""
+        offsets = self._normalized_points(rays, along) - self.transform[:, 3]
+        return offsets @ self.transform[:, :3] / self.scale**2
+
+    def depths(self, camera: Camera, rays: np.ndarray, along: np.ndarray) -> np.ndarray:
+        """World distances along the camera's axis, of the point at s = `along` on each ray."""
+        points = self._normalized_points(rays, along)
         pose = self.table([camera])[0, POSE:R8].reshape(3, 4)
         return ((pose[:, 3] - points) * pose[:, 2]).sum(axis=1) / np.float32(self.scale)
+
+    def to_box(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Map (n, 3) world points into the box, and give the s in a world unit at each.
+
+        That rate is for a ray from the origin. It is 0 in front of the near plane of NDC.
+        """
+        points = points @ self.transform[:, :3].T + self.transform[:, 3]
+        rate = np.full(len(points), self.scale)
+        if self.contraction:
+            squares = np.einsum("ij,ij->i", points, points)
+            rate /= np.where(squares > LINEAR_RANGE**2, squares / LINEAR_RANGE, 1)
+            reach = abs(points).max(axis=1, keepdims=True, initial=1)
+            points *= (1 + self.contraction - self.contraction / reach) / reach
+        elif self.ndc_depth:
+            distance = np.maximum(-points[:, 2:], 1)
+            lengths = np.linalg.norm(points, axis=1) * distance[:, 0]
+            rate *= (points[:, 2] <= -1) * self.ndc_depth / np.maximum(lengths, 1)
+            points = np.column_stack([points[:, :2], self.ndc_depth * (distance - 1)]) / distance
+        return points, rate
 
 
 def _similarity(axes: np.ndarray, origin: np.ndarray, length: float) -> np.ndarray:

@@ -11,8 +11,8 @@ import numpy as np
 from ....kernels.runtime.jit import aligned_zeros
 from ....kernels.runtime.pool import map_ranges
 from ....kernels.voxel.cpu.bitmaps import to_ranks, to_words
-from ....kernels.voxel.cpu.nodes import link_neighbors, resample
-from ....kernels.voxel.spec import DENSITY_LANE, LINEAR_RANGE, Placement
+from ....kernels.voxel.cpu.nodes import link_neighbors, resample, sample_points
+from ....kernels.voxel.spec import DENSITY_LANE, LINEAR_RANGE, Placement, VoxelGrid
 from ...scene.geometry import Arrays
 from ...scene.space import Space
 
@@ -60,6 +60,23 @@ class SparseGrid:
         numbers = *self.low, 1 / self.spacing, self.step_size, space.contraction
         x, y, z, scale, step_size, contraction = np.array(numbers, np.float32)
         return Placement((x, y, z), scale, step_size, contraction)
+
+    def packed(self, space: Space) -> VoxelGrid:
+        """The grid as kernels take it, sharing its arrays."""
+        return VoxelGrid(self.shape, self.ranks, self.occupied, self.values, self.placement(space))
+
+    def sample(
+        self, space: Space, positions: np.ndarray, views: np.ndarray, workers: int
+    ) -> np.ndarray:
+        """The (n, 4) RGB and density at positions in the box; zeros outside the occupied cells."""
+        packed, cells = self.packed(space), (positions - self.low) / self.spacing
+        views, samples = np.array(views, np.float32, order="C"), np.zeros((len(cells), 4), "f4")
+
+        def task(start: int, stop: int) -> None:
+            sample_points(packed, cells[start:stop], views[start:stop], samples[start:stop])
+
+        map_ranges(task, len(cells), 30 * len(cells), workers)
+        return samples
 
     def rows(self) -> np.ndarray:
         """Each node's row; 0 if it is not stored."""

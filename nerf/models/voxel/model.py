@@ -65,6 +65,9 @@ class VoxelField(Field):
     ) -> tuple[np.ndarray, np.ndarray]:
         return self._renderer.trace(camera, start, stop, self.background, workers)
 
+    def _sample(self, positions: np.ndarray, views: np.ndarray, workers: int) -> np.ndarray:
+        return self._renderer.host_grid().sample(self._space, positions, views, workers)
+
     def _arrays(self) -> dict[str, object]:
         return self._renderer.host_grid().arrays()
 

@@ -22,7 +22,6 @@ from ....kernels.voxel.spec import (
     VIEW,
     LossWeights,
     RaySpace,
-    VoxelGrid,
 )
 from ...scene.space import Space
 from .batches import RayBatch, TrainingPixels
@@ -58,9 +57,7 @@ class NumbaRenderer:
 
     def __init__(self, grid: SparseGrid, space: Space) -> None:
         self.grid, self.max_steps = grid, grid.max_steps(space)
-        self.packed = VoxelGrid(
-            grid.shape, grid.ranks, grid.occupied, grid.values, grid.placement(space)
-        )
+        self.packed = grid.packed(space)
         near, contraction, ndc_depth = map(float, (space.near, space.contraction, space.ndc_depth))
         self.ray_space = RaySpace(near, contraction, ndc_depth, grid.box)
         self._spare_buffers: list[MarchBuffers] = []
