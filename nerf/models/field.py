@@ -11,7 +11,7 @@ from ...core.checks import check_int
 from ...core.threads import check_workers
 from ...files.writing import write_arrays
 from ...kernels.voxel.spec import MEAN_S, OPACITY
-from ..scene.cameras import Camera
+from ..scene.cameras import Camera, check_vectors
 from ..scene.geometry import SceneGeometry
 from ..scene.layout import normalize
 from ..scene.orbit import orbit
@@ -21,17 +21,6 @@ from ..scene.subject import probe_cameras, subject_bounds
 KIND, VERSION = "radiance field", 1
 _PIXELS_AT_ONCE = 1 << 16
 _MIN_OPACITY_FOR_DEPTH = 0.01
-
-
-def _vectors(values: ArrayLike, name: str) -> np.ndarray:
-    """The values as an array of finite 3-vectors."""
-    array = np.asarray(values)
-    if array.dtype.kind not in "fiu" or array.shape[-1:] != (3,) or not np.isfinite(array).all():
-        raise ValueError(
-            f"{name} must be finite numbers with x, y and z on the last axis, "
-            f"not {array.dtype} of shape {array.shape}"
-        )
-    return array
 
 
 class Field(ABC):
@@ -139,8 +128,8 @@ class Field(ABC):
         self, points: ArrayLike, directions: ArrayLike | None, workers: int | None
     ) -> np.ndarray:
         """RGB and the density in the world's units, on a last axis of four."""
-        world, workers = _vectors(points, "points"), check_workers(workers)
-        views = np.zeros(3) if directions is None else _vectors(directions, "directions")
+        world, workers = check_vectors(points, "points"), check_workers(workers)
+        views = np.zeros(3) if directions is None else check_vectors(directions, "directions")
         if views.shape not in ((3,), world.shape):
             raise ValueError(f"directions must have shape (3,) or {world.shape}, not {views.shape}")
         flat, views = world.reshape(-1, 3), np.broadcast_to(views, world.shape).reshape(-1, 3)

@@ -5,11 +5,13 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ...core.checks import check_int
 from ...kernels.voxel.spec import DISTORTION, HEIGHT, INTRINSICS, POSE, R8, WIDTH
 
 MAX_SIDE = 16384
+_MAX_DISTORTION = 1.5  # of a ray's slope
 
 
 def _finite(values: object, name: str, *shapes: tuple[int, ...]) -> np.ndarray:
@@ -21,6 +23,17 @@ def _finite(values: object, name: str, *shapes: tuple[int, ...]) -> np.ndarray:
     if array.shape not in shapes or not np.isfinite(array).all():
         sizes = " or ".join("×".join(map(str, shape)) for shape in shapes)
         raise ValueError(f"{name} must be {sizes} finite numbers")
+    return array
+
+
+def check_vectors(values: ArrayLike, name: str) -> np.ndarray:
+    """The values as an array of finite 3-vectors."""
+    array = np.asarray(values)
+    if array.dtype.kind not in "fiu" or array.shape[-1:] != (3,) or not np.isfinite(array).all():
+        raise ValueError(
+            f"{name} must be finite numbers with x, y and z on the last axis, "
+            f"not {array.dtype} of shape {array.shape}"
+        )
     return array
 
 
@@ -108,6 +121,29 @@ class Camera:
         """
         factors = np.tile((width / self.width, height / self.height), 2)
         return replace(self, width=width, height=height, intrinsics=self.intrinsics * factors)
+
+    def project(self, points: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
+        """Where the image shows world points, which are on a last axis of three.
+
+        Returns
+        -------
+        places : (..., 2) array
+            x and y in pixels; NaN for a point that is behind the camera or outside the image.
+        depths : (...) array
+            Along the camera's axis.
+        """
+        local = (check_vectors(points, "points") - self.position) @ self.pose[:3, :3]
+        depths = -local[..., 2]
+        slopes = local[..., :2] * (1, -1) / np.where(depths > 0, depths, np.nan)[..., None]
+        # Far off the axis, the polynomial turns back into the image.
+        slopes[(abs(slopes) > _MAX_DISTORTION * self.reach).any(axis=-1)] = np.nan
+        k1, k2, p1, p2, k3, k4, k5, k6, *r8 = self.distortion
+        r2 = (slopes**2).sum(axis=-1, keepdims=True)
+        radial = np.polyval([*r8, k3, k2, k1, 1], r2) / np.polyval([k6, k5, k4, 1], r2)
+        bent = slopes * (radial + 2 * (slopes @ (p2, p1))[..., None]) + r2 * (p2, p1)
+        places = bent * self.intrinsics[:2] + self.intrinsics[2:]
+        is_inside = ((places >= 0) & (places < (self.width, self.height))).all(axis=-1)
+        return np.where(is_inside[..., None], places, np.nan), depths
 
 
 def to_table(cameras: Sequence[Camera]) -> np.ndarray:

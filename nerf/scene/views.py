@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .cameras import Camera
+from .cameras import Camera, check_vectors
 
 WHITE = (1.0, 1.0, 1.0)
 _PLAIN_SHARE, _PLAIN_TOLERANCE = 0.9, 0.02
@@ -33,6 +33,8 @@ class View:
         False where `fit` is to ignore the image, as on a passer-by.
     converted : bool
         Whether the file's colors were converted to sRGB, or scaled up from fewer than 16 bits.
+    points : (n, 3) array or None
+        World points on the surfaces that the image shows, such as structure from motion finds.
     """
 
     camera: Camera
@@ -42,6 +44,7 @@ class View:
     turns: int = 0
     mask: np.ndarray | None = None
     converted: bool = False
+    points: np.ndarray | None = None
 
     def __post_init__(self) -> None:
         if not isinstance(self.camera, Camera):
@@ -60,7 +63,10 @@ class View:
         mask = None if self.mask is None else np.asarray(self.mask) != 0
         if mask is not None and mask.shape != size:
             raise ValueError(f"mask must have the camera's shape {size}, not {mask.shape}")
-        vars(self).update(pixels=pixels, mask=mask)
+        points = None if self.points is None else check_vectors(self.points, "points")
+        if points is not None:
+            points = points.reshape(-1, 3).astype(float)
+        vars(self).update(pixels=pixels, mask=mask, points=points)
 
     @property
     def image(self) -> np.ndarray:

@@ -1,12 +1,13 @@
 """COLMAP's sparse models, binary or text."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from ....core.optional import import_optional
 from ..cameras import Camera
-from ..views import Scene
+from ..views import Scene, View
 from .colmap_text import PARAMETERS, Lens, PosedImage, read_text_model
 from .frames import Frame, ViewLoader, image_folders, stated_frame
 from .transforms import DISTORTION_KEYS, check_camera_model
@@ -76,4 +77,12 @@ def read_colmap(folders: list[Path], loader: ViewLoader) -> Scene:
         raise ValueError(f"the COLMAP model in {folder} has no posed images; run its mapper first")
     around = [folder, *folder.absolute().parents[:3]]
     root = next((up for up in around if any(map(Path.is_dir, image_folders(up)))), folder)
-    return loader.scene(root, [_frame(image) for image in sorted(images, key=lambda i: i.name)])
+    scene = loader.scene(root, [_frame(image) for image in sorted(images, key=lambda i: i.name)])
+    points = {image.name: np.reshape(image.points, (-1, 3)) for image in images}
+
+    def with_points(view: View) -> View:
+        seen = points.get(view.name, np.empty((0, 3)))
+        return replace(view, points=seen[np.isfinite(seen).all(axis=1)])
+
+    train, test = (list(map(with_points, views)) for views in (scene.train, scene.test))
+    return replace(scene, train=train, test=test)

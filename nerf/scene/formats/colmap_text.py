@@ -73,7 +73,7 @@ def _lenses(path: Path) -> dict[int, Lens]:
 
 
 def _points(path: Path) -> dict[int, tuple[float, float, float]]:
-    """Parse `points3D.txt`. The points only bound the scene, so a model may have none."""
+    """Parse `points3D.txt`. A fit can do without points, so a model may have none."""
     points = {}
     for number, line in _lines(path) if path.exists() else ():
         with _parsing(path, number, "POINT3D_ID X Y Z ..."):
