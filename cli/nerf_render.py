@@ -11,10 +11,10 @@ from smalti import nerf
 
 from ..files.atomic import written_by_smalti
 from ..files.views import write_depth
-from ..files.writing import write_picture
+from ..files.writing import to_bytes, write_picture
 from ..nerf.scene.formats.camera_paths import in_scene_coordinates, read_camera_path
 from .console import complain, counted, progress_bars, say
-from .nerf_fit import field_file, locked, plain_warnings, scene_of
+from .nerf_folder import field_file, locked, plain_warnings, saved_source
 
 _VIDEOS = "video.mp4", "depth.mp4"
 _DEFAULT_FPS = 30
@@ -34,10 +34,6 @@ def _sized(camera: nerf.Camera, size: str | None) -> nerf.Camera:
     return replace(camera, width=width, height=height, intrinsics=intrinsics)
 
 
-def to_bytes(image: np.ndarray) -> np.ndarray:
-    return np.rint(255 * image).astype(np.uint8)
-
-
 def depth_range(depths: list[np.ndarray]) -> tuple[float, float]:
     """The 1st and 99th percentiles of the depths that are not 0."""
     seen = np.concatenate([depth[depth > 0] for depth in depths])
@@ -51,11 +47,20 @@ def depth_picture(depth: np.ndarray, near: float, far: float) -> np.ndarray:
     return to_bytes((0.15 + 0.85 * disparities) * (depth > 0))[..., None].repeat(3, axis=2)
 
 
-def _remove_later_frames(folder: Path, count: int) -> None:
-    """Remove the frames of an earlier, longer path, which would pass for part of this one."""
-    for path in (*folder.glob("frames/*.png"), *folder.glob("depth/*.tif")):
-        if path.stem.isdecimal() and int(path.stem) >= count and written_by_smalti(path):
-            path.unlink()
+def _remove_earlier_frames(folder: Path, counts: dict[str, int]) -> None:
+    """Remove an earlier render's frames, from a count on, which would pass for part of this one."""
+    for pattern, count in counts.items():
+        for path in folder.glob(pattern):
+            if path.stem.isdecimal() and int(path.stem) >= count and written_by_smalti(path):
+                path.unlink()
+
+
+def _scene_of(field: Path, workers: int | None) -> nerf.Scene:
+    """The scene that a field's folder names, for its cameras: the images are small."""
+    if (source := saved_source(field.parent)) is None:
+        raise ValueError("the folder does not say where the scene is")
+    small = replace(source, max_size=min(source.max_size, 128), masks=None)
+    return small.read(field.parent, workers)
 
 
 def _from_nerfstudio(
@@ -66,7 +71,7 @@ def _from_nerfstudio(
     nerfstudio's normalization depends on all the scene's cameras, and a field holds only some.
     """
     try:
-        scene = scene_of(source, workers)
+        scene = _scene_of(source, workers)
         captured = [view.camera for view in (*scene.train, *scene.test)]
     except (OSError, ValueError, ImportError):
         scene, captured = None, list(field._geometry.layout.cameras)
@@ -89,6 +94,8 @@ def run(
     size: str | None,
     fps: int | None,
     video: bool,
+    transparent: bool,
+    opacity: bool,
     device: str,
     workers: int | None,
 ) -> None:
@@ -108,8 +115,9 @@ def run(
     previews = [camera.resized(32, 32) for camera in cameras[:: -(-len(cameras) // 8)]]
     span = depth_range([field.render(c, depth=True, workers=workers)[1] for c in previews])
 
+    background = field.background
     with contextlib.ExitStack() as stack:
-        stack.enter_context(locked(folder, "frames", "depth"))
+        stack.enter_context(locked(folder, "frames", "depth", "opacity"))
         if fps:
             add_color, add_depth = (
                 stack.enter_context(writing_video(folder / name, first.width, first.height, fps))
@@ -120,13 +128,17 @@ def run(
                 complain(f"{path} is not from this render, and is left as it is")
         bars = stack.enter_context(progress_bars())
         for number, camera in enumerate(bars.track(cameras, description="Rendering")):
-            image, depth = field.render(camera, depth=True, workers=workers)
-            write_picture(folder / "frames" / f"{number:05}.png", picture := to_bytes(image))
+            image, depth = field.render(camera, depth=True, alpha=True, workers=workers)
+            picture = to_bytes(background + image[..., 3:] * (image[..., :3] - background))
+            write_picture(folder / "frames" / f"{number:05}.png", image if transparent else picture)
+            if opacity:
+                write_picture(folder / "opacity" / f"{number:05}.png", image[..., 3])
             write_depth(folder / "depth" / f"{number:05}.tif", depth)
             if fps:
                 add_color(picture)
                 add_depth(depth_picture(depth, *span))
-        _remove_later_frames(folder, len(cameras))
+        counts = dict.fromkeys(("frames/*.png", "depth/*.tif"), len(cameras))
+        _remove_earlier_frames(folder, counts | {"opacity/*.png": len(cameras) * opacity})
     videos = ", with video.mp4 and depth.mp4" if fps else ""
     written = f"{counted(len(cameras), 'frame')} of {first.width}×{first.height}"
     say(f"Wrote {written} to {folder}{videos}.")

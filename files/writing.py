@@ -91,17 +91,26 @@ def read_labels(path: str | PathLike[str]) -> Labels:
         return file.asarray()
 
 
+def to_bytes(image: np.ndarray) -> np.ndarray:
+    """Floats from 0 to 1, as uint8."""
+    return np.rint(255 * image.clip(0, 1)).astype(np.uint8)
+
+
 def write_picture(path: str | PathLike[str], pixels: HostArrayLike) -> None:
-    """Save an 8-bit picture, such as a drawing, as a PNG."""
+    """Save a picture as a PNG: 8-bit, such as a drawing, or floats from 0 to 1, as rendered."""
     if Path(path).suffix.lower() != ".png":
         raise ValueError(f"path must end in .png, not {path}")
     given = np.asarray(pixels)
+    if given.dtype.kind == "f":
+        if not (given.size and given.min() >= -0.01 and given.max() <= 1.01):
+            raise ValueError("pixels that are floats must be from 0 to 1; rescale them")
+        given = to_bytes(given)
     array = given[..., 0] if given.shape[2:] == (1,) else given  # as `read_image` gives grey
     is_gray = array.ndim == 2 and array.dtype.name in ("bool", "uint8", "uint16")
     if not (is_gray or (array.shape[2:] in ((2,), (3,), (4,)) and array.dtype == np.uint8)):
         raise TypeError(
-            "pixels must be uint8, with up to 4 channels on the last axis, "
-            f"not {given.dtype} of shape {given.shape}"
+            "pixels must be uint8 or floats, with up to 4 channels on the last axis, "
+            f"not {np.asarray(pixels).dtype} of shape {given.shape}"
         )
     with atomic_write(Path(path)) as stream:
         dump_picture(stream, array)

@@ -1,5 +1,9 @@
+from .capture.project import Capture as Capture
+from .capture.project import find_cameras as find_cameras
 from .evaluation import Score as Score
 from .evaluation import evaluate as evaluate
+from .mesh.extraction import Mesh as Mesh
+from .mesh.extraction import extract_mesh as extract_mesh
 from .models.field import Field as Field
 from .primitives.checked import Rendering as Rendering
 from .primitives.checked import generate_rays as generate_rays

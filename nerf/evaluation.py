@@ -1,11 +1,15 @@
 """PSNR and SSIM of a field's renderings against held-out views."""
 
 from collections.abc import Iterable
+from os import PathLike
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
+from ..files.writing import write_picture
 from .models.field import Field
+from .scene.formats.frames import relative_names
 from .scene.views import View
 
 _SSIM_WINDOW = 11
@@ -34,16 +38,33 @@ def _ssim(rendered: np.ndarray, truth: np.ndarray) -> float:
     return float(structural_similarity(rendered, truth, data_range=1, channel_axis=-1, **options))
 
 
-def evaluate(field: Field, views: Iterable[View], *, workers: int | None = None) -> list[Score]:
+def evaluate(
+    field: Field,
+    views: Iterable[View],
+    *,
+    output: str | PathLike[str] | None = None,
+    workers: int | None = None,
+) -> list[Score]:
     """Score the field's rendering of each view against the view's `image`.
+
+    Parameters
+    ----------
+    field : Field
+    views : iterable of View
+    output : path, optional
+        A folder for a PNG of each view, upright: its image, and the rendering to the right.
+    workers : int, optional
 
     Returns
     -------
     list of Score
         One for each view, in order.
     """
-    scores = []
-    for view in views:
+    scores, views = [], list(views)
+    for view, name in zip(views, relative_names(views), strict=True):
         pair = field.render(view.camera, workers=workers), view.image
         scores.append(Score(view.name, psnr(*pair), _ssim(*pair)))
+        if output is not None:
+            both = np.hstack([np.rot90(image, view.turns) for image in pair[::-1]])
+            write_picture(Path(output, f"{name.removesuffix('.png')}.png"), both)
     return scores

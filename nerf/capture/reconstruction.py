@@ -4,6 +4,7 @@ import contextlib
 import itertools
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +23,7 @@ _USUAL_FOCAL = 1.0  # in longest sides, where EXIF gives none
 _MIN_FEATURES, _MIN_MATCHES = 50, 15
 _MIN_PARALLAX = np.radians(2)
 _PAIRS_PER_REPORT = 24
+_SMALL_SIDE, _ENOUGH_PLACED = 512, 0.8
 
 _NO_DETAIL = "too little detail"
 _NO_OVERLAP = "nothing in common with the others"
@@ -49,49 +51,8 @@ def _add_camera(database: Path, copy: WorkingCopy) -> int:
         return opened.write_camera(camera)
 
 
-def _extract(database: Path, copies: Sequence[WorkingCopy], workers: int, report: Report) -> None:
-    """Find SIFT features. Pictures of one size, lens and zoom share their intrinsics."""
-    options = pycolmap.FeatureExtractionOptions()
-    options.max_image_size, options.sift.max_num_features = _SIFT_SIDE, _MAX_FEATURES
-    options.num_threads = min(workers, _MAX_SIFT_THREADS)
-    groups, done, step = defaultdict(list), 0, 2 * options.num_threads
-    for copy in copies:
-        groups[copy.size, copy.lens].append(copy)
-    report("Finding features", done, len(copies))
-    for group in groups.values():
-        reader = pycolmap.ImageReaderOptions(existing_camera_id=_add_camera(database, group[0]))
-        for start in range(0, len(group), step):
-            names = [copy.path.name for copy in group[start : start + step]]
-            pycolmap.extract_features(
-                database,
-                group[0].path.parent,
-                names,
-                reader_options=reader,
-                extraction_options=options,
-                device=pycolmap.Device.cpu,
-            )
-            report("Finding features", done := done + len(names), len(copies))
-
-
-def _match(database: Path, names: list[str], workers: int, report: Report) -> None:
-    """Match and verify the pairs that are likely to overlap."""
-    with pycolmap.Database.open(database) as opened:
-        ids = [opened.read_image_with_name(name).image_id for name in names]
-        pairs = choose_pairs(len(ids), lambda at: opened.read_descriptors(ids[at]).data)
-    listing, step = database.with_name("pairs.txt"), _PAIRS_PER_REPORT * workers
-    verification = pycolmap.TwoViewGeometryOptions()
-    verification.ransac.random_seed = 0
-    for start in range(0, len(pairs), step):
-        report("Matching", start, len(pairs))
-        listing.write_text("".join(f"{names[a]} {names[b]}\n" for a, b in pairs[start:][:step]))
-        pycolmap.match_image_pairs(
-            database,
-            pycolmap.FeatureMatchingOptions(num_threads=workers),
-            pycolmap.ImportedPairingOptions(match_list_path=listing),
-            verification,
-            device=pycolmap.Device.cpu,
-        )
-    report("Matching", len(pairs), len(pairs))
+def _size(model: Any) -> int:
+    return model.num_reg_images()
 
 
 def _parallax(model: Any) -> float:
@@ -105,32 +66,98 @@ def _parallax(model: Any) -> float:
     return float(np.median(angles))
 
 
-def _map(database: Path, copies: Sequence[WorkingCopy], workers: int, report: Report) -> Any:
-    """The model with the most pictures, or None."""
-    options = pycolmap.IncrementalPipelineOptions(num_threads=workers, random_seed=0)
-    options.min_model_size = MIN_PICTURES
-    options.ba_global_frames_ratio = options.ba_global_points_ratio = 1.4
-    options.ba_global_max_refinements = 2
-    placed = 0
+@dataclass(frozen=True)
+class _Attempt:
+    """One run of COLMAP. A thorough one finds fainter features, and accepts fewer matches."""
 
-    def count(now: int) -> None:
-        nonlocal placed
-        report("Placing cameras", min(placed := now, len(copies)), len(copies))
+    copies: Sequence[WorkingCopy]
+    database: Path
+    is_thorough: bool
+    workers: int
+    report: Report
 
-    count(0)
-    models = pycolmap.incremental_mapping(
-        database,
-        copies[0].path.parent,
-        database.with_name("models"),
-        options,
-        initial_image_pair_callback=lambda: count(2),
-        next_image_callback=lambda: count(placed + 1),
-    )
-    whole = (m for m in models.values() if m.num_reg_images() >= MIN_PICTURES)
-    usable = [model for model in whole if _parallax(model) >= _MIN_PARALLAX]
-    best = max(usable, key=lambda model: model.num_reg_images(), default=None)
-    count(best.num_reg_images() if best else 0)
-    return best
+    @property
+    def tolerance(self) -> float:
+        """The largest reprojection error, in pixels. COLMAP's own 4 suits large pictures."""
+        return float(np.clip(np.median([max(copy.size) for copy in self.copies]) / 400, 1.5, 4))
+
+    def extract(self) -> None:
+        """Find SIFT features. Pictures of one size, lens and zoom share their intrinsics."""
+        options = pycolmap.FeatureExtractionOptions()
+        options.max_image_size, options.sift.max_num_features = _SIFT_SIDE, _MAX_FEATURES
+        options.num_threads = min(self.workers, _MAX_SIFT_THREADS)
+        if self.is_thorough:
+            options.sift.peak_threshold, options.sift.octave_resolution = 0.003, 5
+        groups, done, step = defaultdict(list), 0, 2 * options.num_threads
+        for copy in self.copies:
+            groups[copy.size, copy.lens].append(copy)
+        self.report("Finding features", done, len(self.copies))
+        for group in groups.values():
+            camera = _add_camera(self.database, group[0])
+            for start in range(0, len(group), step):
+                names = [copy.path.name for copy in group[start : start + step]]
+                pycolmap.extract_features(
+                    self.database,
+                    group[0].path.parent,
+                    names,
+                    reader_options=pycolmap.ImageReaderOptions(existing_camera_id=camera),
+                    extraction_options=options,
+                    device=pycolmap.Device.cpu,
+                )
+                self.report("Finding features", done := done + len(names), len(self.copies))
+
+    def match(self) -> None:
+        """Match and verify the pairs that are likely to overlap."""
+        names = [copy.path.name for copy in self.copies]
+        with pycolmap.Database.open(self.database) as opened:
+            ids = [opened.read_image_with_name(name).image_id for name in names]
+            pairs = choose_pairs(len(ids), lambda at: opened.read_descriptors(ids[at]).data)
+        listing, step = self.database.with_suffix(".txt"), _PAIRS_PER_REPORT * self.workers
+        options, verification = pycolmap.FeatureMatchingOptions(), pycolmap.TwoViewGeometryOptions()
+        options.num_threads, options.guided_matching = self.workers, self.is_thorough
+        verification.ransac.random_seed, verification.ransac.max_error = 0, self.tolerance
+        for start in range(0, len(pairs), step):
+            self.report("Matching", start, len(pairs))
+            lines = (f"{names[a]} {names[b]}\n" for a, b in pairs[start : start + step])
+            listing.write_text("".join(lines))
+            pairing = pycolmap.ImportedPairingOptions(match_list_path=listing)
+            pycolmap.match_image_pairs(
+                self.database, options, pairing, verification, device=pycolmap.Device.cpu
+            )
+        self.report("Matching", len(pairs), len(pairs))
+
+    def models(self) -> list[Any]:
+        """Extract, match and map. Returns the models that have enough pictures and parallax."""
+        self.extract()
+        self.match()
+        options = pycolmap.IncrementalPipelineOptions(num_threads=self.workers, random_seed=0)
+        options.min_model_size, mapper = MIN_PICTURES, options.mapper
+        options.ba_global_frames_ratio = options.ba_global_points_ratio = 1.4
+        options.ba_global_max_refinements = 2
+        mapper.filter_max_reproj_error = mapper.init_max_error = self.tolerance
+        mapper.abs_pose_max_error = 3 * self.tolerance
+        if self.is_thorough:
+            mapper.init_min_num_inliers, mapper.abs_pose_min_num_inliers = 50, _MIN_MATCHES
+            options.triangulation.ignore_two_view_tracks = False
+        placed, total = 0, len(self.copies)
+
+        def count(now: int) -> None:
+            nonlocal placed
+            self.report("Placing cameras", min(placed := now, total), total)
+
+        count(0)
+        found = pycolmap.incremental_mapping(
+            self.database,
+            self.copies[0].path.parent,
+            self.database.with_suffix(""),
+            options,
+            initial_image_pair_callback=lambda: count(2),
+            next_image_callback=lambda: count(placed + 1),
+        )
+        whole = (model for model in found.values() if _size(model) >= MIN_PICTURES)
+        usable = [model for model in whole if _parallax(model) >= _MIN_PARALLAX]
+        count(max(map(_size, usable), default=0))
+        return usable
 
 
 def _diagnose(database: Path) -> tuple[dict[str, str], bool]:
@@ -170,14 +197,24 @@ def reconstruct(
     copies: Sequence[WorkingCopy], folder: Path, workers: int, report: Report
 ) -> tuple[Any, dict[str, str]]:
     """The largest `pycolmap.Reconstruction`, and by name, why each other picture is not in it."""
-    database = folder / "database.db"
+    is_small = max(max(copy.size) for copy in copies) <= _SMALL_SIDE  # thorough costs little
+
+    def again(stage: str, done: int, total: int) -> None:
+        report(f"{stage}, more closely", done, total)
+
+    attempts = [_Attempt(copies, folder / "first.db", is_small, workers, report)]
+    if not is_small:
+        attempts.append(_Attempt(copies, folder / "second.db", True, workers, again))
+    models = []
     with _quiet():
-        _extract(database, copies, workers, report)
-        _match(database, [copy.path.name for copy in copies], workers, report)
-        reasons, is_flat = _diagnose(database)
-        model = _map(database, copies, workers, report)
-    if model is None:
+        for attempt in attempts:
+            models += attempt.models()
+            if max(map(_size, models), default=0) >= _ENOUGH_PLACED * len(copies):
+                break
+        reasons, is_flat = _diagnose(attempt.database)
+    if not models:
         cause = _cause(list(reasons.values()), is_flat)
         raise ValueError(f"none of the {len(copies)} pictures could be placed: {cause}")
+    model = max(models, key=_size)
     placed = {model.images[at].name for at in model.reg_image_ids()}
     return model, {c.name: reasons[c.path.name] for c in copies if c.path.name not in placed}

@@ -6,7 +6,7 @@ import unicodedata
 import warnings
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 
 import numpy as np
@@ -52,6 +52,23 @@ def image_folders(root: Path, kind: str = "images") -> list[Path]:
     factors = {path: path.name[len(kind) + 1 :] for path in root.glob(f"{kind}_*")}
     copies = [path for path, factor in factors.items() if factor.isdecimal()]
     return [root / kind, *sorted(copies, key=lambda path: int(factors[path]))]
+
+
+def relative_names(views: Sequence[View]) -> list[str]:
+    """A distinct, visible, relative path for each view's files: its name, less shared folders."""
+    paths = [
+        [part.lstrip(".").replace(":", "") for part in view.name.replace("\\", "/").split("/")]
+        for view in views
+    ]
+    paths = [list(filter(None, parts)) or ["view"] for parts in paths]
+    levels = zip(*(parts[:-1] for parts in paths), strict=False)
+    shared = [*(len(set(level)) == 1 for level in levels), False].index(False)
+    names = ["/".join(parts[shared:]) for parts in paths]
+    counts = Counter(name.casefold().removesuffix(".png") for name in names)
+    return [
+        name if counts[name.casefold().removesuffix(".png")] == 1 else f"{number}/{name}"
+        for number, name in enumerate(names)
+    ]
 
 
 def _composed(name: str) -> str:
@@ -148,7 +165,7 @@ def _by_image(frames: Sequence[Frame], paths: dict[Frame, Path | None]) -> dict[
         warnings.warn(
             f"{cause}; {len(repeats)} of {len(frames)} frames repeat an earlier frame's picture, "
             "and are left out",
-            stacklevel=5,
+            stacklevel=6,
         )
     return found
 
@@ -162,7 +179,7 @@ def _warn_of_shrunk_copies(root: Path, paths: dict[Frame, Path | None]) -> None:
             warnings.warn(
                 f"{frame.name} was found in {folder.name}, and its focal length is taken to "
                 "be in that copy's pixels; give the w and h that it is for",
-                stacklevel=5,
+                stacklevel=6,
             )
             return
 
@@ -174,6 +191,7 @@ class ViewLoader:
     images: Path | None
     max_size: int
     workers: int
+    orientations: dict[str, int] = field(default_factory=dict)  # of the views so far, by name
 
     def _decode(self, paths: list[Path], frames: list[Frame]) -> list[LoadedImage]:
         """Decode the images. All 16-bit ones share a bit depth, so that a dark one stays dark."""
@@ -201,6 +219,7 @@ class ViewLoader:
             height, width, _ = loaded.pixels.shape
             camera = frame.camera(*loaded.full_size).resized(width, height)
             mask = masks.read(frame, pictures[at], loaded, self.max_size)
+            self.orientations[frame.name] = loaded.orientation
             return View(
                 camera,
                 loaded.pixels,
@@ -229,7 +248,7 @@ class ViewLoader:
             warnings.warn(
                 f"{len(missing)} of {len(paths)} frames have no picture, and are left out: "
                 f"{', '.join(missing[:20])}{', ...' if missing[20:] else ''}",
-                stacklevel=4,
+                stacklevel=5,
             )
         _warn_of_shrunk_copies(root, paths)
         masks = _MaskLoader(root, self.images, find)

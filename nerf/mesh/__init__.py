@@ -1,0 +1,1 @@
+"""From a field to a triangle mesh of its subject."""
