@@ -77,7 +77,7 @@ def upright_frame(field: Field, workers: int) -> tuple[np.ndarray, np.ndarray]:
     """
     bounds, cameras = field.bounds(workers=workers), field.cameras
     backs = -np.array([camera.forward for camera in cameras])
-    front = backs.mean(axis=0) if np.linalg.norm(backs.mean(axis=0)) > 0.1 else backs[0]
+    front = backs.mean(axis=0) if np.linalg.norm(backs.mean(axis=0)) > 0.3 else backs[0]
     right, away, up = look_at(field.up, -front).T
     frame = np.eye(4)
     frame[:3, :3] = right * np.sign(np.linalg.det(cameras[0].pose)), up, -away

@@ -15,7 +15,7 @@ from ..scene.cameras import Camera
 from .depth_maps import pinhole_in, render_depth_map, upright_frame
 from .fusion import fuse, vertex_colors, without_floaters
 
-MAX_RESOLUTION = 640
+MAX_RESOLUTION = 512
 _DEFAULT_RESOLUTIONS = 96, 256
 _MAX_VIEWS = 40
 _MAX_SIDE_PER_RESOLUTION = 2.5
@@ -104,7 +104,7 @@ def extract_mesh(
     ----------
     field : Field
     resolution : int, optional
-        Voxels along the subject's longest side, from 16 to 640. By default one for each training
+        Voxels along the subject's longest side, from 16 to 512. By default one for each training
         pixel, from 96 to 256.
     workers : int, optional
     progress : callable, optional

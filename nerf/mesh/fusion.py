@@ -9,7 +9,7 @@ References
 from collections.abc import Sequence
 
 import numpy as np
-from scipy.ndimage import maximum_filter
+from scipy.ndimage import gaussian_filter, maximum_filter
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 from skimage.measure import marching_cubes
@@ -18,9 +18,11 @@ from ...kernels.runtime.blas import map_items
 from .depth_maps import DepthMap
 
 _TRUNCATION = 4  # in voxels
-_BAND = 2  # voxels on each side of a depth map's point
+_BAND = 3  # voxels on each side of a depth map's point
 _FREE_WEIGHT = 0.2  # of a ray that passes a voxel by; one that ends squarely near it weighs 1
+_MIN_COSINE = 0.3
 _MIN_VIEWS = 2
+_SMOOTHING, _MIN_KNOWN_SHARE = 0.7, 0.4
 _POINTS_AT_ONCE = 1 << 16
 
 
@@ -33,8 +35,10 @@ def _signed_distances(points: np.ndarray, maps: Sequence[DepthMap], reach: float
     sums, weights, views = np.zeros((3, len(points)), np.float32)
     for depth_map in maps:
         seen, pixels, ahead = depth_map.look_up(points)
+        cosines = depth_map.cosines[pixels]
+        ahead *= np.maximum(cosines, _MIN_COSINE)  # along the normal, and not the ray
         is_known = ahead > -reach
-        seen, cosines, ahead = seen[is_known], depth_map.cosines[pixels[is_known]], ahead[is_known]
+        seen, cosines, ahead = seen[is_known], cosines[is_known], ahead[is_known]
         is_near = ahead < reach
         weight = np.where(is_near, cosines, np.float32(_FREE_WEIGHT))
         sums[seen] += weight * np.minimum(ahead / reach, 1)
@@ -42,6 +46,16 @@ def _signed_distances(points: np.ndarray, maps: Sequence[DepthMap], reach: float
         views[seen] += 1
     is_known = (views >= min(_MIN_VIEWS, len(maps))) & (weights > 0)
     return np.divide(sums, weights, out=np.full_like(sums, np.nan), where=is_known)
+
+
+def _smooth(volume: np.ndarray) -> np.ndarray:
+    """Smooth in place by normalized convolution, which fills pinholes. Flags the known voxels."""
+    weights = np.isfinite(volume).astype(np.float32)
+    for array in (np.nan_to_num(volume, copy=False), weights):
+        gaussian_filter(array, _SMOOTHING, output=array, radius=1)
+    np.divide(volume, weights, out=volume, where=(is_known := weights > _MIN_KNOWN_SHARE))
+    volume[~is_known] = 1
+    return is_known
 
 
 def fuse(
@@ -61,8 +75,7 @@ def fuse(
 
     volume = np.full(shape, np.nan, np.float32)
     volume[band] = np.concatenate(map_items(of_piece, _pieces(np.flatnonzero(band)), workers))
-    is_known = ~np.isnan(volume)
-    np.nan_to_num(volume, copy=False, nan=1)
+    is_known = _smooth(volume)
     if not volume.min() < 0 < volume.max():
         return np.empty((0, 3), np.float32), np.empty((0, 3), np.int32)
     cells, faces, *_ = marching_cubes(volume, 0, allow_degenerate=False)

@@ -1,0 +1,103 @@
+import contextlib
+import io
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from urllib.parse import urlsplit
+
+import numpy as np
+import pytest
+from PIL import Image
+
+viser = pytest.importorskip("viser")
+
+from smalti.nerf.viewer import Viewer  # noqa: E402
+
+
+def test_it_listens_on_loopback_and_for_local_pages_only(field, monkeypatch):
+    from websockets.exceptions import ConnectionClosed
+    from websockets.sync.client import connect
+
+    hosts, serve = [], sys.modules["websockets.asyncio.server"].serve
+
+    def noting_host(handler, host, *rest, **options):
+        hosts.append(host)
+        return serve(handler, host, *rest, **options)
+
+    monkeypatch.setattr("websockets.asyncio.server.serve", noting_host)
+    monkeypatch.setattr("viser._viser.ViserTunnel", lambda *_: pytest.fail("it opened a tunnel"))
+    with Viewer(field, 0) as viewer:
+        address, protocols = viewer.url.replace("http", "ws"), [f"viser-v{viser.__version__}"]
+        with connect(address, origin=viewer.url, subprotocols=protocols, proxy=None) as socket:
+            assert socket.recv(30)
+        for origin in ("http://site.test", "null"):
+            with (
+                connect(address, origin=origin, subprotocols=protocols, proxy=None) as socket,
+                pytest.raises(ConnectionClosed, match="from this machine"),
+            ):
+                socket.recv(30)
+        assert viewer._server.request_share_url() is None
+    assert hosts == ["127.0.0.1"]
+
+
+@contextlib.contextmanager
+def viewing(path):
+    command = [sys.executable, "-m", "smalti", "nerf", "view", path, "--port", "0"]
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    with subprocess.Popen(command, **pipes) as process:
+        try:
+            yield process.stdout.readline().split()[1]
+            process.send_signal(signal.SIGINT)
+            assert process.communicate(timeout=30) == ("", "") and process.returncode == 0
+        finally:
+            process.kill()
+
+
+def wait_for(page, is_wanted):
+    """Take screenshots until one is wanted."""
+    deadline = time.monotonic() + 90
+    while time.monotonic() < deadline:
+        shot = np.array(Image.open(io.BytesIO(page.screenshot())).convert("RGB")) / 255
+        if is_wanted(shot):
+            return shot
+        time.sleep(0.3)
+    pytest.fail("the page never showed it")
+
+
+def colorful(image):
+    return np.ptp(image, axis=2) > 0.25
+
+
+@pytest.mark.usefixtures("ctrl_c")
+def test_a_browser_shows_the_field_and_turns_it(field, tmp_path):
+    playwright = pytest.importorskip("playwright.sync_api")
+    if not (chromium := shutil.which("chromium")):
+        pytest.skip("needs chromium")
+    field.save(tmp_path / "field.npz")
+    # The first view is the orbit's, and the balls lie clear of the panel on the right.
+    expected, middle = field.render(field.orbit(1)[0].resized(300, 300)), np.s_[:, 300:600]
+    with viewing(tmp_path) as url, playwright.sync_playwright() as driver:
+        browser = driver.chromium.launch(executable_path=chromium)
+        page, asked = browser.new_page(viewport={"width": 900, "height": 300}), []
+        page.on("request", lambda request: asked.append(request.url))
+        page.on("websocket", lambda socket: asked.append(socket.url))
+        page.goto(url)
+        is_ball = colorful(expected)
+        first = wait_for(page, lambda shot: abs(shot[middle] - expected)[is_ball].mean() < 0.05)
+        page.mouse.move(400, 250)
+        page.mouse.down()
+        page.mouse.move(480, 250)
+        page.mouse.up()
+        wait_for(
+            page,
+            lambda shot: (
+                abs(shot - first)[middle][is_ball].mean() > 0.1
+                and colorful(shot[middle]).sum() > is_ball.sum() / 2
+            ),
+        )
+        page.screenshot(path=tmp_path / "turned.png")
+        browser.close()
+    hosts = {urlsplit(url).hostname for url in asked if url.startswith(("http", "ws"))}
+    assert hosts == {"127.0.0.1"}
