@@ -24,6 +24,8 @@ def _decoded(path: Path, report: Callable[[int, int], object]) -> Generator[tupl
     """Each frame, with the width of its pixels over their height."""
     av = import_optional("av", "nerf", "reading a video")
     options = {"format_whitelist": _CONTAINERS}
+    if not path.stat().st_size:
+        raise ValueError(f"cannot use {path}: it is empty, and not a video")
     try:
         with path.open("rb") as stream, av.open(stream, "r", container_options=options) as video:
             if (track := video.streams.best("video")) is None:

@@ -14,6 +14,7 @@ from ...files.atomic import check_not_foreign
 from ...files.output_directory import lock
 from ...files.writing import write_json
 from ..scene.cameras import MAX_SIDE
+from .assessment import MIN_PICTURES
 from .sources import (
     Report,
     WorkingCopy,
@@ -163,7 +164,7 @@ def find_cameras(
     Capture
         Give its `folder` to `load_scene`.
     """
-    from .reconstruction import MIN_PICTURES, reconstruct
+    from .reconstruction import reconstruct
 
     source, folder, report = Path(source), Path(output), progress or (lambda *_: None)
     max_size, workers = check_int(max_size, "max_size", 1, MAX_SIDE), check_workers(workers)

@@ -1,7 +1,6 @@
 """Incremental structure from motion with pycolmap, and the reasons why it fails."""
 
 import contextlib
-import itertools
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -11,17 +10,16 @@ from typing import Any
 import numpy as np
 
 from ...core.optional import import_optional
+from .assessment import MIN_MATCHES, MIN_PICTURES, Candidate, assess
 from .pairs import choose_pairs
 from .sources import Report, WorkingCopy
 
 pycolmap = import_optional("pycolmap", "colmap", "finding the cameras")
 
-MIN_PICTURES = 3
 _SIFT_SIDE, _MAX_FEATURES, _MAX_SIFT_THREADS = 1024, 4096, 8
 _FILM_DIAGONAL = 43.27  # of a 35 mm frame, in mm
 _USUAL_FOCAL = 1.0  # in longest sides, where EXIF gives none
-_MIN_FEATURES, _MIN_MATCHES = 50, 15
-_MIN_PARALLAX = np.radians(2)
+_MIN_FEATURES, _MAX_MAPPINGS = 50, 3
 _PAIRS_PER_REPORT = 24
 _SMALL_SIDE, _ENOUGH_PLACED = 512, 0.8
 
@@ -49,21 +47,6 @@ def _add_camera(database: Path, copy: WorkingCopy) -> int:
     camera.has_prior_focal_length = bool(on_film)
     with pycolmap.Database.open(database) as opened:
         return opened.write_camera(camera)
-
-
-def _size(model: Any) -> int:
-    return model.num_reg_images()
-
-
-def _parallax(model: Any) -> float:
-    """The median angle under which a point sees the cameras that see it."""
-    centers = {at: model.images[at].projection_center() for at in model.reg_image_ids()}
-    angles = [0.0]
-    for point in itertools.islice(model.points3D.values(), 2000):
-        rays = np.array([centers[seen.image_id] for seen in point.track.elements]) - point.xyz
-        rays /= np.linalg.norm(rays, axis=1, keepdims=True)
-        angles.append(np.arccos((rays @ rays.T).min().clip(-1, 1)))
-    return float(np.median(angles))
 
 
 @dataclass(frozen=True)
@@ -126,19 +109,17 @@ class _Attempt:
             )
         self.report("Matching", len(pairs), len(pairs))
 
-    def models(self) -> list[Any]:
-        """Extract, match and map. Returns the models that have enough pictures and parallax."""
-        self.extract()
-        self.match()
-        options = pycolmap.IncrementalPipelineOptions(num_threads=self.workers, random_seed=0)
+    def _map(self, seed: int) -> list[Any]:
+        """Place the cameras, as one model or as several."""
+        options = pycolmap.IncrementalPipelineOptions(num_threads=self.workers, random_seed=seed)
         options.min_model_size, mapper = MIN_PICTURES, options.mapper
         options.ba_global_frames_ratio = options.ba_global_points_ratio = 1.4
         options.ba_global_max_refinements = 2
         mapper.filter_max_reproj_error = mapper.init_max_error = self.tolerance
         mapper.abs_pose_max_error = 3 * self.tolerance
         if self.is_thorough:
-            mapper.init_min_num_inliers, mapper.abs_pose_min_num_inliers = 50, _MIN_MATCHES
-            options.triangulation.ignore_two_view_tracks = False
+            mapper.init_min_num_inliers, mapper.abs_pose_min_num_inliers = 50, MIN_MATCHES
+            options.triangulation.ignore_two_view_tracks = seed % 2 == 1
         placed, total = 0, len(self.copies)
 
         def count(now: int) -> None:
@@ -146,18 +127,38 @@ class _Attempt:
             self.report("Placing cameras", min(placed := now, total), total)
 
         count(0)
-        found = pycolmap.incremental_mapping(
+        models = pycolmap.incremental_mapping(
             self.database,
             self.copies[0].path.parent,
-            self.database.with_suffix(""),
+            self.database.with_suffix(f".{seed}"),
             options,
             initial_image_pair_callback=lambda: count(2),
             next_image_callback=lambda: count(placed + 1),
         )
-        whole = (model for model in found.values() if _size(model) >= MIN_PICTURES)
-        usable = [model for model in whole if _parallax(model) >= _MIN_PARALLAX]
-        count(max(map(_size, usable), default=0))
-        return usable
+        return list(models.values())
+
+    def candidates(self) -> list[Candidate]:
+        """Extract, match and map. A poor first pair can spoil a model, so it may map again."""
+        self.extract()
+        self.match()
+        with pycolmap.Database.open(self.database) as opened:
+            pairs, geometries = opened.read_two_view_geometries()
+        matches = {
+            pycolmap.pair_id_to_image_pair(pair): geometry.inlier_matches
+            for pair, geometry in zip(pairs, geometries, strict=True)
+        }
+        found: list[Candidate] = []
+        for seed in range(_MAX_MAPPINGS):
+            found += filter(None, (assess(model, matches) for model in self._map(seed)))
+            if found and max(found, key=_matches).is_good:
+                break
+        placed = max(found, key=_matches).model.num_reg_images() if found else 0
+        self.report("Placing cameras", placed, len(self.copies))
+        return found
+
+
+def _matches(candidate: Candidate) -> int:
+    return candidate.matches
 
 
 def _diagnose(database: Path) -> tuple[dict[str, str], bool]:
@@ -167,7 +168,7 @@ def _diagnose(database: Path) -> tuple[dict[str, str], bool]:
     matched, matches = set(), np.zeros(2)
     with pycolmap.Database.open(database) as opened:
         for pair, geometry in zip(*opened.read_two_view_geometries(), strict=True):
-            if len(geometry.inlier_matches) >= _MIN_MATCHES:
+            if len(geometry.inlier_matches) >= MIN_MATCHES:
                 matched.update(pycolmap.pair_id_to_image_pair(pair))
                 matches[int(kinds(geometry.config) in flat)] += len(geometry.inlier_matches)
         reasons = {}
@@ -205,16 +206,16 @@ def reconstruct(
     attempts = [_Attempt(copies, folder / "first.db", is_small, workers, report)]
     if not is_small:
         attempts.append(_Attempt(copies, folder / "second.db", True, workers, again))
-    models = []
+    found: list[Candidate] = []
     with _quiet():
         for attempt in attempts:
-            models += attempt.models()
-            if max(map(_size, models), default=0) >= _ENOUGH_PLACED * len(copies):
+            found += attempt.candidates()
+            if any(c.model.num_reg_images() >= _ENOUGH_PLACED * len(copies) for c in found):
                 break
         reasons, is_flat = _diagnose(attempt.database)
-    if not models:
+    if not found:
         cause = _cause(list(reasons.values()), is_flat)
         raise ValueError(f"none of the {len(copies)} pictures could be placed: {cause}")
-    model = max(models, key=_size)
+    model = max(found, key=_matches).model
     placed = {model.images[at].name for at in model.reg_image_ids()}
     return model, {c.name: reasons[c.path.name] for c in copies if c.path.name not in placed}

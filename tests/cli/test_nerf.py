@@ -70,7 +70,36 @@ def test_fit_eval_and_render(run, capture, tmp_path):  # noqa: F811
     assert "other training views" in run("nerf", "eval", "out", "--scene", "moved")[2][-1]
 
 
-@pytest.mark.parametrize("words", ["--seconds 0", "--seconds 1 --steps 1", "--device cuda:99"])
+def test_transparent_frames_and_opacity(run, capture, tmp_path):  # noqa: F811
+    field = nerf.fit(nerf.generated_scene(views=17, size=24), steps=60)
+    field.save("field.npz")
+    words = "nerf", "render", "field.npz", "--frames", 2
+    assert run(*words, "--transparent", "--opacity")[0] == 0
+    frame, opacity = (np.array(Image.open(f"render/{n}/00000.png")) for n in ("frames", "opacity"))
+    assert (frame[..., 3] == opacity).all() and opacity[0, 0] < 5 and opacity[12, 12] > 240
+    assert run(*words)[0] == 0 and not list(tmp_path.glob("render/opacity/*"))
+    plain = np.array(Image.open("render/frames/00000.png"))
+    assert abs(plain / 255 - field.render(field.orbit(2)[0])).max() < 0.03
+
+
+@pytest.mark.filterwarnings("ignore:.*frames have no picture")
+def test_a_folder_with_only_a_field(run, capture, tmp_path):  # noqa: F811
+    words = "nerf", "fit", capture, "-o", "out", "--steps"
+    assert run(*words, 5)[0] == 0
+    (tmp_path / "out/checkpoint.npz").replace("out/field.npz")  # as 0.1.0 left it
+    assert "Resuming after 5" in run(*words, 6)[1] and "Resuming after 6" in run(*words, 7)[1]
+    (tmp_path / "out/checkpoint.npz").unlink()
+    shared = (tmp_path / "out/field.npz").read_bytes()
+    assert "no checkpoint.npz" in run(*words, 8)[2][0]
+    assert (tmp_path / "out/field.npz").read_bytes() == shared
+    (tmp_path / "out/eval").write_text("mine")
+    status, output, errors = run("nerf", "eval", "out")
+    assert status == 0 and "mean" in output and "cannot save the renders" in errors[0]
+
+
+@pytest.mark.parametrize(
+    "words", ["--seconds 0", "--seconds 1 --steps 1", "--device cuda:99", "--masks absent"]
+)
 def test_wrong_options_make_no_folder(run, capture, tmp_path, words):  # noqa: F811
     status, _, errors = run("nerf", "fit", capture, "-o", "out", *words.split())
     assert status == 1 and len(errors) == 1 and not (tmp_path / "out").exists()
@@ -82,10 +111,12 @@ def test_it_resumes_after_a_signal(run, capture, tmp_path, stop):  # noqa: F811
     words = "nerf", "fit", capture, "-o", tmp_path / "out"
     command = [sys.executable, "-m", "smalti", *words, "--seconds", "900"]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
-        while process.poll() is None and not (tmp_path / "out/field.npz").exists():
+        while process.poll() is None and not (tmp_path / "out/checkpoint.npz").exists():
             time.sleep(0.05)
         process.send_signal(stop)
         assert "Traceback" not in process.communicate()[1] and process.returncode
-    steps = int(np.load(tmp_path / "out/field.npz")["steps"])
+    steps = int(np.load(tmp_path / "out/checkpoint.npz")["steps"])
+    assert (tmp_path / "out/field.npz").exists() == (stop == signal.SIGINT)
+    assert run("nerf", "eval", "out")[0] == 0
     status, output, _ = run(*words, "--steps", steps + 2)
     assert status == 0 and f"Resuming after {steps:,} step" in output

@@ -49,7 +49,7 @@ def save(path, pixels, orientation=1, **options):
     exif[ExifTags.Base.Orientation] = orientation
     path.parent.mkdir(parents=True, exist_ok=True)
     stored = image.transpose(_STORE[orientation]) if orientation > 1 else image
-    stored.save(path, exif=exif, quality=95, **options)
+    stored.save(path, exif=exif.tobytes(), quality=95, **options)
 
 
 def save_walk(folder, count=9):

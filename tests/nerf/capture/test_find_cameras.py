@@ -119,3 +119,21 @@ def test_many_pictures_in_no_order_are_paired_with_those_that_overlap():
     order = places.argsort().tolist()
     neighbors = {tuple(sorted(order[at : at + 2])) for at in range(99)}
     assert neighbors <= pairs and len(pairs) < 1500
+
+
+def test_a_collapsed_model_is_mapped_again(tmp_path, monkeypatch):
+    pycolmap, calls = pytest.importorskip("pycolmap"), []
+    mapping = pycolmap.incremental_mapping
+
+    def collapsing_once(*arguments, **options):
+        calls.append(models := mapping(*arguments, **options))
+        for model in models.values() if len(calls) == 1 else ():
+            for point in sorted(model.point3D_ids())[::3] + sorted(model.point3D_ids())[1::3]:
+                model.delete_point3D(point)
+        return models
+
+    monkeypatch.setattr(pycolmap, "incremental_mapping", collapsing_once)
+    save_walk(tmp_path / "photos", 5)
+    capture = nerf.find_cameras(tmp_path / "photos", tmp_path / "out")
+    kept = pycolmap.Reconstruction(capture.folder / "sparse/0")
+    assert kept.num_points3D() > 2 * calls[0][0].num_points3D()
