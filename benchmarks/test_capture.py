@@ -5,8 +5,8 @@ from functools import partial
 import numpy as np
 import pytest
 
-from smalti import nerf
 from benchmarks.balls import coverage, distances_to_surface, pixel_width
+from smalti import nerf
 
 THREADS = 2
 

@@ -34,6 +34,10 @@ def _sized(camera: nerf.Camera, size: str | None) -> nerf.Camera:
     return replace(camera, width=width, height=height, intrinsics=intrinsics)
 
 
+def _on(background: np.ndarray, rgba: np.ndarray) -> np.ndarray:
+    return background + rgba[..., 3:] * (rgba[..., :3] - background)
+
+
 def depth_range(depths: list[np.ndarray]) -> tuple[float, float]:
     """The 1st and 99th percentiles of the depths that are not 0."""
     seen = np.concatenate([depth[depth > 0] for depth in depths])
@@ -115,7 +119,7 @@ def run(
     previews = [camera.resized(32, 32) for camera in cameras[:: -(-len(cameras) // 8)]]
     span = depth_range([field.render(c, depth=True, workers=workers)[1] for c in previews])
 
-    background = field.background
+    has_alpha = transparent or opacity
     with contextlib.ExitStack() as stack:
         stack.enter_context(locked(folder, "frames", "depth", "opacity"))
         if fps:
@@ -128,8 +132,8 @@ def run(
                 complain(f"{path} is not from this render, and is left as it is")
         bars = stack.enter_context(progress_bars())
         for number, camera in enumerate(bars.track(cameras, description="Rendering")):
-            image, depth = field.render(camera, depth=True, alpha=True, workers=workers)
-            picture = to_bytes(background + image[..., 3:] * (image[..., :3] - background))
+            image, depth = field.render(camera, depth=True, alpha=has_alpha, workers=workers)
+            picture = to_bytes(_on(field.background, image) if has_alpha else image)
             write_picture(folder / "frames" / f"{number:05}.png", image if transparent else picture)
             if opacity:
                 write_picture(folder / "opacity" / f"{number:05}.png", image[..., 3])

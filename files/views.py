@@ -189,8 +189,8 @@ def read_lens(path: Path) -> Lens:
         values = {**exif, **exif.get_ifd(ExifTags.IFD.Exif)}
     focal = values.get(tags.FocalLengthIn35mmFilm)
     keys = tags.Make, tags.Model, tags.LensModel, tags.FocalLength, tags.DigitalZoomRatio
-    is_known = isinstance(focal, int) and 8 <= focal <= 2000
-    return Lens(str([values.get(key) for key in keys]), focal if is_known else 0.0)
+    on_film = focal if isinstance(focal, int) and 8 <= focal <= 2000 else 0
+    return Lens(str([values.get(key) for key in keys]), on_film)
 
 
 def _mask_samples(source: _OpenImage, path: Path) -> tuple[np.ndarray, np.ndarray | None]:

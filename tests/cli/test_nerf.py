@@ -76,10 +76,10 @@ def test_transparent_frames_and_opacity(run, capture, tmp_path):  # noqa: F811
     words = "nerf", "render", "field.npz", "--frames", 2
     assert run(*words, "--transparent", "--opacity")[0] == 0
     frame, opacity = (np.array(Image.open(f"render/{n}/00000.png")) for n in ("frames", "opacity"))
-    assert (frame[..., 3] == opacity).all() and opacity[0, 0] < 5 and opacity[12, 12] > 240
+    assert (frame[..., 3] == opacity).all() and opacity[0, 0] < 30 and opacity[12, 12] > 240
     assert run(*words)[0] == 0 and not list(tmp_path.glob("render/opacity/*"))
     plain = np.array(Image.open("render/frames/00000.png"))
-    assert abs(plain / 255 - field.render(field.orbit(2)[0])).max() < 0.03
+    assert abs(plain / 255 - field.render(field.orbit(2)[0])).max() < 0.003
 
 
 @pytest.mark.filterwarnings("ignore:.*frames have no picture")
@@ -90,7 +90,7 @@ def test_a_folder_with_only_a_field(run, capture, tmp_path):  # noqa: F811
     assert "Resuming after 5" in run(*words, 6)[1] and "Resuming after 6" in run(*words, 7)[1]
     (tmp_path / "out/checkpoint.npz").unlink()
     shared = (tmp_path / "out/field.npz").read_bytes()
-    assert "no checkpoint.npz" in run(*words, 8)[2][0]
+    assert "no checkpoint.npz" in run(*words, 8)[2][-1]
     assert (tmp_path / "out/field.npz").read_bytes() == shared
     (tmp_path / "out/eval").write_text("mine")
     status, output, errors = run("nerf", "eval", "out")

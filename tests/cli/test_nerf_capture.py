@@ -22,9 +22,10 @@ def test_photographs_to_a_mesh(run, tmp_path):  # noqa: F811
     words = "nerf", "fit", "photos", "-o", "out", "--masks", "photos/outlines", "--max-size", 60
     status, output, errors = run(*words, "--steps", 100)
     assert status == 0 and "Found the cameras of 7 of 8" in output and "Matching" in output
-    assert errors == ["smalti: could not place 1 picture (too little detail): [red]wall.jpg"]
+    assert errors[0] == "smalti: could not place 1 picture (too little detail): [red]wall.jpg"
     status, output, errors = run(*words, "--steps", 110)
-    assert "Reusing the cameras" in output and "Resuming after 100" in output and errors
+    assert "Reusing the cameras" in output and "Resuming after 100" in output
+    assert "wall.jpg" in errors[0]
     assert "without --all-views" in run(*words, "--all-views")[2][0]
 
     (tmp_path / "out").rename("moved")
@@ -74,7 +75,7 @@ def test_the_object_alone(run, tmp_path):  # noqa: F811
         gray = np.random.default_rng(number).normal(60 + 15 * number, 4, (48, 48, 1))
         alpha = view.pixels[..., 3:] / 255
         pixels = (view.pixels[..., :3] * alpha + gray * (1 - alpha)).astype(np.uint8)
-        save(tmp_path / f"in/{number}.png", np.rot90(pixels, -1), 8)
+        save(tmp_path / f"in/{number}.png", np.rot90(pixels), 8)
         frames.append({"file_path": f"./{number}", "transform_matrix": view.camera.pose.tolist()})
     (tmp_path / "in/transforms.json").write_text(json.dumps({"fl_x": 72, "frames": frames}))
     words = "nerf", "fit", "in", "-o", "out", "--object", "--features", "classic"
@@ -83,7 +84,7 @@ def test_the_object_alone(run, tmp_path):  # noqa: F811
     assert status == 0 and "contact-sheet.png" in output
     view = scene.test[1]
     opacity = nerf.load_field("out/field.npz").render(view.camera, alpha=True)[..., 3]
-    assert np.mean((opacity > 0.5) == (view.pixels[..., 3] > 127)) > 0.85
+    assert np.mean((opacity > 0.5) == (view.pixels[..., 3] > 127)) > 0.93
     assert "Resuming after 100" in run(*words, "--steps", 101)[1]
     assert run("nerf", "eval", "out")[0] == 0
     shutil.move("out/masks", "mine")

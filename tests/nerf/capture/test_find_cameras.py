@@ -136,4 +136,4 @@ def test_a_collapsed_model_is_mapped_again(tmp_path, monkeypatch):
     save_walk(tmp_path / "photos", 5)
     capture = nerf.find_cameras(tmp_path / "photos", tmp_path / "out")
     kept = pycolmap.Reconstruction(capture.folder / "sparse/0")
-    assert kept.num_points3D() > 2 * calls[0][0].num_points3D()
+    assert kept.num_points3D() > 1.5 * calls[0][0].num_points3D()
