@@ -16,8 +16,7 @@ import numpy as np
 
 from ..core.checks import check_choice, check_float, check_int
 from ..core.threads import check_workers
-from ..files.writing import read_arrays
-from .models.field import KIND, VERSION, Field, write_field
+from .models.field import ORIGIN_KEYS, Field, read_field, write_checkpoint
 from .models.protocol import Runtime
 from .models.registry import MODELS, get_model
 from .scene.cameras import to_table
@@ -96,17 +95,21 @@ def load_field(
     Field
         It renders with `device` and `backend`, which are as in `fit`.
     """
-    backend, arrays = _check_device(device, backend), read_arrays(path, KIND, VERSION)
+    backend, arrays = _check_device(device, backend), read_field(path)
     with _reading(path):
         model = get_model(str(arrays["model"]))
-        return model.load(SceneGeometry.from_arrays(arrays), arrays, Runtime(device, backend))
+        field = model.load(SceneGeometry.from_arrays(arrays), arrays, Runtime(device, backend))
+    field._origin = {key: arrays[key] for key in ORIGIN_KEYS if key in arrays}
+    return field
 
 
 def _resumed(path: Path, identity: dict[str, Any], views: Sequence[View]) -> Arrays:
     """Read the checkpoint, if there is one, and check that it has this model, seed and scene."""
     if path.suffix != ".npz":
         raise ValueError(f"checkpoint must end in .npz, not {path}")
-    saved = read_arrays(path, KIND, VERSION) if path.exists() else {}
+    saved = read_field(path) if path.exists() else {}
+    if saved and "steps" not in saved:
+        raise ValueError(f"{path} holds a saved field, not a checkpoint; write elsewhere")
     for key, value in identity.items():
         is_same = _is_same_scene(saved, views, value) if key == "scene" else saved.get(key) == value
         if saved and not is_same:
@@ -184,7 +187,8 @@ def fit(
         A view-dependent sparse grid, or the Tiny NeRF network.
     checkpoint : path, optional
         A `.npz` file, saved every few seconds, at Ctrl-C and at the end. If it exists, the fit goes
-        on from it, and what it has spent counts toward the budget.
+        on from it, and what it has spent counts toward the budget. It holds the optimizer's state;
+        share what `Field.save` writes instead, which is a tenth of the size.
     callback : function of a `Progress`, optional
         Called after each step.
     device : "cpu" or "cuda"
@@ -212,6 +216,7 @@ def fit(
         geometry = SceneGeometry.from_arrays(saved) if saved else SceneGeometry.of(scene.train)
         runtime = Runtime(device, backend, workers)
         trainer = get_model(model).make_trainer(geometry, scene.train, saved, seed, runtime)
+    trainer.field._origin = {key: identity[key] for key in ORIGIN_KEYS if key in identity}
     done, spent = int(saved.get("steps", 0)), float(saved.get("seconds", 0))
     first = saved_at = done
     save_after = spent + _MIN_SECONDS_BETWEEN_SAVES
@@ -221,7 +226,7 @@ def fit(
         nonlocal saved_at, save_after
         if checkpoint is not None and done > saved_at:
             started, counts = time.perf_counter(), {"steps": done, "seconds": spent}
-            write_field(checkpoint, trainer.field, **trainer.arrays(), **identity, **counts)
+            write_checkpoint(checkpoint, trainer.field, **trainer.arrays(), seed=seed, **counts)
             pause = _WORK_PER_SAVE * (time.perf_counter() - started)
             saved_at, save_after = done, spent + max(pause, _MIN_SECONDS_BETWEEN_SAVES)
 

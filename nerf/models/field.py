@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from ...core.checks import check_int
 from ...core.threads import check_workers
-from ...files.writing import write_arrays
+from ...files.writing import read_arrays, write_arrays
 from ...kernels.voxel.spec import MEAN_S, OPACITY
 from ..scene.cameras import Camera, check_vectors
 from ..scene.geometry import SceneGeometry
@@ -18,7 +18,8 @@ from ..scene.orbit import orbit
 from ..scene.space import Space
 from ..scene.subject import probe_cameras, subject_bounds
 
-KIND, VERSION = "radiance field", 1
+KIND, VERSION = "radiance field", 2
+ORIGIN_KEYS = "scene", "converted"  # which views a field was fitted to
 _PIXELS_AT_ONCE = 1 << 16
 _MIN_OPACITY_FOR_DEPTH = 0.01
 
@@ -30,6 +31,7 @@ class Field(ABC):
 
     def __init__(self, geometry: SceneGeometry, space: Space) -> None:
         self._geometry, self._space = geometry, space
+        self._origin: dict[str, object] = {}  # the `ORIGIN_KEYS`, if a checkpoint has given them
 
     @property
     def background(self) -> np.ndarray:
@@ -48,12 +50,12 @@ class Field(ABC):
         """Render a range of pixels: the rows of results and of rays, as in `voxel.spec`."""
 
     @abstractmethod
-    def _sample(self, positions: np.ndarray, views: np.ndarray, workers: int) -> np.ndarray:
-        """RGB and the density in s, (n, 4), at positions in the box, seen along `views` or 0."""
+    def _sample(self, positions: np.ndarray, views: np.ndarray | None, workers: int) -> np.ndarray:
+        """RGB and the density in s, (n, 4), at positions in the box, seen along unit `views`."""
 
     @abstractmethod
-    def _arrays(self) -> dict[str, object]:
-        """The model's own part of its file."""
+    def _arrays(self, is_exact: bool) -> dict[str, object]:
+        """The model's own part of its file: exactly, or as compactly as looks the same."""
 
     @overload
     def render(
@@ -137,7 +139,7 @@ class Field(ABC):
         for start in range(0, len(flat), _PIXELS_AT_ONCE):
             own = slice(start, start + _PIXELS_AT_ONCE)
             positions, rate = self._space.to_box(flat[own])
-            turned = views[own] if directions is None else normalize(views[own] @ turn)
+            turned = None if directions is None else normalize(views[own] @ turn)
             samples[own] = self._sample(positions, turned, workers)
             samples[own, 3] *= rate
         return samples.reshape(*world.shape[:-1], 4)
@@ -167,7 +169,7 @@ class Field(ABC):
         points : (..., 3) array
             In the scene's coordinates.
         directions : (..., 3) or (3,) array, optional
-            The way that the viewer looks. By default, the part that is the same from all sides.
+            The way that the viewer looks. By default, the mean over the training cameras' axes.
 
         Returns
         -------
@@ -226,18 +228,23 @@ class Field(ABC):
         )
 
     def save(self, path: str | PathLike[str]) -> None:
-        """Write a `.npz` file for `load_field`."""
-        write_field(path, self)
+        """Write a compact `.npz` file for `load_field`. `fit` cannot go on from it."""
+        _write(path, self, self._arrays(is_exact=False))
 
 
-def write_field(path: str | PathLike[str], field: Field, **more: object) -> None:
-    """Save a field's geometry and parameters, with any `more` arrays of a checkpoint."""
-    write_arrays(
-        path,
-        KIND,
-        VERSION,
-        model=field.model,
-        **field._geometry.arrays(),
-        **field._arrays(),
-        **more,
-    )
+def _write(path: str | PathLike[str], field: Field, arrays: dict[str, object]) -> None:
+    shared = {"model": field.model} | field._geometry.arrays() | field._origin
+    write_arrays(path, KIND, VERSION, **shared, **arrays)
+
+
+def write_checkpoint(path: str | PathLike[str], field: Field, **state: object) -> None:
+    """Save a field exactly, with the `state` of its training."""
+    _write(path, field, field._arrays(is_exact=True) | state)
+
+
+def read_field(path: str | PathLike[str]) -> dict[str, np.ndarray]:
+    """The arrays of a saved field or checkpoint. Format 1 has a subset of today's keys."""
+    try:
+        return read_arrays(path, KIND, VERSION)
+    except ValueError:
+        return read_arrays(path, KIND, 1)

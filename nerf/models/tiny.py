@@ -99,14 +99,14 @@ class TinyField(Field):
         on_host = results.cpu().numpy()
         return on_host[:, :RESULT_COLUMNS], on_host[:, RESULT_COLUMNS:]
 
-    def _sample(self, positions: np.ndarray, views: np.ndarray, workers: int) -> np.ndarray:
+    def _sample(self, positions: np.ndarray, views: np.ndarray | None, workers: int) -> np.ndarray:
         low, high = self._space.box
         with torch.no_grad():
             raw = self._network(positional_encoding(self._caster.upload(positions.clip(low, high))))
             samples = torch.cat([raw[:, :3].sigmoid(), _density(raw[:, 3:])], 1).cpu().numpy()
         return samples * ((low <= positions) & (positions <= high)).all(axis=1, keepdims=True)
 
-    def _arrays(self) -> dict[str, object]:
+    def _arrays(self, is_exact: bool) -> dict[str, object]:
         return {f"layer_{at}": layer.numpy(force=True) for at, layer in enumerate(self._layers)}
 
 

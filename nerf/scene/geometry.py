@@ -38,6 +38,20 @@ _SAVED_SHAPES = (
 Arrays = Mapping[str, np.ndarray]  # a saved field or checkpoint, by key
 
 
+def saved_array(arrays: Arrays, key: str, default: np.ndarray) -> np.ndarray:
+    """A saved array, which must be finite and shaped like the default that stands in for it."""
+    if key not in arrays:
+        return default
+    array = arrays[key]
+    if (
+        array.shape != default.shape
+        or array.dtype.kind not in "fiu"
+        or not np.isfinite(array).all()
+    ):
+        raise ValueError(f"the field is damaged: its {key} is impossible")
+    return np.array(array, default.dtype, order="C")
+
+
 @dataclass(frozen=True, eq=False)
 class SceneGeometry:
     """The camera layout, space, background and orbit `lens`, all fixed before training."""
@@ -69,13 +83,7 @@ class SceneGeometry:
     def from_arrays(cls, arrays: Arrays) -> "SceneGeometry":
         """Rebuild it from a saved field, checking the numbers that kernels will read."""
         for key, shape in _SAVED_SHAPES.items():
-            array = arrays[key]
-            if (
-                array.shape != shape
-                or array.dtype.kind not in "fiu"
-                or not np.isfinite(array).all()
-            ):
-                raise ValueError(f"the field is damaged: its {key} is impossible")
+            saved_array({key: arrays[key]}, key, np.zeros(shape))
         values: dict[str, Any] = {
             key: value if value.ndim else value.item() for key, value in arrays.items()
         }

@@ -21,7 +21,16 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ...kernels.voxel.spec import CAMERA_COLUMNS, DIRECTION, LINEAR_RANGE, ORIGIN, POSE, R8, S_START
+from ...kernels.voxel.spec import (
+    CAMERA_COLUMNS,
+    DIRECTION,
+    LINEAR_RANGE,
+    ORIGIN,
+    POSE,
+    R8,
+    S_START,
+    RaySpace,
+)
 from .cameras import Camera, to_table
 from .layout import CameraLayout, look_at, normalize
 
@@ -55,6 +64,23 @@ class Space:
         poses[..., 3] += self.transform[:, 3]
         table[:, POSE:R8] = poses.reshape(-1, 12)
         return table.astype(np.float32)
+
+    def for_rays(self, box: np.ndarray) -> RaySpace:
+        """This space as kernels take it, with uncontracted rays clipped to `box`."""
+        return RaySpace(float(self.near), float(self.contraction), float(self.ndc_depth), box)
+
+    def s_of(self, rays: np.ndarray, points: np.ndarray) -> np.ndarray:
+        """The s at which each ray passes its world point."""
+        if self.contraction:
+            points = points @ self.transform[:, :3].T + self.transform[:, 3]
+        else:
+            points = self.to_box(points)[0]
+        origins, directions = rays[:, ORIGIN:DIRECTION], rays[:, DIRECTION:S_START]
+        along = ((points - origins) * directions).sum(axis=1) / (directions**2).sum(axis=1)
+        if self.contraction:
+            stretched = LINEAR_RANGE + 1 - LINEAR_RANGE / np.maximum(abs(along), LINEAR_RANGE)
+            along = np.where(abs(along) > LINEAR_RANGE, np.sign(along) * stretched, along)
+        return along
 
     def uncontracted(self) -> "Space":
         """This space for a model with straight rays: three times the cube, and no contraction."""

@@ -12,7 +12,6 @@ import numpy as np
 
 from ...runtime.jit import aligned_zeros, helper, kernel, signed, unsigned
 from ...simd.elementary import exp
-from ...simd.lanes import part, repeated
 from ...simd.vectors import (
     convert,
     lane_numbers,
@@ -35,7 +34,6 @@ from ..spec import (
     MIN_TRANSMITTANCE,
     OPACITY,
     ORIGIN,
-    RAY_COLUMNS,
     RESULT_COLUMNS,
     S_END,
     S_START,
@@ -43,6 +41,7 @@ from ..spec import (
     Placement,
     VoxelGrid,
 )
+from .basis import basis_at, raw_sample
 from .bitmaps import bits_at, list_bits, rank_of
 
 GROUP = 32  # rays
@@ -67,7 +66,7 @@ class MarchBuffers(NamedTuple):
     weights: np.ndarray  # two a sample: its weight, and the transmittance after it
     spans: np.ndarray  # (3, rays): the first sample, the first not yet taken, and the end
     sums: np.ndarray  # (rays, 8): color (4), the transmittance, and the sum of weight × s
-    sh_basis: np.ndarray  # (rays, 16): what each of a node's values is multiplied by
+    basis: np.ndarray  # 48 a ray: the color basis in its direction
     queue: np.ndarray  # the rays still alive; then for a round, its samples and their rays
     corners: np.ndarray  # for each of a round's samples, the rows of its four lowest along x
 
@@ -85,7 +84,7 @@ def new_buffers(max_steps: int) -> MarchBuffers:
         np.zeros(2 * size, np.float32),
         np.zeros((3, GROUP), np.int64),
         np.zeros((GROUP, 8), np.float32),
-        aligned_zeros(16 * GROUP, np.float32),
+        aligned_zeros(48 * GROUP, np.float32),
         np.zeros((3, in_round), np.uint32),
         np.zeros(4 * in_round, np.uint32),
     )
@@ -176,8 +175,12 @@ def _sample_rays(grid: VoxelGrid, rays: np.ndarray, buffers: MarchBuffers) -> in
             8 * ray,
             where(lane_numbers(8) == TRANSMITTANCE, 1, splat(np.float32(0), 8)),
         )
-        sh_basis = where(lane_numbers(4) == 0, 1, load(rays, RAY_COLUMNS * ray + VIEW - 1, 4))
-        store(buffers.sh_basis, 16 * ray, repeated(sh_basis, 4))
+        if end > sample:
+            x, y, z = rays[ray, VIEW], rays[ray, VIEW + 1], rays[ray, VIEW + 2]
+            red, green, blue = basis_at(grid.basis, x, y, z)
+            store(buffers.basis, 48 * ray, red)
+            store(buffers.basis, 48 * ray + 16, green)
+            store(buffers.basis, 48 * ray + 32, blue)
         buffers.queue[_ALIVE, unsigned(n_alive)] = ray
         n_alive += end > sample
         step, sample = stop if end > sample else step, (end + _BURST - 1) & -_BURST
@@ -215,8 +218,15 @@ def _along_x(values: np.ndarray, corners: np.ndarray, at: int, fraction: float) 
 
 
 @helper
+def basis_of(buffers: MarchBuffers, ray: int) -> tuple[Any, Any, Any]:
+    """The color basis of a ray that has samples."""
+    basis, first = buffers.basis, 48 * ray
+    return load(basis, first, 16), load(basis, first + 16, 16), load(basis, first + 32, 16)
+
+
+@helper
 def _interpolate(values: np.ndarray, buffers: MarchBuffers, count: int) -> None:
-    """Interpolate the round's samples trilinearly, and evaluate their spherical harmonics."""
+    """Interpolate the round's samples trilinearly, and apply their rays' color basis."""
     corners, offsets = buffers.corners, buffers.offsets
     for at in range(count):
         sample = buffers.queue[_SAMPLES, at]
@@ -226,10 +236,8 @@ def _interpolate(values: np.ndarray, buffers: MarchBuffers, count: int) -> None:
         low = low + (_along_x(values, corners, 4 * at + 1, x) - low) * y
         high = _along_x(values, corners, 4 * at + 2, x)
         high = high + (_along_x(values, corners, 4 * at + 3, x) - high) * y
-        sh_basis = load(buffers.sh_basis, 16 * signed(buffers.queue[_SAMPLE_RAYS, at]), 16)
-        terms = (low + (high - low) * z) * sh_basis
-        halves = part(terms, 0, 8) + part(terms, 8, 16)
-        store(buffers.raw, 4 * signed(sample), part(halves, 0, 4) + part(halves, 4, 8))
+        red, green, blue = basis_of(buffers, signed(buffers.queue[_SAMPLE_RAYS, at]))
+        store(buffers.raw, 4 * signed(sample), raw_sample(low + (high - low) * z, red, green, blue))
 
 
 @helper
@@ -286,20 +294,21 @@ def march_group(grid: VoxelGrid, rays: np.ndarray, buffers: MarchBuffers) -> Non
 def render_rays(
     grid: VoxelGrid,
     rays: np.ndarray,
-    background: np.ndarray,
+    tone: np.ndarray,
     buffers: MarchBuffers,
     results: np.ndarray,
 ) -> None:
-    """Volume-render each ray into a row of `results`. `background` has four floats."""
+    """Volume-render each ray into a row of `results`.
+
+    `tone` is (3, 4): the RGB of the exposure's gain, of its offset, and of the background.
+    """
     for at in range(len(rays)):
         ray = at % GROUP
         if not ray:
             march_group(grid, rays[at : at + GROUP], buffers)
         transmittance, weighted_s = buffers.sums[ray, TRANSMITTANCE], buffers.sums[ray, WEIGHTED_S]
-        store(
-            results,
-            RESULT_COLUMNS * at,
-            load(buffers.sums, 8 * ray, 4) + load(background, 0, 4) * transmittance,
-        )
+        color = load(buffers.sums, 8 * ray, 4) * load(tone, 0, 4)
+        color = color + load(tone, 4, 4) * (1 - transmittance) + load(tone, 8, 4) * transmittance
+        store(results, RESULT_COLUMNS * at, color)
         results[at, OPACITY] = 1 - transmittance
         results[at, MEAN_S] = weighted_s / max(1 - transmittance, 1e-6)

@@ -6,9 +6,9 @@ import numpy as np
 
 from ...runtime.jit import helper, kernel, signed
 from ...simd.elementary import exp
-from ...simd.lanes import part
 from ...simd.vectors import lane_numbers, load, splat, store, where
 from ..spec import DENSITY_LANE, VoxelGrid
+from .basis import basis_at, raw_sample
 from .bitmaps import rank_or_zero
 
 
@@ -26,7 +26,7 @@ def link_neighbors(
 
 
 @helper
-def _mix_corners(
+def mix_corners(
     grid: tuple[tuple[int, ...], np.ndarray, np.ndarray], z: float, y: float, x: float
 ) -> tuple[Any, float]:
     """The trilinear sum of the stored corners around a position, and the sum of their weights."""
@@ -60,7 +60,7 @@ def resample(
         rest, column = divmod(np.uint32(nodes[at]), np.uint32(shape[2]))
         plane, line = divmod(rest, np.uint32(shape[1]))
         z, y, x = coordinates[0, plane], coordinates[1, line], coordinates[2, column]
-        sums, present = _mix_corners(old, z, y, x)
+        sums, present = mix_corners(old, z, y, x)
         store(
             out,
             16 * at,
@@ -80,8 +80,8 @@ def sample_points(
             continue
         node = (int(z) * lines + int(y)) * columns + int(x)
         if grid.occupied[node >> 5] >> (node & 31) & 1:
-            mixed = _mix_corners((grid.shape, grid.ranks, grid.values), z, y, x)[0]
-            raw = part(mixed, 0, 4) + part(mixed, 4, 8) * views[at, 0]
-            raw = raw + part(mixed, 8, 12) * views[at, 1] + part(mixed, 12, 16) * views[at, 2]
+            mixed = mix_corners((grid.shape, grid.ranks, grid.values), z, y, x)[0]
+            red, green, blue = basis_at(grid.basis, views[at, 0], views[at, 1], views[at, 2])
+            raw = raw_sample(mixed, red, green, blue)
             activated = where(lane_numbers(4) == DENSITY_LANE, exp(raw), 1 / (exp(0 - raw) + 1))
             store(samples, 4 * at, activated)

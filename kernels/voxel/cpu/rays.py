@@ -1,14 +1,11 @@
-"""Ray generation from cameras, and the sampling of training pixels. `spec` has the layouts."""
+"""Ray generation from cameras. `spec` has the layouts."""
 
 import math
 
 import numpy as np
 
-from ...runtime.jit import helper, kernel, unsigned
-from ...simd.lanes import part, repeated
-from ...simd.vectors import convert, lane_numbers, load, prefetch, store, where
+from ...runtime.jit import helper, kernel
 from ..spec import (
-    BACKGROUND,
     DIRECTION,
     DISTORTION,
     INTRINSICS,
@@ -19,14 +16,11 @@ from ..spec import (
     R8,
     S_END,
     S_START,
-    TARGET_COLUMNS,
     UNDISTORTION_ITERATIONS,
     VIEW,
     WIDTH,
     RaySpace,
 )
-
-_AHEAD = 16  # pixels between asking for one and using it
 
 
 @helper
@@ -73,11 +67,11 @@ def _clip(
 
 
 @helper
-def _cast(camera: np.ndarray, column: float, row: float, space: RaySpace, ray: np.ndarray) -> None:
+def cast_ray(camera: np.ndarray, column: int, row: int, space: RaySpace, ray: np.ndarray) -> None:
     """Write the ray through a pixel, in contracted, NDC or Euclidean space. A miss is empty."""
     near, contraction, ndc_depth, box = space
     fx, fy, cx, cy = _four(camera, INTRINSICS)
-    x, y = _undistorted((column - cx) / fx, (row - cy) / fy, camera)
+    x, y = _undistorted((column + 0.5 - cx) / fx, (row + 0.5 - cy) / fy, camera)
     shrink = 1 / math.sqrt(x * x + y * y + 1)
     to_x, to_y, to_z = _four(camera, POSE), _four(camera, POSE + 4), _four(camera, POSE + 8)
     dx = (to_x[0] * x - to_x[1] * y - to_x[2]) * shrink
@@ -113,53 +107,9 @@ def _cast(camera: np.ndarray, column: float, row: float, space: RaySpace, ray: n
 
 
 @kernel
-def cast_rays(
-    cameras: np.ndarray,
-    views: np.ndarray,
-    pixels: np.ndarray,
-    jitters: np.ndarray,
-    space: RaySpace,
-    rays: np.ndarray,
-) -> None:
-    """Cast one ray for each pixel index, from the camera of its view."""
+def cast_rays(camera: np.ndarray, pixels: np.ndarray, space: RaySpace, rays: np.ndarray) -> None:
+    """Cast a ray through each of a camera's pixels, given by their indices in scan order."""
     for at in range(len(rays)):
-        camera = cameras[views[at]]
         row, column = divmod(np.uint32(pixels[at]), np.uint32(camera[WIDTH]))
-        _cast(camera, column + 0.5, row + 0.5, space, rays[at])
-        rays[at, JITTER] = jitters[at]
-
-
-@kernel
-def draw_pixels(
-    rgba: np.ndarray,
-    firsts: np.ndarray,
-    walk: tuple[int, int],
-    noise: np.ndarray,
-    ranges: np.ndarray,
-    drawn: tuple[np.ndarray, np.ndarray],
-    targets: np.ndarray,
-) -> None:
-    """Sample training pixels `walk[0] + i * walk[1]`, modulo their count, and make their targets.
-
-    Views begin at `firsts`, and `drawn` gets each pixel's view and its index there. `rgba` gives a
-    masked pixel as transparent red. A target's background and minimum weight are `ranges[0] +
-    ranges[1] * noise[i, :4]`.
-    """
-    is_last, size = lane_numbers(4) == 3, len(rgba)
-    pixel, later = walk[0], (walk[0] + _AHEAD * walk[1]) % size
-    for at in range(len(targets)):
-        prefetch(rgba, 4 * later)
-        view, count = 0, len(firsts) - 1
-        while count > 1:
-            half = count >> 1
-            view += half * (firsts[unsigned(view + half)] <= pixel)
-            count -= half
-        drawn[0][at], drawn[1][at] = view, pixel - firsts[view]
-        color = convert(load(rgba, 4 * pixel, 4), np.float32) * (1 / 255)
-        background = load(ranges, 0, 4) + load(ranges, 4, 4) * load(noise, noise.shape[1] * at, 4)
-        seen = background + (color - background) * repeated(part(color, 3, 4), 4)
-        is_masked = (rgba[pixel, 3] == 0) & (rgba[pixel, 0] > 0)
-        store(targets, TARGET_COLUMNS * at, where(is_last, np.float32(is_masked), seen))
-        store(targets, TARGET_COLUMNS * at + BACKGROUND, background)
-        pixel += walk[1] - size * (pixel + walk[1] >= size)
-        later += walk[1] - size * (later + walk[1] >= size)
+        cast_ray(camera, np.int32(column), np.int32(row), space, rays[at])
+        rays[at, JITTER] = 0.5

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ...runtime.jit import helper, kernel, signed, unsigned
-from ...simd.lanes import part, repeated, tiled
+from ...simd.lanes import part, repeated
 from ...simd.vectors import (
     bits,
     lane_numbers,
@@ -31,7 +31,7 @@ from ..spec import (
     WEIGHT_LANE,
     VoxelGrid,
 )
-from .backward import RECORD_COLUMNS, RECORD_OFFSET, RECORD_WEIGHT, node_of
+from .backward import RECORD_COLUMNS, node_of, offsets_of
 from .bitmaps import list_bits, rank_of
 
 _AFTER_COUNT_LANE = COUNT_LANE + 1  # `part` needs constants, and Numba folds no sums
@@ -62,13 +62,9 @@ def _scatter(
     (_, lines, columns), ranks = grid.shape, grid.ranks
     for record in range(span[0], span[1]):
         at, low_node = RECORD_COLUMNS * record, signed(node_of(records, record))
-        offset = at + RECORD_OFFSET
-        x, y = records[unsigned(offset)], records[unsigned(offset + 1)]
-        z, weight = records[unsigned(offset + 2)], records[unsigned(at + RECORD_WEIGHT)]
+        (x, y, z), weight = offsets_of(records, record), records[unsigned(at + WEIGHT_LANE)]
         high_node = low_node + lines * columns
-        sh_basis = where(lane_numbers(4) == 0, 1, load(records, at + RECORD_WEIGHT, 4))
-        gradient = tiled(load(records, at, 4), 4) * repeated(sh_basis, 4)
-        gradient = where(lane_numbers(16) == WEIGHT_LANE, weight, gradient)
+        gradient = where(lane_numbers(16) == COUNT_LANE, 0, load(records, at, 16))
         gradient = where(lane_numbers(16) == SQUARED_WEIGHT_LANE, weight * weight, gradient)
         high = gradient * z
         low = gradient - high

@@ -13,8 +13,10 @@ from ....kernels.runtime.pool import map_ranges
 from ....kernels.voxel.cpu.bitmaps import to_ranks, to_words
 from ....kernels.voxel.cpu.nodes import link_neighbors, resample, sample_points
 from ....kernels.voxel.spec import DENSITY_LANE, LINEAR_RANGE, Placement, VoxelGrid
-from ...scene.geometry import Arrays
+from ...scene.geometry import Arrays, saved_array
 from ...scene.space import Space
+from .color_basis import initial_basis, linear_basis, view_terms, with_view_terms
+from .packing import unpack_values
 
 _STEP = 0.9  # between samples, in cells
 _FIRST_SIDE = 24  # cells, if the box were a cube
@@ -39,13 +41,17 @@ def _dilated(flags: np.ndarray, toward: int) -> np.ndarray:
 class SparseGrid:
     """An occupancy bitmap of cells, and a row of values for each of their corners."""
 
-    def __init__(self, cells: np.ndarray, low: np.ndarray, spacing: float) -> None:
+    def __init__(
+        self, cells: np.ndarray, low: np.ndarray, spacing: float, basis: np.ndarray
+    ) -> None:
         """`cells` marks the lowest node of each occupied cell, and `low` is node 0's x, y and z."""
         self.low, self.spacing, self.shape = low, spacing, cells.shape
         is_stored = _dilated(cells, 1)
         self.nodes = np.concatenate([[0], np.flatnonzero(is_stored)]).astype(np.int32)
         self.occupied, self.ranks = to_words(cells), to_ranks(is_stored)
         self.values = node_rows(len(self.nodes))
+        self.basis = aligned_zeros(basis.size, np.float32).reshape(basis.shape)
+        self.basis[:] = basis
 
     @property
     def step_size(self) -> float:
@@ -63,13 +69,21 @@ class SparseGrid:
 
     def packed(self, space: Space) -> VoxelGrid:
         """The grid as kernels take it, sharing its arrays."""
-        return VoxelGrid(self.shape, self.ranks, self.occupied, self.values, self.placement(space))
+        return VoxelGrid(
+            self.shape, self.ranks, self.occupied, self.values, self.basis, self.placement(space)
+        )
 
     def sample(
-        self, space: Space, positions: np.ndarray, views: np.ndarray, workers: int
+        self,
+        space: Space,
+        positions: np.ndarray,
+        views: np.ndarray,
+        basis: np.ndarray,
+        workers: int,
     ) -> np.ndarray:
         """The (n, 4) RGB and density at positions in the box; zeros outside the occupied cells."""
-        packed, cells = self.packed(space), (positions - self.low) / self.spacing
+        packed = self.packed(space)._replace(basis=np.array(basis, np.float32, order="C"))
+        cells = np.ascontiguousarray((positions - self.low) / self.spacing)
         views, samples = np.array(views, np.float32, order="C"), np.zeros((len(cells), 4), "f4")
 
         def task(start: int, stop: int) -> None:
@@ -102,6 +116,7 @@ class SparseGrid:
             "shape": self.shape,
             "occupied": self.occupied,
             "values": self.values,
+            "basis": view_terms(self.basis),
         }
 
     @classmethod
@@ -114,11 +129,16 @@ class SparseGrid:
             raise ValueError("the field is damaged: its grid has an impossible shape")
         cells = np.unpackbits(packed, count=math.prod(shape), bitorder="little").reshape(shape)
         inner = cells.view(bool)[1:-2, 1:-2, 1:-2]
-        grid = cls(np.pad(inner, (1, 2)), low, spacing)
-        is_placed = np.isfinite(low).all() and 1e-5 < spacing < 1e5
-        if arrays["values"].shape != grid.values.shape or not is_placed:
+        if not (np.isfinite(low).all() and 1e-5 < spacing < 1e5):
+            raise ValueError("the field is damaged: its grid has an impossible place")
+        basis = with_view_terms(saved_array(arrays, "basis", view_terms(linear_basis())))
+        grid = cls(np.pad(inner, (1, 2)), low, spacing, basis)
+        if "packed_values" in arrays:
+            unpack_values(arrays, grid.values)
+        elif arrays["values"].shape == grid.values.shape:
+            grid.values[:] = arrays["values"]
+        else:
             raise ValueError("the field is damaged: its values do not fit its grid")
-        grid.values[:] = arrays["values"]
         return grid
 
 
@@ -127,7 +147,12 @@ def full_grid(space: Space) -> SparseGrid:
     sides = space.box[1] - space.box[0]
     spacing = float(max(sides.prod() ** (1 / 3) / _FIRST_SIDE, sides.max() / 256))
     counts = np.ceil(sides / spacing - 1e-6).astype(int)
-    grid = SparseGrid(np.pad(np.ones(counts[::-1], bool), (1, 2)), space.box[0] - spacing, spacing)
+    grid = SparseGrid(
+        np.pad(np.ones(counts[::-1], bool), (1, 2)),
+        space.box[0] - spacing,
+        spacing,
+        initial_basis(),
+    )
     grid.values[:, DENSITY_LANE] = _INITIAL_LOG_DENSITY
     return grid
 
@@ -151,7 +176,9 @@ def resampled_grid(
         holders = ((np.arange(count) + 0.5) / factor).astype(int)
         cells = cells.take(holders, axis, mode="clip")
     spacing = grid.spacing / factor
-    new = SparseGrid(np.pad(cells, (1, 2)), grid.low + first * grid.spacing - spacing, spacing)
+    new = SparseGrid(
+        np.pad(cells, (1, 2)), grid.low + first * grid.spacing - spacing, spacing, grid.basis
+    )
     coordinates = first[::-1, None] + (np.arange(max(new.shape)) - 1) / factor
     coordinates = coordinates.clip(0, np.array(grid.shape)[:, None] - 1.001)
 

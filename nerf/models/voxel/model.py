@@ -1,4 +1,4 @@
-"""A sparse voxel grid of density and spherical harmonics, and its coarse-to-fine training.
+"""A sparse voxel grid of density and view-dependent color, and its coarse-to-fine training.
 
 It is a `FieldModel`, after Plenoxels [1], with the distortion loss of mip-NeRF 360 (see
 `scene.space`).
@@ -10,18 +10,22 @@ Networks", CVPR 2022.
 """
 
 from collections.abc import Sequence
+from functools import partial
 from typing import ClassVar
 
 import numpy as np
 
-from ....kernels.voxel.spec import SQUARED_WEIGHT_LANE, WEIGHT_LANE, LossWeights
-from ...scene.geometry import Arrays, SceneGeometry
+from ....kernels.voxel.spec import SQUARED_WEIGHT_LANE, WEIGHT_LANE, LossWeights, Tallies
+from ...scene.geometry import Arrays, SceneGeometry, saved_array
 from ...scene.space import Space
 from ...scene.views import View
 from ..field import Field
 from ..protocol import Runtime
-from .batches import RayBatch, TrainingPixels, per_lane
+from . import color_basis
+from .batches import RayBatch, new_draw, new_tallies, per_lane, training_set
+from .exposure import Exposures, solve_exposures
 from .grid import SparseGrid, full_grid, kept_cells, node_rows, resampled_grid
+from .packing import pack_values
 from .protocol import Renderer
 
 # A level lasts for this many rays, and none begins after this share of the budget.
@@ -36,8 +40,12 @@ _LEARNING_RATES = np.array(per_lane(0.15, 0.04, 0.6))
 _DECAY_FROM, _FINAL_DECAY = 0.3, 0.04
 # Each lane's total variation weight, and the ray's regularizers. On a lone object, silhouettes do
 # much of their work.
-_REGULARIZERS = per_lane(1e-5, 3e-4, 3e-5), LossWeights(1e-2, 4e-3)
-_LONE_OBJECT_REGULARIZERS = per_lane(2.4e-6, 1.8e-5, 7.2e-6), LossWeights(1.2e-3, 4.8e-4)
+_TV, _LONE_TV = per_lane(1e-5, 3e-4, 3e-5), per_lane(2.4e-6, 1.8e-5, 7.2e-6)
+_DIST, _FAR, _DEPTH, _WIDTH = 1e-2, 4e-3, 0.05, 2
+_LONE_DIST, _LONE_FAR = 1.2e-3, 4.8e-4
+_EVERY, _BASIS_RATE, _EXPOSE, _KEEP, _BASIS_FROM = 8, 0.03, 1, 0.5, 0.05
+_BATCH = 16
+_TALLY_KEYS = "exposure_tallies", "basis_tallies"
 
 
 def make_renderer(grid: SparseGrid, space: Space, runtime: Runtime) -> Renderer:
@@ -56,25 +64,50 @@ class VoxelField(Field):
 
     model = "voxel"
 
-    def __init__(self, geometry: SceneGeometry, grid: SparseGrid, runtime: Runtime) -> None:
+    def __init__(
+        self, geometry: SceneGeometry, grid: SparseGrid, exposures: Exposures, runtime: Runtime
+    ) -> None:
         super().__init__(geometry, geometry.space)
-        self._renderer = make_renderer(grid, geometry.space, runtime)
+        self._renderer, self._exposures = make_renderer(grid, geometry.space, runtime), exposures
 
     def _trace(
         self, camera: np.ndarray, start: int, stop: int, workers: int
     ) -> tuple[np.ndarray, np.ndarray]:
-        return self._renderer.trace(camera, start, stop, self.background, workers)
+        tone = np.zeros((3, 4), np.float32)
+        tone[:2, :3], tone[2, :3] = self._exposures.at(camera), self.background
+        return self._renderer.trace(camera, start, stop, tone, workers)
 
-    def _sample(self, positions: np.ndarray, views: np.ndarray, workers: int) -> np.ndarray:
-        return self._renderer.host_grid().sample(self._space, positions, views, workers)
+    def _seen_basis(self) -> np.ndarray:
+        """The (n, 3, 16) color basis along the training cameras' axes."""
+        axes = [camera.forward for camera in self._geometry.layout.cameras]
+        turn = self._space.transform[:, :3].T / self._space.scale
+        return color_basis.nearest_entries(self._renderer.grid.basis, axes @ turn)
 
-    def _arrays(self) -> dict[str, object]:
-        return self._renderer.host_grid().arrays()
+    def _sample(self, positions: np.ndarray, views: np.ndarray | None, workers: int) -> np.ndarray:
+        grid = self._renderer.host_grid()
+        basis, (gain, offset) = grid.basis, self._exposures.mean
+        if views is None:
+            views = np.zeros_like(positions)
+            basis = np.broadcast_to(self._seen_basis().mean(axis=0), basis.shape)
+        samples = grid.sample(self._space, positions, views, basis, workers)
+        samples[:, :3] = (samples[:, :3] * gain + offset).clip(0, 1)
+        return samples
+
+    def _arrays(self, is_exact: bool) -> dict[str, object]:
+        grid = self._renderer.host_grid()
+        arrays = grid.arrays() | self._exposures.arrays()
+        if not is_exact:
+            del arrays["values"]
+            arrays |= pack_values(
+                grid.values, np.sqrt((self._seen_basis() ** 2).mean(axis=0).max(axis=0))
+            )
+        return arrays
 
 
 def load(geometry: SceneGeometry, arrays: Arrays, runtime: Runtime) -> VoxelField:
     """Rebuild a saved grid."""
-    return VoxelField(geometry, SparseGrid.from_arrays(arrays), runtime)
+    grid, exposures = SparseGrid.from_arrays(arrays), Exposures.from_arrays(arrays)
+    return VoxelField(geometry, grid, exposures, runtime)
 
 
 class VoxelTrainer:
@@ -83,34 +116,58 @@ class VoxelTrainer:
     has_short_steps: ClassVar[bool] = True
 
     def __init__(
-        self, field: VoxelField, views: Sequence[View], saved: Arrays, seed: int, runtime: Runtime
+        self, field: VoxelField, views: Sequence[View], saved: Arrays, runtime: Runtime
     ) -> None:
-        self.field, self.seed, self.runtime = field, seed, runtime
-        self.pixels = TrainingPixels(field._geometry, views)
+        self.field, self.runtime = field, runtime
         self.rays, self.rays_at_growth = map(int, saved.get("rays", (0, 0)))
-        self._use_renderer(field._renderer, saved.get("moments", 0))
+        data, tallies = (
+            training_set(field._geometry, views, runtime.workers),
+            new_tallies(len(views)),
+        )
+        self.data = data._replace(
+            errors=saved_array(saved, "errors", data.errors),
+            exposures=saved_array(saved, "exposures", data.exposures),
+        )
+        self.exposure_sums = saved_array(saved, "exposure_sums", tallies.exposures.copy())
+        self.basis_moments = saved_array(saved, "basis_moments", color_basis.new_moments())
+        field._exposures = Exposures(data.cameras, self.data.exposures.copy())
+        tallies = Tallies(*map(partial(saved_array, saved), _TALLY_KEYS, tallies))
+        self._use_renderer(field._renderer, saved.get("moments"), tallies)
         # Compile now, while the budget is not running.
         resampled_grid(field._renderer.grid, np.ones((1, 1, 1), bool), np.ones(3, int), 1, 1)
 
-    def _use_renderer(self, renderer: Renderer, earlier_moments: np.ndarray | int) -> None:
+    def _use_renderer(
+        self, renderer: Renderer, earlier_moments: np.ndarray | None, tallies: Tallies
+    ) -> None:
         """Train this renderer's grid from now on."""
         moments = node_rows(len(renderer.grid.nodes))
-        moments[:] = earlier_moments
-        optimizer = renderer.optimizer(moments, self.pixels, self.runtime.workers)
+        if earlier_moments is not None:
+            moments[:] = earlier_moments
+        optimizer = renderer.optimizer(moments, self.data, tallies, self.runtime.workers)
         self.field._renderer, self.optimizer, self.node_count = renderer, optimizer, len(moments)
+
+    def _learn_appearance(self, basis_rate: float) -> None:
+        """Fit the exposures and step the color basis, from the rays tallied since the last time."""
+        tallies, basis = self.optimizer.tallies(), self.field._renderer.grid.basis
+        self.exposure_sums = _KEEP * self.exposure_sums + tallies.exposures
+        exposures = solve_exposures(self.exposure_sums) if _EXPOSE else self.data.exposures.copy()
+        if basis_rate:
+            basis = color_basis.adam_step(basis, tallies.basis, self.basis_moments, basis_rate)
+        self.optimizer.set_appearance(exposures, basis)
+        self.field._exposures = Exposures(self.data.cameras, exposures)
 
     def _prune_and_upsample(self) -> None:
         """Prune the nodes that got little rendering weight, and upsample the rest."""
         grid, space = self.field._renderer.host_grid(), self.field._space
         weights, squares = self.optimizer.moments()[:, [WEIGHT_LANE, SQUARED_WEIGHT_LANE]].T
         peaks = squares / np.maximum(weights, 1e-20)
-        view_size = len(self.pixels.rgba) / len(self.pixels.cameras)
+        view_size = len(self.data.rgba) / len(self.data.cameras)
         passes = (self.rays - self.rays_at_growth) / view_size
         on_surface = passes * (grid.spacing / space.pixel_size) ** 2
         # An object that is thinner than a cell fills none, so the heaviest node sets the scale.
         scale = np.clip(weights.max(), 0.01 * on_surface, on_surface)
         cells, first = kept_cells(grid, (weights > _MIN_SHARE * scale) | (peaks > _MIN_PEAK))
-        most = min(_MAX_CELLS, _MAX_CELLS_PER_PIXEL * len(self.pixels.rgba))
+        most = min(_MAX_CELLS, _MAX_CELLS_PER_PIXEL * len(self.data.rgba))
         factor = min(
             _GROWTH,
             grid.spacing / (_MIN_SPACING * space.pixel_size),
@@ -121,7 +178,11 @@ class VoxelTrainer:
             grid, cells, first, factor if factor > 1.1 else 1, self.runtime.workers
         )
         self.rays_at_growth = self.rays
-        self._use_renderer(make_renderer(finer, space, self.runtime), 0)
+        exposures = self.field._exposures.values.copy()
+        self.data = self.data._replace(errors=self.optimizer.errors(), exposures=exposures)
+        self._use_renderer(
+            make_renderer(finer, space, self.runtime), None, self.optimizer.tallies()
+        )
 
     def step(self, number: int, share: float, seed: int) -> None:
         level = max(_MIN_RAYS, _RAYS_PER_NODE * self.node_count)
@@ -129,16 +190,34 @@ class VoxelTrainer:
             self._prune_and_upsample()
         decay = _FINAL_DECAY ** (max(0, share - _DECAY_FROM) / (1 - _DECAY_FROM))
         is_lone = self.field._geometry.background.is_plain
-        tv_weights, loss_weights = _LONE_OBJECT_REGULARIZERS if is_lone else _REGULARIZERS
-        settings = np.array([decay * _LEARNING_RATES, tv_weights], np.float32)
+        tv_weights = _LONE_TV if is_lone else _TV
+        width = _WIDTH * self.field._renderer.grid.spacing
+        losses = (_LONE_DIST, _LONE_FAR) if is_lone else (_DIST, _FAR)
+        losses = [x(share) if callable(x) else x for x in (*losses, _DEPTH, width)]
+        loss_weights = LossWeights(*np.array(losses, np.float32))
+        settings = np.array(
+            [
+                decay * (_LEARNING_RATES(share) if callable(_LEARNING_RATES) else _LEARNING_RATES),
+                tv_weights,
+            ],
+            np.float32,
+        )
         # A larger grid costs more to update, so more rays share each update.
-        count = 1024 * min(max(self.node_count // 20_000, 4), 16)
-        walk = self.pixels.walk(self.rays, self.seed)
-        self.optimizer.step(RayBatch(count, *walk, seed, settings, loss_weights))
+        count = 1024 * min(max(self.node_count // 20_000, 4), _BATCH)
+        draw = new_draw(len(self.data.errors), seed)
+        self.optimizer.step(RayBatch(count, draw, settings, loss_weights))
         self.rays += count
+        if number % _EVERY == _EVERY - 1:
+            self._learn_appearance(_BASIS_RATE * decay * (share > _BASIS_FROM))
 
     def arrays(self) -> dict[str, object]:
-        return {"moments": self.optimizer.moments(), "rays": (self.rays, self.rays_at_growth)}
+        return {
+            "moments": self.optimizer.moments(),
+            "errors": self.optimizer.errors(),
+            "rays": (self.rays, self.rays_at_growth),
+            "exposure_sums": self.exposure_sums,
+            "basis_moments": self.basis_moments,
+        } | dict(zip(_TALLY_KEYS, self.optimizer.tallies(), strict=True))
 
     def synchronize(self) -> None:
         self.optimizer.synchronize()
@@ -149,4 +228,6 @@ def make_trainer(
 ) -> VoxelTrainer:
     """Resume from the checkpoint `saved`, or start from a coarse, dense grid."""
     grid = SparseGrid.from_arrays(saved) if saved else full_grid(geometry.space)
-    return VoxelTrainer(VoxelField(geometry, grid, runtime), views, saved, seed, runtime)
+    return VoxelTrainer(
+        VoxelField(geometry, grid, Exposures.from_arrays(saved), runtime), views, saved, runtime
+    )

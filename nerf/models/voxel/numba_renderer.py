@@ -9,22 +9,22 @@ import numpy as np
 
 from ....kernels.runtime.jit import aligned_zeros
 from ....kernels.runtime.pool import map_ranges
-from ....kernels.voxel.cpu.backward import CHUNK, RECORD_COLUMNS, trace_gradients
+from ....kernels.voxel.cpu.backward import CHUNK, OUTCOME_COLUMNS, RECORD_COLUMNS, trace_gradients
+from ....kernels.voxel.cpu.draw import DRAWN_COLUMNS, draw_rays
 from ....kernels.voxel.cpu.march import GROUP, MarchBuffers, new_buffers, render_rays
-from ....kernels.voxel.cpu.rays import cast_rays, draw_pixels
+from ....kernels.voxel.cpu.rays import cast_rays
+from ....kernels.voxel.cpu.tally import tally_rays
 from ....kernels.voxel.cpu.update import update_planes
 from ....kernels.voxel.spec import (
-    IS_MASKED,
+    BASIS_RAYS,
     RAY_COLUMNS,
     RESULT_COLUMNS,
-    S_START,
     TARGET_COLUMNS,
-    VIEW,
-    LossWeights,
-    RaySpace,
+    Tallies,
+    TrainingSet,
 )
 from ...scene.space import Space
-from .batches import RayBatch, TrainingPixels
+from .batches import RayBatch
 from .grid import SparseGrid
 
 _T = TypeVar("_T")
@@ -44,6 +44,15 @@ def _pooled(spare: list[_T], make: Callable[[], _T]) -> Iterator[_T]:
     spare.append(buffers)
 
 
+def _floats(*shape: int) -> np.ndarray:
+    return np.empty(shape, np.float32)
+
+
+def _record_room(count: int) -> np.ndarray:
+    """Room for records, on cache lines. Only the pages that get written take memory."""
+    return aligned_zeros(count * RECORD_COLUMNS, np.float32)
+
+
 def _slabs(first_rows: np.ndarray) -> list[tuple[int, int]]:
     """Ranges of the inner planes, with about equal numbers of nodes."""
     planes = len(first_rows) - 1
@@ -58,14 +67,13 @@ class NumbaRenderer:
     def __init__(self, grid: SparseGrid, space: Space) -> None:
         self.grid, self.max_steps = grid, grid.max_steps(space)
         self.packed = grid.packed(space)
-        near, contraction, ndc_depth = map(float, (space.near, space.contraction, space.ndc_depth))
-        self.ray_space = RaySpace(near, contraction, ndc_depth, grid.box)
+        self.ray_space = space.for_rays(grid.box)
         self._spare_buffers: list[MarchBuffers] = []
 
     def optimizer(
-        self, moments: np.ndarray, pixels: TrainingPixels, workers: int
+        self, moments: np.ndarray, data: TrainingSet, tallies: Tallies, workers: int
     ) -> "NumbaOptimizer":
-        return NumbaOptimizer(self, moments, pixels, workers)
+        return NumbaOptimizer(self, moments, data, tallies, workers)
 
     def host_grid(self) -> SparseGrid:
         """The grid, with its values up to date."""
@@ -75,21 +83,16 @@ class NumbaRenderer:
         return _pooled(self._spare_buffers, lambda: new_buffers(self.max_steps))
 
     def trace(
-        self, camera: np.ndarray, start: int, stop: int, background: np.ndarray, workers: int
+        self, camera: np.ndarray, start: int, stop: int, tone: np.ndarray, workers: int
     ) -> tuple[np.ndarray, np.ndarray]:
-        count, color = stop - start, np.append(background, 0).astype(np.float32)
-        rays, results = (
-            np.empty((count, RAY_COLUMNS), np.float32),
-            np.empty((count, RESULT_COLUMNS), np.float32),
-        )
-        views, pixels = np.zeros(count, np.int32), np.arange(start, stop, dtype=np.int32)
-        jitters = np.full(count, 0.5, np.float32)
+        count, pixels = stop - start, np.arange(start, stop, dtype=np.int32)
+        rays, results = _floats(count, RAY_COLUMNS), _floats(count, RESULT_COLUMNS)
 
         def task(first: int, last: int) -> None:
             own = slice(first, last)
-            cast_rays(camera, views[own], pixels[own], jitters[own], self.ray_space, rays[own])
+            cast_rays(camera[0], pixels[own], self.ray_space, rays[own])
             with self.buffers() as buffers:
-                render_rays(self.packed, rays[own], color, buffers, results[own])
+                render_rays(self.packed, rays[own], tone, buffers, results[own])
 
         map_ranges(task, count, _NANOSECONDS_A_RAY * count, workers)
         return results, rays
@@ -99,9 +102,14 @@ class NumbaOptimizer:
     """Backpropagates in parallel over rays, then updates in parallel over slabs of planes."""
 
     def __init__(
-        self, renderer: NumbaRenderer, moments: np.ndarray, pixels: TrainingPixels, workers: int
+        self,
+        renderer: NumbaRenderer,
+        moments: np.ndarray,
+        data: TrainingSet,
+        tallies: Tallies,
+        workers: int,
     ) -> None:
-        self.renderer, self._moments, self.pixels, self.workers = renderer, moments, pixels, workers
+        self.renderer, self._moments, self.data, self.workers = renderer, moments, data, workers
         grid = renderer.grid
         planes, plane_size = grid.shape[0], grid.shape[1] * grid.shape[2]
         self.neighbors = grid.neighbors().ravel()
@@ -109,52 +117,49 @@ class NumbaOptimizer:
         self.slabs = _slabs(self.first_rows)
         with renderer.buffers() as buffers:
             self._room = CHUNK // GROUP * len(buffers.steps)  # for one chunk's records
-        self.records = np.empty(0, np.float32)
+        self.records, self._tallies = _record_room(0), tallies
         self._unsorted: list[np.ndarray] = []
         self._planes: list[tuple[np.ndarray, ...]] = []
 
     def moments(self) -> np.ndarray:
         return self._moments
 
-    def draw(self, batch: RayBatch, start: int, stop: int) -> tuple[np.ndarray, np.ndarray]:
-        """The batch's rays from an even `start` to `stop`, and their targets."""
-        pixels, size = self.pixels, min(stop, batch.count) - start
-        # A step of the generator gives two floats, so any split of a batch gets the same ones.
-        generator = np.random.Generator(np.random.PCG64(batch.seed).advance(5 * start // 2))
-        noise = generator.random((size, 5), np.float32)
-        drawn = np.empty(size, np.int32), np.empty(size, np.int32)
-        rays, targets = (
-            np.empty((size, RAY_COLUMNS), np.float32),
-            np.empty((size, TARGET_COLUMNS), np.float32),
-        )
-        walk = (batch.first + start * batch.stride) % len(pixels.rgba), batch.stride
-        draw_pixels(pixels.rgba, pixels.firsts, walk, noise, pixels.ranges, drawn, targets)
-        cast_rays(pixels.cameras, *drawn, noise[:, 4].copy(), self.renderer.ray_space, rays)
-        rays[targets[:, IS_MASKED] > 0, S_START:VIEW] = 0
-        return rays, targets
+    def errors(self) -> np.ndarray:
+        return self.data.errors
 
-    def _trace(self, batch: RayBatch) -> np.ndarray:
-        """Fill `records`, and return where each chunk's records for each plane start."""
-        renderer, room = self.renderer, self._room
-        starts = np.empty((-(-batch.count // CHUNK), len(self.first_rows) + 1), np.int64)
-        if len(self.records) < (size := len(starts) * room * RECORD_COLUMNS):
-            self.records = np.empty(size, np.float32)
-        loss_weights = LossWeights(*np.array(batch.loss_weights, np.float32))
+    def tallies(self) -> Tallies:
+        return self._tallies
+
+    def set_appearance(self, exposures: np.ndarray, basis: np.ndarray) -> None:
+        self.data.exposures[:], self.renderer.grid.basis[:] = exposures, basis
+        self._tallies.exposures[:] = self._tallies.basis[:] = 0
+
+    def _trace(self, batch: RayBatch) -> tuple[np.ndarray, tuple[np.ndarray, ...]]:
+        """Fill `records`. Return where each chunk's start for each plane, and what to tally."""
+        renderer, room, count = self.renderer, self._room, batch.count
+        starts = np.empty((-(-count // CHUNK), len(self.first_rows) + 1), np.int64)
+        if len(self.records) < len(starts) * room * RECORD_COLUMNS:
+            self.records = _record_room(len(starts) * room)
+        drawn, rays = np.empty((count, DRAWN_COLUMNS), np.int32), _floats(count, RAY_COLUMNS)
+        targets, outcomes = _floats(count, TARGET_COLUMNS), _floats(count, OUTCOME_COLUMNS)
+        basis_gradients = _floats(min(count, BASIS_RAYS), 48)
 
         def task(start: int, stop: int) -> None:
-            given = renderer.packed, *self.draw(batch, start * CHUNK, stop * CHUNK), loss_weights
+            own = slice(start * CHUNK, stop * CHUNK)
+            made = rays[own], targets[own]
+            draw_rays(self.data, batch.draw, renderer.ray_space, own.start, drawn[own], *made)
             with (
                 renderer.buffers() as buffers,
-                _pooled(
-                    self._unsorted, lambda: np.empty(room * RECORD_COLUMNS, np.float32)
-                ) as unsorted,
+                _pooled(self._unsorted, lambda: _record_room(room)) as unsorted,
             ):
                 trace_gradients(
-                    *given, buffers, unsorted, self.records, start * room, starts[start:stop]
+                    *(renderer.packed, *made, batch.loss_weights, buffers, unsorted),
+                    *(self.records, start * room, starts[start:stop]),
+                    *(outcomes[own], basis_gradients[own]),
                 )
 
-        map_ranges(task, len(starts), _NANOSECONDS_A_RAY * batch.count, self.workers)
-        return starts
+        map_ranges(task, len(starts), _NANOSECONDS_A_RAY * count, self.workers)
+        return starts, (drawn, rays, outcomes, basis_gradients)
 
     def _two_planes(self) -> tuple[np.ndarray, ...]:
         """Allocate the gradient sums, marks and queue of `update_planes`."""
@@ -163,7 +168,8 @@ class NumbaOptimizer:
         return sums, np.zeros(slots, np.uint8), np.empty(slots, np.uint32)
 
     def step(self, batch: RayBatch) -> None:
-        starts = self._trace(batch)
+        starts, shown = self._trace(batch)
+        tally_rays(*shown, self.data.errors, self._tallies)
         model = self.renderer.packed, self.neighbors, self._moments, self.first_rows
         # A slab reads its neighbors' edges, so even and odd slabs take turns.
         for slabs in (self.slabs[::2], self.slabs[1::2]):

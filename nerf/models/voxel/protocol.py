@@ -1,10 +1,11 @@
-"""What the voxel model needs of a backend: Numba kernels, or torch tensors."""
+"""What the voxel model needs of a device. `kernels.voxel.spec` has the arithmetic and layouts."""
 
 from typing import Protocol
 
 import numpy as np
 
-from .batches import RayBatch, TrainingPixels
+from ....kernels.voxel.spec import Tallies, TrainingSet
+from .batches import RayBatch
 from .grid import SparseGrid
 
 
@@ -12,10 +13,19 @@ class Optimizer(Protocol):
     """RMSprop on the values of one renderer's grid."""
 
     def step(self, batch: RayBatch) -> None:
-        """Render the batch, backpropagate its loss, and update the nodes that it touched."""
+        """Draw and render the batch, update the nodes that it touched, and tally its rays."""
 
     def moments(self) -> np.ndarray:
-        """The (rows, 16) state on the host, laid out as `kernels.voxel.spec` says."""
+        """The (rows, 16) state of RMSprop, on the host."""
+
+    def errors(self) -> np.ndarray:
+        """The tiles' errors, on the host."""
+
+    def tallies(self) -> Tallies:
+        """The sums since `set_appearance`, on the host."""
+
+    def set_appearance(self, exposures: np.ndarray, basis: np.ndarray) -> None:
+        """Train with these exposures, give the renderer this basis, and zero the tallies."""
 
     def synchronize(self) -> None:
         """Return once the steps taken are done."""
@@ -24,15 +34,20 @@ class Optimizer(Protocol):
 class Renderer(Protocol):
     """A sparse grid on a device."""
 
-    grid: SparseGrid  # its values may be stale
+    grid: SparseGrid  # its values may be stale; its basis is not
 
     def host_grid(self) -> SparseGrid:
         """The grid, with its values up to date."""
 
     def trace(
-        self, camera: np.ndarray, start: int, stop: int, background: np.ndarray, workers: int
+        self, camera: np.ndarray, start: int, stop: int, tone: np.ndarray, workers: int
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Render the pixels from `start` to `stop`: the rows of results, and those of rays."""
+        """Render the pixels from `start` to `stop`: the rows of results, and those of rays.
 
-    def optimizer(self, moments: np.ndarray, pixels: TrainingPixels, workers: int) -> Optimizer:
-        """An optimizer that starts from `moments`, and fits the grid to `pixels`."""
+        `tone` is (3, 4) float32: the RGB of the gain, of the offset, and of the background.
+        """
+
+    def optimizer(
+        self, moments: np.ndarray, data: TrainingSet, tallies: Tallies, workers: int
+    ) -> Optimizer:
+        """An optimizer that goes on from this state, which it may change in place."""
