@@ -53,7 +53,9 @@ class SceneSource:
         return scene
 
     def save(self, folder: Path) -> None:
-        write_json(folder / SOURCE, "scene source", 1, **asdict(self))
+        """Write `scene.json`, without the options that are not in use."""
+        used = {key: value for key, value in asdict(self).items() if value or key == "images"}
+        write_json(folder / SOURCE, "scene source", 1, **used)
 
 
 def saved_source(folder: Path) -> SceneSource | None:
