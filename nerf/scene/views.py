@@ -9,6 +9,7 @@ from .cameras import Camera, check_vectors
 
 WHITE = (1.0, 1.0, 1.0)
 _PLAIN_SHARE, _PLAIN_TOLERANCE = 0.9, 0.02
+_CLEAR_SHARE = 0.6  # a cut-out object may run off one side of the picture
 
 
 def _unit_floats(pixels: np.ndarray) -> np.ndarray:
@@ -161,7 +162,7 @@ class Background:
 def estimate_background(views: Sequence[View]) -> Background:
     """White for images with alpha, and otherwise the median color of their borders."""
     border = np.concatenate([_border(view) for view in views])
-    is_clear = np.mean(border[:, 3] < _PLAIN_TOLERANCE) >= _PLAIN_SHARE
+    is_clear = np.mean(border[:, 3] < _PLAIN_TOLERANCE) >= _CLEAR_SHARE
     if any(
         view.pixels.shape[2] == 4 and _unit_floats(view.pixels[..., 3]).min() < 1 for view in views
     ):

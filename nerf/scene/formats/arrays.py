@@ -1,6 +1,7 @@
 """The two formats that are NumPy files: Tiny NeRF's archive, and LLFF's table of poses."""
 
 import zipfile
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -65,6 +66,4 @@ def read_llff(path: Path, loader: ViewLoader) -> Scene:
         camera = Camera(round(width), round(height), (focal, focal, width / 2, height / 2), pose)
         depths = (row[15], row[16]) if 0 < row[15] <= row[16] else None
         frames.append(stated_frame(picture.name, camera, depths))
-    return ViewLoader(pictures[0].parent, loader.max_size, loader.workers).scene(
-        path.parent, frames
-    )
+    return replace(loader, images=pictures[0].parent).scene(path.parent, frames)
