@@ -2,7 +2,9 @@
 
 import contextlib
 import itertools
-from collections.abc import Callable, Iterator
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
 from typing import TypeVar
 
 import numpy as np
@@ -29,7 +31,7 @@ from .grid import SparseGrid
 
 _T = TypeVar("_T")
 
-_SLABS = 16
+_SLABS, _MIN_PLANES = 16, 5
 _NANOSECONDS_A_RAY = 1000
 
 
@@ -53,12 +55,38 @@ def _record_room(count: int) -> np.ndarray:
     return aligned_zeros(count * RECORD_COLUMNS, np.float32)
 
 
-def _slabs(first_rows: np.ndarray) -> list[tuple[int, int]]:
-    """Ranges of the inner planes, with about equal numbers of nodes."""
-    planes = len(first_rows) - 1
-    shares = np.linspace(1, first_rows[-1], min(_SLABS, planes // 4) + 1)[1:-1]
-    cuts = np.searchsorted(first_rows, shares).clip(1, planes - 1)
-    return list(itertools.pairwise(sorted({1, *cuts.tolist(), planes - 1})))
+def _in_turn(task: Callable[[_T], None], jobs: Iterable[_T], work: float, workers: int) -> None:
+    """Start the jobs in order, each on the next thread that is free."""
+    waiting = deque(jobs)
+
+    def drain(_start: int, _stop: int) -> None:
+        while True:
+            try:
+                job = waiting.popleft()
+            except IndexError:
+                return
+            task(job)
+
+    map_ranges(drain, min(workers, len(waiting)), work, workers)
+
+
+def _shrinking_ranges(count: int, workers: int) -> Iterator[tuple[int, int]]:
+    """Guided self-scheduling: few ranges, the last of them short, so threads end together."""
+    start = 0
+    while start < count:
+        stop = start + -(-(count - start) // (workers + (workers > 1)))
+        yield start, stop
+        start = stop
+
+
+def _slabs(starts: np.ndarray) -> list[tuple[int, int]]:
+    """Ranges of the inner planes, with about equal numbers of records."""
+    before = starts.sum(axis=0)[:-1]
+    planes, first, last = len(before) - 1, int(before[0]), int(before[-1])
+    count = max(min(_SLABS, planes // _MIN_PLANES), 1)
+    cuts = before.searchsorted([first + (last - first) * at // count for at in range(1, count)])
+    inner = {cut for cut in cuts.tolist() if 1 < cut < planes - 1}
+    return list(itertools.pairwise([1, *sorted(inner), planes - 1]))
 
 
 class NumbaRenderer:
@@ -114,7 +142,6 @@ class NumbaOptimizer:
         planes, plane_size = grid.shape[0], grid.shape[1] * grid.shape[2]
         self.neighbors = grid.neighbors().ravel()
         self.first_rows = 1 + np.searchsorted(grid.nodes[1:], np.arange(planes + 1) * plane_size)
-        self.slabs = _slabs(self.first_rows)
         with renderer.buffers() as buffers:
             self._room = CHUNK // GROUP * len(buffers.steps)  # for one chunk's records
         self.records, self._tallies = _record_room(0), tallies
@@ -144,7 +171,8 @@ class NumbaOptimizer:
         targets, outcomes = _floats(count, TARGET_COLUMNS), _floats(count, OUTCOME_COLUMNS)
         basis_gradients = _floats(min(count, BASIS_RAYS), 48)
 
-        def task(start: int, stop: int) -> None:
+        def task(chunks: tuple[int, int]) -> None:
+            start, stop = chunks
             own = slice(start * CHUNK, stop * CHUNK)
             made = rays[own], targets[own]
             draw_rays(self.data, batch.draw, renderer.ray_space, own.start, drawn[own], *made)
@@ -158,7 +186,8 @@ class NumbaOptimizer:
                     *(outcomes[own], basis_gradients[own]),
                 )
 
-        map_ranges(task, len(starts), _NANOSECONDS_A_RAY * count, self.workers)
+        jobs = _shrinking_ranges(len(starts), self.workers)
+        _in_turn(task, jobs, _NANOSECONDS_A_RAY * count, self.workers)
         return starts, (drawn, rays, outcomes, basis_gradients)
 
     def _two_planes(self) -> tuple[np.ndarray, ...]:
@@ -169,17 +198,25 @@ class NumbaOptimizer:
 
     def step(self, batch: RayBatch) -> None:
         starts, shown = self._trace(batch)
-        tally_rays(*shown, self.data.errors, self._tallies)
         model = self.renderer.packed, self.neighbors, self._moments, self.first_rows
-        # A slab reads its neighbors' edges, so even and odd slabs take turns.
-        for slabs in (self.slabs[::2], self.slabs[1::2]):
+        slabs = _slabs(starts)
+        is_done = [threading.Event() for _ in slabs]
 
-            def task(start: int, stop: int, slabs: list[tuple[int, int]] = slabs) -> None:
+        def task(at: int | None) -> None:
+            if at is None:
+                tally_rays(*shown, self.data.errors, self._tallies)
+                return
+            try:
+                # A slab reads its neighbors' edges, so an odd one waits for those, which have begun.
+                for neighbor in is_done[at - 1 : at + 2 : 2] if at % 2 else ():
+                    neighbor.wait()
                 with _pooled(self._planes, self._two_planes) as planes:
-                    for slab in slabs[start:stop]:
-                        update_planes(*model, self.records, starts, *slab, batch.settings, *planes)
+                    update_planes(*model, self.records, starts, *slabs[at], batch.settings, *planes)
+            finally:
+                is_done[at].set()
 
-            map_ranges(task, len(slabs), _NANOSECONDS_A_RAY * batch.count / 2, self.workers)
+        jobs = *range(0, len(slabs), 2), None, *range(1, len(slabs), 2)
+        _in_turn(task, jobs, _NANOSECONDS_A_RAY * batch.count, self.workers)
 
     def synchronize(self) -> None:
         """Kernels return when they are done."""
