@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,13 +12,15 @@ from rich.progress import Progress as Bars
 from smalti import nerf
 
 from ..files.atomic import check_not_foreign
+from ..nerf.capture.assessment import MIN_PICTURES
 from ..nerf.evaluation import psnr
 from ..nerf.scene.formats.loading import is_unposed
-from ..nerf.training import check_options
+from ..nerf.training import check_options, was_fitted_to
 from .console import counted, errors, say
 from .nerf_folder import (
     CHECKPOINT,
     FIELD,
+    MASKS,
     SOURCE,
     SceneSource,
     fit_files,
@@ -83,10 +86,27 @@ def _check_source(source: SceneSource, folder: Path, features: str) -> None:
                     f"{folder} holds a fit made {'with' if was else 'without'} {option}; write "
                     f"elsewhere, or remove its {FIELD} and {CHECKPOINT}"
                 )
+        is_other = saved.scene != source.scene and Path(saved.scene).exists()
+        if source.is_object and (is_other or saved.max_size != source.max_size):
+            raise ValueError(  # now, or the masks of that fit would be replaced
+                f"{folder} holds a fit of another scene, or another size of it; write elsewhere"
+            )
     if source.is_object:
         from ..graphseg.coseg.options import check_options as check_cosegment
 
         check_cosegment(features, None, None, "consensus", None, "cpu").extractor()
+
+
+def _what_changed(source: SceneSource, scene: nerf.Scene, folder: Path) -> str | None:
+    """What keeps the folder's fit of this same capture from going on, if anything does."""
+    if not (paths := fit_files(folder)) or not (saved := saved_source(folder)):
+        return None
+    if source.cameras and saved.cameras != source.cameras:
+        return "cameras"
+    has_masks = source.masks or source.is_object
+    if has_masks and replace(saved, masks=source.masks, is_object=source.is_object) == source:
+        return "masks or pictures" if was_fitted_to(paths[-1], scene) is False else None
+    return None
 
 
 def _checkpoint(folder: Path) -> Path:
@@ -114,16 +134,20 @@ def fit(
     if source.is_object:
         find_object(scene, folder, features, workers)
     scene = source.as_fitted(scene, folder, workers)
+    if source.is_object and len(scene.train) < MIN_PICTURES:
+        raise ValueError(
+            f"the object was found in only {counted(len(scene.train), 'picture')} to train on; "
+            f"correct the masks in {folder / MASKS}, or fit without --object"
+        )
     camera = scene.train[0].camera
     say(
         f"Fitting {counted(len(scene.train), 'view')} of {camera.width}×{camera.height}, with "
         f"{len(scene.test)} held out. The first run compiles the kernels."
     )
     with locked(folder), Bars(console=errors, transient=True) as bars:
-        saved = saved_source(folder)
-        if fit_files(folder) and saved and source.cameras and saved.cameras != source.cameras:
+        if changed := _what_changed(source, scene, folder):
             aside = set_fit_aside(folder)
-            say(f"The cameras are new, so the fit starts again. The earlier one is in {aside}.")
+            say(f"The {changed} are new, so the fit starts again. The earlier one is in {aside}.")
         watch, checkpoint = _ProgressReporter(bars, scene.test, workers), _checkpoint(folder)
 
         def callback(progress: nerf.Progress) -> None:

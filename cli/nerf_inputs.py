@@ -19,18 +19,20 @@ from .nerf_folder import CAPTURE, MASKS, SceneSource, fit_files, saved_source
 
 @contextlib.contextmanager
 def stage_bars() -> Iterator[Callable[[str, int, int | None], None]]:
-    """Yield a function of a stage's name, steps done and total, that shows a bar for each stage."""
+    """Yield a function of a stage, its steps done and total, that shows a bar; or else a line."""
     bars, tasks = progress_bars(), dict[str, TaskID]()
     with contextlib.ExitStack() as stack:
 
         def show(stage: str, done: int, total: int | None) -> None:
+            if total is None:
+                return say(f"{stage}.")
             if not tasks:
                 stack.enter_context(bars)
             if stage not in tasks:
                 tasks[stage] = bars.add_task(stage)
                 if not errors.is_terminal:  # a log shows no bar until the end
                     say(f"{stage}.")
-            bars.update(tasks[stage], completed=done if total else 1, total=total or 1)
+            bars.update(tasks[stage], completed=done, total=total)
 
         yield show
 
@@ -71,6 +73,7 @@ def find_object(scene: nerf.Scene, folder: Path, features: str, workers: int | N
         (name, np.rot90(view.rgba().reshape(*view.pixels.shape[:2], 4), view.turns))
         for name, view in zip(relative_names(views), views, strict=True)
     ]
+    say(f"Finding the object that the {len(views)} pictures share.")
     with stage_bars() as show:
         report = process_collection(
             pictures,

@@ -11,7 +11,7 @@ from .atomic import atomic_write, check_not_foreign
 from .encoding import SOFTWARE
 from .writing import to_bytes
 
-trimesh = import_optional("trimesh", "mesh", "writing a mesh")
+trimesh = import_optional("trimesh", "capture", "writing a mesh")
 
 _PLY_MARK = f"comment {SOFTWARE}\n".encode()
 _UNLIT = "KHR_materials_unlit"

@@ -22,7 +22,7 @@ _MIN_RELATIVE_SHARPNESS = 0.4
 
 def _decoded(path: Path, report: Callable[[int, int], object]) -> Generator[tuple[Any, float]]:
     """Each frame, with the width of its pixels over their height."""
-    av = import_optional("av", "nerf", "reading a video")
+    av = import_optional("av", "capture", "reading a video")
     options = {"format_whitelist": _CONTAINERS}
     if not path.stat().st_size:
         raise ValueError(f"cannot use {path}: it is empty, and not a video")

@@ -18,7 +18,7 @@ from .mesh.depth_maps import upright_frame
 from .models.field import Field
 from .scene.cameras import Camera
 
-viser = import_optional("viser", "viewer", "the viewer")
+viser = import_optional("viser", "capture", "the viewer")
 
 _HOST = "127.0.0.1"
 _SECONDS_WHILE_MOVING, _SECONDS_AT_REST, _SECONDS_TO_SETTLE = 0.05, 1.5, 0.2

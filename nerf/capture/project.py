@@ -141,8 +141,8 @@ def find_cameras(
 ) -> Capture:
     """Find the cameras of photographs, or of a video's sharp frames, by structure from motion.
 
-    Needs the `colmap` extra, and `nerf` for a video. Raises `ValueError`, with the likely cause,
-    if no picture can be placed.
+    Needs the `capture` extra. Raises `ValueError`, with the likely cause, if no picture can be
+    placed.
 
     Parameters
     ----------
@@ -164,11 +164,11 @@ def find_cameras(
     Capture
         Give its `folder` to `load_scene`.
     """
-    from .reconstruction import reconstruct
-
     source, folder, report = Path(source), Path(output), progress or (lambda *_: None)
     max_size, workers = check_int(max_size, "max_size", 1, MAX_SIDE), check_workers(workers)
     files = source_files(source, [folder, *map(Path, exclude)])
+    from .reconstruction import reconstruct  # a wrong path is named before a missing extra
+
     key = _key(files, max_size)
     if not _record(folder):
         _own_files(folder)  # no lock is left in somebody else's project

@@ -14,7 +14,7 @@ from .assessment import MIN_MATCHES, MIN_PICTURES, Candidate, assess
 from .pairs import choose_pairs
 from .sources import Report, WorkingCopy
 
-pycolmap = import_optional("pycolmap", "colmap", "finding the cameras")
+pycolmap = import_optional("pycolmap", "capture", "finding the cameras")
 
 _SIFT_SIDE, _MAX_FEATURES, _MAX_SIFT_THREADS = 1024, 4096, 8
 _FILM_DIAGONAL = 43.27  # of a 35 mm frame, in mm

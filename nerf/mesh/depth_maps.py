@@ -73,11 +73,14 @@ def pinhole_in(frame: np.ndarray, camera: Camera) -> Camera:
 def upright_frame(field: Field, workers: int) -> tuple[np.ndarray, np.ndarray]:
     """A rigid 4×4 transform from the scene, and the (2, 3) box of the subject after it.
 
-    The box is centered on the origin. Up is y, and the side that the cameras saw most faces z.
+    The box is centered on the origin. Up is y. The side that the cameras saw most faces z; if they
+    went all round, the side that the first one saw.
     """
     bounds, cameras = field.bounds(workers=workers), field.cameras
     backs = -np.array([camera.forward for camera in cameras])
-    front = backs.mean(axis=0) if np.linalg.norm(backs.mean(axis=0)) > 0.3 else backs[0]
+    backs -= np.outer(backs @ field.up, field.up)
+    is_one_sided = np.linalg.norm(backs.mean(axis=0)) > 0.3 * np.linalg.norm(backs, axis=1).mean()
+    front = backs.mean(axis=0) if is_one_sided else backs[0]
     right, away, up = look_at(field.up, -front).T
     frame = np.eye(4)
     frame[:3, :3] = right * np.sign(np.linalg.det(cameras[0].pose)), up, -away

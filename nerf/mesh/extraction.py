@@ -46,7 +46,7 @@ class Mesh:
     upright: np.ndarray
 
     def save(self, path: str | PathLike[str], *, points: bool = False) -> None:
-        """Write the mesh upright, as a `.glb` or `.ply` file. Needs the `mesh` extra.
+        """Write the mesh upright, as a `.glb` or `.ply` file. Needs the `capture` extra.
 
         Parameters
         ----------

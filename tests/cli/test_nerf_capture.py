@@ -86,6 +86,23 @@ def test_the_object_alone(run, tmp_path):  # noqa: F811
     opacity = nerf.load_field("out/field.npz").render(view.camera, alpha=True)[..., 3]
     assert np.mean((opacity > 0.5) == (view.pixels[..., 3] > 127)) > 0.93
     assert "Resuming after 100" in run(*words, "--steps", 101)[1]
+    shutil.copytree("in", "other")
+    for others in ((*words[:2], "other", *words[3:]), (*words, "--max-size", 20)):
+        status, output, errors = run(*others)
+        assert status == 1 and "another scene" in errors[0] and not output
+
+    first = (tmp_path / "out/field.npz").read_bytes()
+    Image.new("L", (48, 48)).save("out/masks/3.mask.png")  # as for a picture without the object
+    status, output, errors = run(*words, "--steps", 5)
+    assert status == 0 and "Kept 1 edited mask" in output and "Fitting 6 views" in output
+    assert "starts again" in output and any("empty mask" in line for line in errors)
+    assert (tmp_path / "out/earlier-1/field.npz").read_bytes() == first
     assert run("nerf", "eval", "out")[0] == 0
     shutil.move("out/masks", "mine")
     assert run("nerf", "eval", "out", "--masks", "mine")[0] == 0
+
+    shutil.move("mine", "out/masks")
+    for number in (0, 1, 2, 4):
+        Image.new("L", (48, 48)).save(f"out/masks/{number}.mask.png")
+    status, _, errors = run(*words, "--steps", 5)
+    assert status == 1 and "found in only 2 pictures" in errors[-1]

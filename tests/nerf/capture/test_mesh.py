@@ -55,6 +55,11 @@ def test_files_are_upright_and_colored(mesh, true, tmp_path, suffix, points):
     assert abs(linear[:, :3] - mesh.colors**2.2).max() < 0.02
 
 
+def test_the_first_view_of_a_full_circle_is_the_front(mesh, field):
+    x, y, z = mesh.upright[:3, :3] @ -field.cameras[0].forward
+    assert abs(x) < 1e-6 and z > 0 and y > 0
+
+
 def test_other_files_are_kept(mesh, tmp_path):
     for path in (tmp_path / "a.glb", tmp_path / "a.ply"):
         content = trimesh.creation.box().export(path)

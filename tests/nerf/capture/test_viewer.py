@@ -15,6 +15,8 @@ viser = pytest.importorskip("viser")
 
 from smalti.nerf.viewer import Viewer  # noqa: E402
 
+_OFFLINE = ["--no-proxy-server", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
+
 
 def test_it_listens_on_loopback_and_for_local_pages_only(field, monkeypatch):
     from websockets.exceptions import ConnectionClosed
@@ -79,7 +81,7 @@ def test_a_browser_shows_the_field_and_turns_it(field, tmp_path):
     # The first view is the orbit's, and the balls lie clear of the panel on the right.
     expected, middle = field.render(field.orbit(1)[0].resized(300, 300)), np.s_[:, 300:600]
     with viewing(tmp_path) as url, playwright.sync_playwright() as driver:
-        browser = driver.chromium.launch(executable_path=chromium)
+        browser = driver.chromium.launch(executable_path=chromium, args=_OFFLINE)
         page, asked = browser.new_page(viewport={"width": 900, "height": 300}), []
         page.on("request", lambda request: asked.append(request.url))
         page.on("websocket", lambda socket: asked.append(socket.url))
