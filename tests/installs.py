@@ -69,6 +69,16 @@ for name, text in dict(
     pathlib.Path(f"capture/{name}.txt").write_text(text + "\\n")
 assert (smalti.nerf.load_scene("capture").train[0].pixels == image).all()
 """,
+    "capture": """
+import trimesh
+from smalti.nerf.capture import reconstruction
+from smalti.nerf.viewer import Viewer
+field = smalti.nerf.fit(smalti.nerf.generated_scene(size=32), steps=100)
+smalti.nerf.extract_mesh(field, resolution=32).save("a.glb")
+assert len(trimesh.load_mesh("a.glb").faces) > 100
+with Viewer(field, 0) as viewer:
+    assert viewer.url.startswith("http://127.0.0.1:")
+""",
     "nerf": """
 import subprocess, sys, torch
 assert smalti.nerf.positional_encoding(torch.ones(1, 3)).shape == (1, 39)
