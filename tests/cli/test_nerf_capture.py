@@ -102,7 +102,7 @@ def test_the_object_alone(run, tmp_path):  # noqa: F811
     assert run("nerf", "eval", "out", "--masks", "mine")[0] == 0
 
     shutil.move("mine", "out/masks")
-    for number in (0, 1, 2, 4):
+    for number in (1, 2, 4, 5):
         Image.new("L", (48, 48)).save(f"out/masks/{number}.mask.png")
     status, _, errors = run(*words, "--steps", 5)
     assert status == 1 and "found in only 2 pictures" in errors[-1]
