@@ -71,8 +71,8 @@ def test_fit_eval_and_render(run, capture, tmp_path):  # noqa: F811
 
 
 def test_transparent_frames_and_opacity(run, capture, tmp_path):  # noqa: F811
-    field = nerf.fit(nerf.generated_scene(views=17, size=24), steps=60)
-    field.save("field.npz")
+    nerf.fit(nerf.generated_scene(views=17, size=24), steps=60).save("field.npz")
+    field = nerf.load_field("field.npz")
     words = "nerf", "render", "field.npz", "--frames", 2
     assert run(*words, "--transparent", "--opacity")[0] == 0
     frame, opacity = (np.array(Image.open(f"render/{n}/00000.png")) for n in ("frames", "opacity"))

@@ -258,7 +258,7 @@ def test_a_picture_that_was_read_can_be_written(tmp_path, channels, dtype):
     np.testing.assert_array_equal(smalti.read_image(tmp_path / "a.png").pixels, pixels, strict=True)
 
 
-@pytest.mark.parametrize("pixels", [np.eye(5), random((5, 6, 3)), random((3, 5, 6), np.uint8)])
+@pytest.mark.parametrize("pixels", [np.ones(5), random((5, 6, 3)), random((3, 5, 6), np.uint8)])
 def test_what_a_png_cannot_hold_is_named(tmp_path, pixels):
     with pytest.raises(TypeError, match="pixels must be uint8"):
         smalti.write_picture(tmp_path / "a.png", pixels)

@@ -90,3 +90,12 @@ def test_empty_missing_and_wrong_masks(tmp_path):
     Image.new("L", (32, 12), 255).save(found / "c.png")
     with pytest.raises(ValueError, match=r"c\.png: it is 32×12"):
         nerf.load_scene(tmp_path, masks=found)
+
+
+def test_masks_of_a_mirrored_picture_in_an_llff_scene(tmp_path):
+    save(tmp_path / "images/a.jpg", PIXELS, 2)
+    save(tmp_path / "found/a.jpg.mask.png", MASK)
+    pose = np.column_stack([np.eye(3, 4), (24, 32, 30)])
+    np.save(tmp_path / "poses_bounds.npy", np.append(pose, (1, 2))[None])
+    (view,) = nerf.load_scene(tmp_path, masks=tmp_path / "found").train
+    assert ((view.pixels[..., 3] == 255) == (view.pixels[..., 0] > 128)).all()
