@@ -11,6 +11,7 @@ SECTIONS = {
     "test_collections": "Collections",
     "test_scaling": "Large images and threads",
     "test_nerf": "Radiance fields",
+    "test_capture": "From photographs to a mesh",
     "test_floors": "Floors",
     "test_devices": "Devices",
 }
@@ -77,6 +78,10 @@ _TITLES = {
         "quadrature_vs_nerfacc": "`quadrature` vs nerfacc",
         "first_fit": "First `fit`",
         "memory_for_100_views_of_800": "Memory for 100 views of 800×800",
+    },
+    "test_capture": {
+        "mesh_accuracy": "`extract_mesh`, a generated scene",
+        "find_cameras": "`find_cameras`, {}",
     },
     "test_floors": {
         "slic": "`slic`",

@@ -5,10 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .cameras import Camera
+from .cameras import Camera, check_vectors
 
 WHITE = (1.0, 1.0, 1.0)
 _PLAIN_SHARE, _PLAIN_TOLERANCE = 0.9, 0.02
+_CLEAR_SHARE = 0.6  # a cut-out object may run off one side of the picture
 
 
 def _unit_floats(pixels: np.ndarray) -> np.ndarray:
@@ -33,6 +34,8 @@ class View:
         False where `fit` is to ignore the image, as on a passer-by.
     converted : bool
         Whether the file's colors were converted to sRGB, or scaled up from fewer than 16 bits.
+    points : (n, 3) array or None
+        World points on the surfaces that the image shows, such as structure from motion finds.
     """
 
     camera: Camera
@@ -42,6 +45,7 @@ class View:
     turns: int = 0
     mask: np.ndarray | None = None
     converted: bool = False
+    points: np.ndarray | None = None
 
     def __post_init__(self) -> None:
         if not isinstance(self.camera, Camera):
@@ -60,7 +64,10 @@ class View:
         mask = None if self.mask is None else np.asarray(self.mask) != 0
         if mask is not None and mask.shape != size:
             raise ValueError(f"mask must have the camera's shape {size}, not {mask.shape}")
-        vars(self).update(pixels=pixels, mask=mask)
+        points = None if self.points is None else check_vectors(self.points, "points")
+        if points is not None:
+            points = points.reshape(-1, 3).astype(float)
+        vars(self).update(pixels=pixels, mask=mask, points=points)
 
     @property
     def image(self) -> np.ndarray:
@@ -155,7 +162,7 @@ class Background:
 def estimate_background(views: Sequence[View]) -> Background:
     """White for images with alpha, and otherwise the median color of their borders."""
     border = np.concatenate([_border(view) for view in views])
-    is_clear = np.mean(border[:, 3] < _PLAIN_TOLERANCE) >= _PLAIN_SHARE
+    is_clear = np.mean(border[:, 3] < _PLAIN_TOLERANCE) >= _CLEAR_SHARE
     if any(
         view.pixels.shape[2] == 4 and _unit_floats(view.pixels[..., 3]).min() < 1 for view in views
     ):
