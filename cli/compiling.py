@@ -28,8 +28,8 @@ def _label(dtype: str) -> None:
             labels = smalti.segment(image, weight=weight, n_segments=100, min_size=20, workers=2)
         smalti.region_table(labels, image)
         smalti.region_graph(labels, image, spacing=(1, 2))
-    for weight in ("contrast", "ward"):  # a large graph merges on a team of threads
-        smalti.segment(image, weight=weight, n_segments=5000, workers=2)
+    smalti.segment(image, weight="contrast", n_segments=5000, workers=2)  # on a team of threads
+    smalti.segment(image, weight="ward", n_segments=5000, workers=2)
     smalti.slic(image[..., 0], workers=2)
     smalti.slic(image[:64, :64], mask=image[:64, :64, 0] > 50)
 

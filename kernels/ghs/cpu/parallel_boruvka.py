@@ -234,7 +234,8 @@ def merge_in_bands(
     rounds = _Rounds(
         np.zeros(1, np.intp),
         np.zeros(1),
-        *np.empty((2, edges)),
+        np.empty(edges),
+        np.empty(edges),
         np.empty((2, edges), np.uint8),
         np.empty(edges, np.int32),
         np.empty((plan.pieces, 2), np.intp),
