@@ -1,17 +1,24 @@
 """Fills the kernel cache, by running each common job on a small input."""
 
-import signal
+import atexit
+import subprocess
+import sys
 import time
 from collections.abc import Callable
 from concurrent.futures import as_completed
 from functools import partial
-from multiprocessing import get_context
+from typing import Any
 
 from ..core.threads import check_workers
 from .console import progress_bars, say
 from .executors import local_processes
 
 _MAX_AHEAD = 3
+_AHEAD = """
+from smalti.graphseg.backends.cpu.warm_up import late_stages
+for stage in late_stages({}, {})[{}::{}]:
+    stage()
+"""
 
 
 def _label(dtype: str) -> None:
@@ -54,22 +61,18 @@ def _in_turn(*jobs: Callable[[], None]) -> None:
         job()
 
 
-def _run_late_stages(first: int, step: int, merges: bool, is_ward: bool) -> None:
-    from ..graphseg.backends.cpu.warm_up import late_stages
-
-    signal.signal(signal.SIGINT, signal.SIG_DFL)
-    _in_turn(*late_stages(merges, is_ward)[first::step])
-
-
 def compile_ahead(merges: bool, is_ward: bool, workers: int | None) -> None:
     """Compile a job's late stages on other cores, while the job itself compiles its first ones.
 
-    The processes end with the command.
+    The processes end with the command. They are silent: the job would meet any error itself.
     """
     count = min(check_workers(workers) - 1, _MAX_AHEAD if merges else 1)
     for first in range(count):
-        arguments = first, count, merges, is_ward
-        get_context("spawn").Process(target=_run_late_stages, args=arguments, daemon=True).start()
+        program = _AHEAD.format(merges, is_ward, first, count)
+        streams: dict[str, Any] = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.DEVNULL)
+        process = subprocess.Popen([sys.executable, "-P", "-c", program], **streams)
+        atexit.register(process.wait)
+        atexit.register(process.kill)
 
 
 def run() -> None:
