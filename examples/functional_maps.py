@@ -96,6 +96,23 @@ def plot_cases(images, functions, masks, path):
     figure.savefig(path)
 
 
+def plot_all(images, painted, name, path):
+    """Plot every image above its latent function."""
+    columns = min(len(images), 8)
+    rows = -(-len(images) // columns)
+    figure = Figure(figsize=(2 * columns, 3 * rows), layout="constrained")
+    figure.suptitle(f"The latent function of every image, from {name}")
+    axes = figure.subplots(2 * rows, columns, squeeze=False)
+    for axis in axes.flat:
+        axis.axis("off")
+    for number, (image, function) in enumerate(zip(images, painted, strict=True)):
+        row, column = divmod(number, columns)
+        axes[2 * row, column].imshow(image)
+        axes[2 * row, column].set_title(f"Image {number}", fontsize="small")
+        axes[2 * row + 1, column].imshow(function, cmap="magma")
+    figure.savefig(path)
+
+
 def main(
     cows: Path,
     dogs: Path,
@@ -153,6 +170,8 @@ def main(
         for name, rows in latent.items()
     }
     plot_cases(images, functions, masks, output / "latent.png")
+    for name, painted in functions.items():
+        plot_all(images, painted, name, output / f"latent-{name}-all.png")
     print(f"The figures are in {output}")
 
 

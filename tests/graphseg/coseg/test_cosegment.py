@@ -223,4 +223,5 @@ def test_the_example_runs(tmp_path, capsys):
     example = runpy.run_path(str(Path(__file__).parents[3] / "examples/functional_maps.py"))
     example["main"](tmp_path / "0", tmp_path / "1", tmp_path / "2", tmp_path / "figures")
     assert "multiplicities [1]" in capsys.readouterr().out
-    assert len(list(tmp_path.glob("figures/*.png"))) == 3
+    figures = {path.stem for path in tmp_path.glob("figures/*.png")}
+    assert figures == {"reconstruction", "maps", "latent", "latent-W-all", "latent-Z-all"}
