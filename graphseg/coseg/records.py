@@ -11,8 +11,9 @@ from ..laplacian import Basis
 from ..types import RegionGraph
 from .consensus import recipe
 from .consensus.fixed_scene import find_changes, motion_prior
-from .consensus.propagation import ImageNode
-from .superpixel_image import SuperpixelImage
+from .consensus.node import ImageNode
+from .features.tokens import TokenGrid
+from .superpixel_image import Mosaic, SuperpixelImage
 
 Record = dict[str, np.ndarray]
 
@@ -35,14 +36,17 @@ _NODE_KEYS = {
     "coefficients": "coefficients",
 }
 _SMOOTHNESS_KEYS = "links_data", "links_indices", "links_indptr"
+_TOKEN_KEYS = {name: f"token_{name}" for name in TokenGrid._fields}
+_FINE_KEYS = {name: f"fine_{name}" for name in Mosaic._fields}
+LAYOUT = 2  # a part of a record's name, so that one with fewer keys is never read
 
 
 def _save(source: object, keys: dict[str, str]) -> Record:
     return {key: getattr(source, name) for name, key in keys.items()}
 
 
-def _load(record: Record, keys: dict[str, str], copy: bool = False) -> dict[str, np.ndarray]:
-    return {name: record[key].copy() if copy else record[key] for name, key in keys.items()}
+def _load(record: Record, keys: dict[str, str]) -> dict[str, np.ndarray]:
+    return {name: record[key] for name, key in keys.items()}
 
 
 def record_of(node: ImageNode | recipe.RecipeNode) -> Record:
@@ -53,13 +57,23 @@ def record_of(node: ImageNode | recipe.RecipeNode) -> Record:
         own = {"scene": node.descriptor, "basis": vectors, "coefficients": node.coefficients}
         return own | image | {"eigenvalues": values}
     smoothness = dict(zip(_SMOOTHNESS_KEYS, node.smoothness, strict=True))
-    return _save(node, _NODE_KEYS) | image | smoothness
+    deep = _save(node.tokens, _TOKEN_KEYS) | _save(node.fine, _FINE_KEYS) if node.tokens else {}
+    return _save(node, _NODE_KEYS) | image | smoothness | deep
 
 
-def image_of(record: Record, copy: bool = False) -> SuperpixelImage:
-    """The superpixels in a record. With `copy`, they do not keep the rest of it alive."""
-    graph = RegionGraph(**_load(record, _GRAPH_KEYS, copy))
-    return SuperpixelImage(graph=graph, **_load(record, _IMAGE_KEYS, copy))
+def image_of(record: Record) -> SuperpixelImage:
+    """The superpixels in a record."""
+    graph = RegionGraph(**_load(record, _GRAPH_KEYS))
+    return SuperpixelImage(graph=graph, **_load(record, _IMAGE_KEYS))
+
+
+def _fine_of(record: Record) -> Mosaic | None:
+    return Mosaic(**_load(record, _FINE_KEYS)) if "fine_shape" in record else None
+
+
+def mosaic_of(record: Record) -> Mosaic:
+    """The superpixels that the final probabilities are for. They do not keep the record alive."""
+    return Mosaic(*map(np.copy, _fine_of(record) or image_of(record).mosaic))
 
 
 def recipe_node_of(record: Record) -> recipe.RecipeNode:
@@ -89,7 +103,19 @@ class StoredNodes(Sequence[ImageNode]):
         record = self.record(number)
         arrays = _load(record, _NODE_KEYS) | {"prior": self.priors.get(number, record["prior"])}
         smoothness = tuple(record[key] for key in _SMOOTHNESS_KEYS)
-        return ImageNode(image=image_of(record), smoothness=smoothness, **arrays)
+        fine = _fine_of(record)
+        tokens = TokenGrid(**_load(record, _TOKEN_KEYS)) if fine else None
+        image = image_of(record)
+        return ImageNode(image=image, smoothness=smoothness, tokens=tokens, fine=fine, **arrays)
+
+    def subset(self, numbers: Sequence[int]) -> "StoredNodes":
+        """Some of these images, numbered from 0."""
+        priors = {at: self.priors[n] for at, n in enumerate(numbers) if n in self.priors}
+        return StoredNodes(lambda at: self.record(numbers[at]), len(numbers), priors)
+
+    def with_priors(self, priors: dict[int, np.ndarray]) -> "StoredNodes":
+        """These images, with other priors for some."""
+        return StoredNodes(self.record, self.size, self.priors | priors)
 
     def with_motion_priors(self, workers: int) -> "StoredNodes":
         """These images; if they show a fixed scene, with what moves in it as their priors."""
@@ -99,4 +125,4 @@ class StoredNodes(Sequence[ImageNode]):
             list(changes),
             workers,
         )
-        return StoredNodes(self.record, self.size, dict(zip(changes, priors, strict=True)))
+        return self.with_priors(dict(zip(changes, priors, strict=True)))

@@ -2,6 +2,7 @@
 
 import zlib
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,6 +13,37 @@ from ..graph import region_graph
 from ..types import RegionGraph
 
 _LAB_GAIN = (0.7, 1.4, 1.4)  # shading changes L within one object
+
+
+def _compressed(labels: np.ndarray) -> np.ndarray:
+    return np.frombuffer(zlib.compress(labels.astype("<u2").tobytes(), 1), np.uint8)
+
+
+class Mosaic(NamedTuple):
+    """Superpixels in few bytes: only what it takes to upsample their scores."""
+
+    compressed_labels: np.ndarray
+    shape: np.ndarray
+    mean: np.ndarray  # RGB, from 0 to 255
+    centroid: np.ndarray
+
+    @classmethod
+    def of(cls, rgb: np.ndarray, labels: np.ndarray) -> "Mosaic":
+        """Measure the superpixels `labels` of an image."""
+        graph = region_graph(labels, rgb, workers=1)
+        mean, centroid = graph.mean.astype(np.float32), graph.centroid.astype(np.float32)
+        return cls(_compressed(labels), np.array(labels.shape), mean, centroid)
+
+    @property
+    def labels(self) -> np.ndarray:
+        """The (height, width) uint16 labels, decompressed on each access."""
+        flat = np.frombuffer(zlib.decompress(self.compressed_labels.data), "<u2")
+        return as_readonly_contiguous(flat.reshape(self.shape), np.uint16)
+
+    @property
+    def colors(self) -> np.ndarray:
+        """Lab, scaled for comparing."""
+        return working_colors(self.mean.astype(float), (0.0, 255.0), lab=True) * _LAB_GAIN
 
 
 @dataclass(frozen=True)
@@ -27,10 +59,14 @@ class SuperpixelImage:
     border: np.ndarray  # pixels on the image's border
 
     @property
+    def mosaic(self) -> Mosaic:
+        """These superpixels without their graph."""
+        return Mosaic(self.compressed_labels, self.shape, self.graph.mean, self.graph.centroid)
+
+    @property
     def labels(self) -> np.ndarray:
         """The (height, width) uint16 labels, decompressed on each access."""
-        flat = np.frombuffer(zlib.decompress(self.compressed_labels.data), "<u2")
-        return as_readonly_contiguous(flat.reshape(self.shape), np.uint16)
+        return self.mosaic.labels
 
     @property
     def colors(self) -> np.ndarray:
@@ -68,7 +104,7 @@ def superpixel_image(
     graph = graph or region_graph(labels, rgb, workers=1)
     on_border = np.concatenate([labels[0], labels[-1], labels[:, 0], labels[:, -1]])
     return SuperpixelImage(
-        np.frombuffer(zlib.compress(labels.astype("<u2").tobytes(), 1), np.uint8),
+        _compressed(labels),
         np.array(labels.shape),
         graph,
         graph.area / labels.size,

@@ -14,8 +14,9 @@ from ...jobs.results import stamp_of
 from ...jobs.scheduler import Failure, Pending, Task, run
 from ...jobs.worker_pool import WorkerPool
 from ..superpixels import slic
-from .consensus import propagation, recipe
+from .consensus import recipe
 from .consensus.fixed_scene import downsample
+from .consensus.node import build_basis
 from .contact_sheets import preview_of
 from .features.dictionary import Dictionary
 from .features.protocol import Extracted, FeatureExtractor
@@ -152,7 +153,7 @@ class Describer(Task):
             plain = extractor.recipe_features(rgb, labels, extracted)
             record = record_of(recipe.build_basis(superpixel_image(rgb, labels), *plain))
         else:
-            record = record_of(propagation.build_basis(extractor.describe(rgb, extracted)))
+            record = record_of(build_basis(extractor.describe(rgb, extracted)))
             record["thumbnail"] = downsample(rgb)
         if self.outlet is None:
             return Described(sha256, bundles.pack(record))

@@ -1,16 +1,10 @@
 """The constants of the consensus that differ between kinds of features.
 
-`python -m benchmarks.cosegmentation DATA` scores them, on the classes that they were chosen on.
+`python -m benchmarks.tools.fit_cosegmentation DATA` chooses those of the network's features, and
+scores each choice on classes that it left out.
 """
 
 from typing import NamedTuple
-
-# Output folders hold a hash of this text, so it does not follow the names of the fields.
-_STAMP = (
-    "Tuning(prior_cut={prior_threshold!r}, carried_cut={propagated_threshold!r}, "
-    "prior_share={prior_weight!r}, color_pull={appearance_weight!r}, rounds={rounds!r}, "
-    "n_neighbors={n_neighbors!r}, edge_pull={smoothness_weight!r})"
-)
 
 
 class Tuning(NamedTuple):
@@ -23,10 +17,20 @@ class Tuning(NamedTuple):
     rounds: int
     n_neighbors: int
     smoothness_weight: float = 6.0  # of its term between adjacent ones that no color edge parts
+    likeness_weight: float = 0.0  # of the likeness to the group's object; 0 also sends everything
+    likeness_threshold: float = 0.0  # what is less like that object is not sent
 
-    def stamp_text(self) -> str:
-        """The text that stands for these constants in a result's stamp."""
-        return _STAMP.format(**self._asdict())
+    steered_prior_weight: float = 0.55  # `prior_weight`, when the priors come from examples
+    objectness_share: float = 0.4  # of such a prior, where the examples allow the object
+    example_threshold: float = 0.45  # of what the examples send
+
+    # Two clusters are one kind if the cosine of their means passes the least of these, plus the
+    # slope times the mean cosine within the looser cluster, or passes the greatest.
+    kind_cosines: tuple[float, float] = (0.3, 0.6)
+    kind_slope: float = 0.6
+    scene_weight: float = 0.35  # of the whole image's descriptor in those cosines
+    presence_threshold: float = 0.0  # of an image's best match over its group's; 0 keeps all
+    presence_scene_weight: float = 0.0
 
 
 CLASSIC_TUNING = Tuning(
@@ -36,12 +40,20 @@ CLASSIC_TUNING = Tuning(
     appearance_weight=1.0,
     rounds=2,
     n_neighbors=20,
+    kind_cosines=(0.7, 0.85),
+    kind_slope=0.0,
+    scene_weight=0.0,
 )
 DEEP_TUNING = Tuning(
-    prior_threshold=0.72,
-    propagated_threshold=0.45,
+    prior_threshold=0.62,
+    propagated_threshold=0.41,
     prior_weight=0.08,
-    appearance_weight=3.0,
-    rounds=6,
+    appearance_weight=4.0,
+    rounds=3,
     n_neighbors=10,
+    likeness_weight=0.28,
+    likeness_threshold=0.47,
+    steered_prior_weight=0.35,
+    presence_threshold=0.52,
+    presence_scene_weight=0.4,
 )

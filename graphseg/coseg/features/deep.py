@@ -17,6 +17,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from ....core.arrays import as_readonly_contiguous
 from ....core.optional import import_optional
@@ -24,14 +25,16 @@ from ....kernels.coseg.pooling import pooling_weights
 from ...superpixels import slic
 from ...types import squared_gaps
 from ..sources import resized
-from ..superpixel_image import superpixel_image
+from ..superpixel_image import Mosaic, superpixel_image
 from .backbone import Backbone
 from .protocol import N_SEGMENTS, ImageFeatures
+from .tokens import TokenGrid, normalized
 
 if TYPE_CHECKING:
     from transformers import PreTrainedModel
 
 DEFAULT_MODEL = "facebook/dinov2-with-registers-small"
+_N_FINE_SEGMENTS = 3000
 _OTHER_WAY = 'use features="classic" (--features classic)'
 _MEAN, _STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)  # ImageNet's, as DINO expects
 _IMPORTED_IN = os.getpid()
@@ -109,10 +112,6 @@ def model_fingerprint(name: str, device: str) -> str:
         return _fingerprints[model]
 
 
-def _normalized(rows: np.ndarray) -> np.ndarray:
-    return rows / np.sqrt(np.einsum("...i,...i", rows, rows) + 1e-20)[..., None]
-
-
 class DeepExtractor:
     """The `FeatureExtractor` of `features="dinov2"`."""
 
@@ -140,16 +139,18 @@ class DeepExtractor:
         pixels = torch.from_numpy(batch).to(self._device).permute(0, 3, 1, 2).contiguous().float()
         mean, std = 255 * pixels.new_tensor([_MEAN, _STD])[..., None, None]
         patches, attention, class_tokens = self._backbone(pixels.sub_(mean).div_(std))
-        return list(map(Tokens, _normalized(patches), attention, _normalized(class_tokens)))
+        return list(map(Tokens, normalized(patches), attention, normalized(class_tokens)))
 
     @staticmethod
-    def _pooled(labels: np.ndarray, tokens: Tokens) -> tuple[np.ndarray, np.ndarray]:
-        """Each superpixel's mean patch token, as a unit vector, and its mean attention."""
-        weights = pooling_weights(
-            as_readonly_contiguous(labels), int(labels.max()) + 1, tokens.attention.shape
-        )
-        features = _normalized(weights @ tokens.patches.reshape(weights.shape[1], -1))
-        return features, weights @ tokens.attention.ravel()
+    def _pooled(labels: np.ndarray, tokens: Tokens) -> tuple[np.ndarray, np.ndarray, csr_array]:
+        """Each superpixel's mean token as a unit vector, its mean attention, and the pooling."""
+        count, grid = int(labels.max()) + 1, tokens.attention.shape
+        pooling = csr_array(pooling_weights(as_readonly_contiguous(labels), count, grid))
+        means = pooling @ tokens.patches.reshape(pooling.shape[1], -1)
+        attention = pooling @ tokens.attention.ravel()
+        lengths = np.linalg.norm(means, axis=1).clip(1e-10)
+        pooling.data /= lengths.repeat(np.diff(pooling.indptr))
+        return means / lengths[:, None], attention, pooling
 
     def recipe_features(
         self, rgb: np.ndarray, labels: np.ndarray, tokens: Tokens
@@ -160,11 +161,18 @@ class DeepExtractor:
     def describe(self, rgb: np.ndarray, tokens: Tokens) -> ImageFeatures:
         """Pooled patch tokens. The prior is the attention, less the similarity to the border."""
         labels = slic(rgb, N_SEGMENTS, convert2lab=True, workers=1)
-        image, (features, attention) = superpixel_image(rgb, labels), self._pooled(labels, tokens)
+        image = superpixel_image(rgb, labels)
+        features, attention, pooling = self._pooled(labels, tokens)
         border_similarity = features @ (
             image.border.astype(np.float32) @ features / image.border.sum().item()
         )
         prior = image.standardize(attention) - image.standardize(border_similarity)
         return ImageFeatures(
-            image, features, squared_gaps(features, image.graph.edges), prior, tokens.class_token
+            image,
+            features,
+            squared_gaps(features, image.graph.edges),
+            prior,
+            tokens.class_token,
+            TokenGrid.of(tokens.patches, pooling),
+            Mosaic.of(rgb, slic(rgb, _N_FINE_SEGMENTS, convert2lab=True, workers=1)),
         )

@@ -5,7 +5,8 @@ from typing import NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
-from ..superpixel_image import SuperpixelImage
+from ..superpixel_image import Mosaic, SuperpixelImage
+from .tokens import TokenGrid
 
 N_SEGMENTS = 500
 
@@ -20,6 +21,8 @@ class ImageFeatures(NamedTuple):
     dissimilarity: np.ndarray  # across each edge, in any unit
     prior: np.ndarray  # higher on what seems to be an object, in any unit
     descriptor: np.ndarray  # of the whole image, to find its neighbors by
+    tokens: TokenGrid | None = None
+    fine: Mosaic | None = None  # smaller superpixels, on which the outline is refined
 
 
 class FeatureExtractor(Protocol[Extracted]):

@@ -19,38 +19,28 @@ _WHITENING_IMAGES = 512
 _MAX_EXACT_SEARCH = 4096
 
 
-class FactoredMaps:
-    """The maps along a collection's neighbor graph, applied as messages of m numbers.
+class FeatureSpace:
+    """The mean and the metric of a collection's features, in which messages are written.
 
     `features_of(i)` is F_i. It is called again in every pass, and nothing of it is kept.
     """
 
-    def __init__(
-        self,
-        features_of: Callable[[int], np.ndarray],
-        descriptors: np.ndarray,
-        n_neighbors: int,
-        workers: int,
-    ) -> None:
-        self._features_of, self._count, self._workers = features_of, len(descriptors), workers
-        is_small = self._count <= _MAX_EXACT_SEARCH
-        self.edges = neighbor_graph(descriptors, n_neighbors, exact=is_small, workers=workers)
-        self.degrees = np.bincount(self.edges[:, 0])
-        self._indptr = np.concatenate([[0], self.degrees.cumsum()])
-        sample = range(0, self._count, -(-self._count // _WHITENING_IMAGES))
-        self._mean = np.mean([features_of(number)[0].copy() for number in sample], axis=0)
+    def __init__(self, features_of: Callable[[int], np.ndarray], count: int) -> None:
+        self._features_of = features_of
+        sample = range(0, count, -(-count // _WHITENING_IMAGES))
+        self.mean = np.mean([features_of(number)[0].copy() for number in sample], axis=0)
         with single_threaded_blas():
             self.metric = self._whitening(sample)
 
     def centered(self, features: np.ndarray) -> np.ndarray:
         """The features less the collection's mean, which lies along the constant function."""
         features = features.copy()
-        features[0] -= self._mean
+        features[0] -= self.mean
         return features
 
     def _whitening(self, sample: range) -> np.ndarray:
         """The metric C: a floored inverse covariance, under which backgrounds count little."""
-        scatter = np.zeros((len(self._mean),) * 2)
+        scatter = np.zeros((len(self.mean),) * 2)
         for start in range(0, len(sample), 32):
             rows = np.vstack([self.centered(self._features_of(n)) for n in sample[start:][:32]])
             scatter += rows.T @ rows
@@ -62,6 +52,36 @@ class FactoredMaps:
     def receive(self, features: np.ndarray, messages: np.ndarray) -> np.ndarray:
         """The coefficients of (..., m) messages, in the basis of the image with these features."""
         return messages @ self.centered(features).T
+
+    def send_jointly(self, functions: dict[int, np.ndarray]) -> np.ndarray:
+        """The one message that best gives some images their functions, from those coefficients."""
+        gram, moments = np.zeros(self.metric.shape), np.zeros(len(self.metric))
+        level = np.mean([function[0] for function in functions.values()])
+        for number, function in functions.items():
+            own = self.centered(self._features_of(number))
+            gram += own.T @ own
+            moments += function @ own - level * own[0]
+        ridge = RIDGE * np.eye(len(gram))
+        with single_threaded_blas():
+            return np.linalg.solve(self.metric @ gram + ridge, self.metric @ moments)
+
+
+class FactoredMaps(FeatureSpace):
+    """The maps along a collection's neighbor graph, applied as messages of m numbers."""
+
+    def __init__(
+        self,
+        features_of: Callable[[int], np.ndarray],
+        descriptors: np.ndarray,
+        n_neighbors: int,
+        workers: int,
+    ) -> None:
+        super().__init__(features_of, len(descriptors))
+        self._count, self._workers = len(descriptors), workers
+        is_small = self._count <= _MAX_EXACT_SEARCH
+        self.edges = neighbor_graph(descriptors, n_neighbors, exact=is_small, workers=workers)
+        self.degrees = np.bincount(self.edges[:, 0])
+        self._indptr = np.concatenate([[0], self.degrees.cumsum()])
 
     def send(self, functions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """For (N, k) coefficients, the images' (N, m) messages, and their agreement.
