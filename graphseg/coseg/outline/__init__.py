@@ -1,0 +1,1 @@
+"""Full-size outlines: masks refined pixel by pixel, and cutouts with a soft alpha."""

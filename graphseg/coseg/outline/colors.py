@@ -1,0 +1,82 @@
+"""Moves an outline in a photograph by the colors on its two sides, and closes false holes."""
+
+from typing import NamedTuple
+
+import numpy as np
+import scipy.ndimage
+
+from ....core.arrays import as_readonly_contiguous
+from ....kernels.matting.bands import outline_depths
+from ....kernels.matting.histograms import N_BINS, color_bins, weigh_by_color
+from .shapes import Pieces, grown, sides_of
+
+_SMALL_SIDE = 512  # the histograms and the band come from at most so many pixels a side
+_UNSEEN = 1e-4  # the share of a cell that every color is given on both sides
+_SEEN, _SEEN_ODDS = 2e-3, 0.3  # a background's color has this share, and these odds, at least
+_CLOSED = 0.75  # the score in a hole that was closed
+
+
+class ColorTuning(NamedTuple):
+    """Lengths are shares of the picture's longer side."""
+
+    cell: float = 1 / 12  # of the grid of histograms
+    band: float = 1 / 30  # how far the outline may move
+    power: float = 1.0  # of the colors' odds, against the scores'
+    hole: float = 0.03  # the largest share of the object that a false hole may have
+    seen: float = 0.5  # the share of a true hole's pixels whose colors the background has
+
+
+def _local_histograms(places: np.ndarray, sides: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    """(2, *shape): counts of the background's and the object's pixels, spread to nearby cells."""
+    size = int(np.prod(shape))
+    counts = np.bincount((sides * np.intp(size) + places).ravel(), minlength=3 * size)
+    counts = counts[: 2 * size].reshape(2, *shape).astype(np.float32)
+    return scipy.ndimage.gaussian_filter(counts, 1, radius=2, axes=(1, 2))
+
+
+def _small_holes(sides: np.ndarray, share: float) -> np.ndarray:
+    """The pieces of background that do not reach the frame, up to a `share` of the object each."""
+    gaps, frame = Pieces(sides == 0, 1), np.ones(sides.shape, bool)
+    frame[1:-1, 1:-1] = False
+    is_small = gaps.areas < share * np.count_nonzero(sides == 1)
+    return gaps.where(is_small & (gaps.count(frame) == 0))
+
+
+def refine_by_color(
+    rgb: np.ndarray,
+    scores: np.ndarray,
+    inside: np.ndarray | None,
+    tuning: ColorTuning,
+    workers: int,
+) -> np.ndarray:
+    """The `scores` of an 8-bit picture's pixels, revised near their outline and in small holes.
+
+    A hole is closed unless the background around the object has its colors.
+    """
+    stride = -(-max(scores.shape) // _SMALL_SIDE)
+    small = np.s_[::stride, ::stride]
+    mask = scores[small] > 0.5
+    sides, side = sides_of(mask, None if inside is None else inside[small]), max(mask.shape)
+    limit = max(round(side * tuning.band), 1)
+    in_band = outline_depths(sides, limit, 1) <= limit
+    in_hole = _small_holes(sides, tuning.hole)
+    sides[in_hole] = 2
+
+    bins, cell = color_bins(as_readonly_contiguous(rgb[small])), max(round(side * tuning.cell), 4)
+    is_used = np.bincount(bins.ravel(), minlength=N_BINS) > 0
+    slots = is_used.cumsum() * is_used  # colors that the small copy lacks share the empty slot 0
+    rows, columns = (np.arange(length) // cell for length in mask.shape)
+    shape = rows[-1] + 1, columns[-1] + 1, slots.max() + 1
+    places = (rows[:, None] * shape[1] + columns) * shape[2] + slots[bins]
+    back, fore = _local_histograms(places, sides, shape) + np.float32(_UNSEEN * cell**2)
+    favors = np.ascontiguousarray(1 / (1 + (back / fore) ** tuning.power), np.float32)
+    scores = weigh_by_color(rgb, scores, (in_band, stride), (favors, slots, cell * stride), workers)
+
+    if in_hole.any():
+        holes = Pieces(in_hole, 1)
+        is_seen = back.take(places) > np.maximum(_SEEN_ODDS * fore.take(places), _SEEN * cell**2)
+        closed = holes.where(holes.count(is_seen) < tuning.seen * holes.areas)
+        closed |= mask & grown(closed, 2, 1)  # their rims, which the blur has lowered
+        closed = closed.repeat(stride, 0).repeat(stride, 1)[: len(scores), : scores.shape[1]]
+        np.maximum(scores, _CLOSED, out=scores, where=closed)
+    return scores

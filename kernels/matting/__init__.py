@@ -1,0 +1,1 @@
+"""Kernels that work along an outline: bands, keying, and alpha matting."""
