@@ -86,3 +86,10 @@ def trimap_of(alpha, radius):
     least = scipy.ndimage.minimum_filter(alpha, 2 * radius + 1)
     most = scipy.ndimage.maximum_filter(alpha, 2 * radius + 1)
     return np.where((least == 255) | (most == 0), alpha, np.uint8(128))
+
+
+def errors(cutout, truth, trimap):
+    """Mean absolute errors from 0 to 1 over the unknown pixels: of alpha, and of color on black."""
+    cutout, truth = (rgba[(trimap > 0) & (trimap < 255)] for rgba in (cutout, truth))
+    of_alpha = abs(cutout[:, 3] / 255 - truth[:, 3] / 255).mean()
+    return of_alpha, abs(over(cutout, 0) - over(truth, 0)).mean() / 255

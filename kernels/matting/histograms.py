@@ -4,7 +4,7 @@ from functools import partial
 
 import numpy as np
 
-from ..runtime.jit import helper, kernel, unsigned
+from ..runtime.jit import helper, kernel, signed, unsigned
 from ..runtime.pool import map_ranges
 
 LEVELS = 12  # of brightness, and of each of two color differences
@@ -15,9 +15,9 @@ _TAPS = (1 / 16, 4 / 16, 6 / 16, 4 / 16, 1 / 16)
 
 @helper
 def _bin(red: int, green: int, blue: int) -> int:
-    luma = (77 * np.int64(red) + 151 * np.int64(green) + 28 * np.int64(blue)) >> 8
-    first = min(max(128 + 2 * (np.int64(red) - luma), 0), 255)
-    second = min(max(128 + 2 * (np.int64(blue) - luma), 0), 255)
+    luma = (77 * signed(red) + 151 * signed(green) + 28 * signed(blue)) >> 8
+    first = min(max(128 + 2 * (signed(red) - luma), 0), 255)
+    second = min(max(128 + 2 * (signed(blue) - luma), 0), 255)
     return ((luma * LEVELS >> 8) * LEVELS + (first * LEVELS >> 8)) * LEVELS + (second * LEVELS >> 8)
 
 

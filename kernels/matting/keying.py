@@ -96,6 +96,6 @@ def where_smooth(
 ) -> np.ndarray:
     """The pixels `among` some where 3×3 means, `step` apart, bend by at most `limit`."""
     flags = among.copy()
-    work = flags.size + 50 * np.count_nonzero(flags)
+    work = flags.size + 50 * int(np.count_nonzero(flags))
     map_ranges(partial(_keep_smooth, values, step, float(limit), flags), len(flags), work, workers)
     return flags

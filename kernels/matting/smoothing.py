@@ -1,7 +1,7 @@
 """Smooths a matte by the matting Laplacian, in overlapping tiles along the unknown region.
 
-Each tile minimizes αᵀLα + Σ w (α − estimate)² by conjugate gradients. L is never formed: a product
-fits α as an affine function of color in each 3×3 window, and sums what the fits leave over. The
+Each tile minimizes aᵀLa + Σ w (a - estimate)² by conjugate gradients. L is never formed: a product
+fits alpha as an affine function of color in each 3×3 window, and sums what the fits leave over. The
 estimate carries everything that is far away, so a tile needs only a narrow margin.
 """
 

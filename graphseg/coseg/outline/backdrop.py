@@ -63,9 +63,9 @@ def fit_backdrop(rgb: np.ndarray, is_behind: np.ndarray) -> Backdrop | None:
         coefficients, errors = _robust_fit(terms, colors, errors)
         if (typical := np.median(errors) + 0.5) < 0.9 * best:  # a higher degree has to earn it
             best, left, fitted = typical, errors, terms @ coefficients
-            by_row = np.zeros((degree + 1, 3, degree + 1))
-            by_row[i, :, j] = coefficients
-            factors = np.tensordot(down, by_row, 1), across.T
+            table = np.zeros((degree + 1, 3, degree + 1))
+            table[i, :, j] = coefficients
+            factors = np.tensordot(down, table, 1), across.T
     tolerance = max(_SPREAD * float(np.median(left)), _MIN_TOLERANCE)
     fits = left <= tolerance
     if (

@@ -71,13 +71,12 @@ def refine(
     if rough.all() or not rough.any():
         return Outline(scores, rough * np.uint8(255))
     behind = ~rough if inside is None else inside & ~rough
+    trimap: np.ndarray | None = None
     if inside is not None and behind.sum() <= (1 - _MIN_TRANSPARENT) * (~rough).sum():
         mask = choose_silhouettes(inside, rough, max(min_cover, _DEEP_COVER), workers)
         trimap = trimap_around(mask, inside, workers)
     elif backdrop := fit_backdrop(rgb, behind):
         trimap = key_trimap(rgb, backdrop, rough, inside, min_cover, workers)
-    else:
-        trimap = None
     if trimap is None:
         scores = refine_by_color(rgb, scores, inside, tuning, workers)
         trimap = trimap_around(scores > 0.5, inside, workers)
