@@ -173,6 +173,17 @@ def segment(
 def cosegment(
     inputs: Inputs,
     output: Output,
+    examples: Annotated[
+        Path | None,
+        Option(
+            metavar="DIR",
+            help="Choose the object by a few examples. For a.jpg: a mask, a.jpg.mask.png; strokes, "
+            "a.jpg.for.png and a.jpg.against.png; or clicks, a.jpg.clicks.json.",
+        ),
+    ] = None,
+    keep_all: Annotated[
+        bool, Option("--keep-all", help="Give a mask even to images that seem to lack the object.")
+    ] = False,
     features: Annotated[
         Literal["dinov2", "classic"],
         Option(help="dinov2 is better; classic needs no torch and no download."),

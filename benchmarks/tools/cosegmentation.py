@@ -1,33 +1,19 @@
-"""Measures co-segmentation: the mean Jaccard index over the classes of MSRC and PASCAL.
+"""Measures co-segmentation with its defaults, on the classes of MSRC and PASCAL.
 
-Run `python -m benchmarks.cosegmentation DATA`.
+Run `python -m benchmarks.tools.cosegmentation DATA --cache DIR`. The defaults were chosen on these
+classes; `fit_cosegmentation.py` gives the scores on classes that are left out.
 """
 
-import itertools
-from collections import defaultdict
 from pathlib import Path
 from typing import Annotated
 
 import numpy as np
 import typer
-from rich.console import Console
-from rich.progress import track
 
 import smalti
-from benchmarks.data import collection
+from benchmarks.coseg_trials import DATA_SETS, Trials, by_data_set
 from benchmarks.tools.quality import print_table
 from smalti import metrics
-from smalti.core.threads import default_workers
-from smalti.graphseg.coseg.consensus import propagation
-from smalti.graphseg.coseg.cosegment import describe_all
-from smalti.graphseg.coseg.options import check_options
-from smalti.graphseg.coseg.result import Cosegmentation
-from smalti.graphseg.coseg.sources import as_sources
-from smalti.jobs.worker_pool import open_pool
-
-DATA_SETS = ("msrc", "pascal")
-# For each image alone: shifts of the prior's threshold, and the CRF's two weights.
-ALONE = list(itertools.product((-0.2, -0.1, 0, 0.1), (0.0, 1.0, 3.0), (6.0, 12.0)))
 
 
 def off_the_border(image):
@@ -35,53 +21,69 @@ def off_the_border(image):
     return ~np.isin(labels, np.concatenate([labels[0], labels[-1], labels[:, 0], labels[:, -1]]))
 
 
-def methods(images, kinds):
-    """(name, setting, masks). The steps of `cosegment` are taken apart, to describe images once."""
-    yield "Everything is the object", None, [np.ones(image.shape[:2], bool) for image in images]
-    yield "Superpixels off the border", None, map(off_the_border, images)
-    yield "The recipe", None, smalti.cosegment(images, features="classic", method="recipe").masks
-    workers = default_workers()
-    for kind in kinds:
-        sources = as_sources(images)
-        options = check_options(kind, None, None, "consensus", None, "cpu")
-        with open_pool(None, workers, None) as crew:
-            nodes, tuning = describe_all(sources, options, crew), options.tuning
-        together = nodes.with_motion_priors(workers)
-        trials = [(f"`{kind}`", tuning), (f"`{kind}`, no maps", tuning._replace(n_neighbors=0))]
-        for shift, color, edge in ALONE:
-            alone = tuning._replace(
-                prior_threshold=tuning.prior_threshold + shift,
-                appearance_weight=color,
-                smoothness_weight=edge,
-                n_neighbors=0,
-            )
-            trials.append((f"`{kind}`, no maps, best of {len(ALONE)} settings", alone))
-        for name, trial in trials:
-            found = propagation.propagate(together if trial.n_neighbors else nodes, trial, workers)
-            yield (
-                name,
-                trial,
-                Cosegmentation(sources, [m.image for m in nodes], *found, workers).masks,
-            )
+BASELINES = {
+    "The recipe": lambda images: (
+        smalti.cosegment(images, features="classic", method="recipe").masks
+    ),
+    "Superpixels off the border": lambda images: map(off_the_border, images),
+    "Everything is the object": lambda images: [np.ones(one.shape[:2], bool) for one in images],
+}
+
+
+def class_measures(trials, name, tuning):
+    """One class's scores. The first image is the example."""
+    samples, pairs = trials.classes[name], trials.pairs[name]
+    masks, groups = trials.masks(samples, tuning)
+    jaccards = [metrics.jaccard(mask, one.truth) for mask, one in zip(masks, samples, strict=True)]
+    dropped, kept = trials.presence(name, tuning)
+    return {
+        "Jaccard": np.mean(jaccards),
+        "Jaccard, no maps": trials.jaccards(samples, tuning._replace(n_neighbors=0)).mean(),
+        "Gain from one mask": trials.steered(samples, tuning) - np.mean(jaccards[1:]),
+        "Two kinds, no example": trials.jaccards(pairs, tuning)[1:].mean(),
+        "Two kinds, one mask": trials.steered(pairs, tuning),
+        "Two kinds, one click": trials.steered(pairs, tuning, click=True),
+        "Outliers left out": dropped,
+        "The rest kept": kept,
+        "Kept, with no outliers": np.mean(groups >= 0),
+        "Classes that stay one group": groups.max() == 0,
+    }
+
+
+def print_measures(title, trials, tunings):
+    """Print every measure, with a `Tuning` for each class. A mixture takes its first class's."""
+    scores = {name: class_measures(trials, name, tunings[name]) for name in trials.classes}
+    print(*(f"{name} {own['Jaccard']:.3f}" for name, own in scores.items()), sep=", ")
+    rows = {
+        measure: by_data_set({name: own[measure] for name, own in scores.items()})
+        for measure in next(iter(scores.values()))
+    }
+    mixed = {names: trials.rand_index(names, tunings[names[0]]) for names in trials.mixtures()}
+    print_table(title, DATA_SETS, rows | {"Adjusted Rand index": by_data_set(mixed)})
 
 
 def main(
     data: Annotated[Path, typer.Argument(help="The folder that holds msrc/ and pascal/.")],
+    cache: Annotated[Path | None, typer.Option(help="Keep the images' features here.")] = None,
     deep: Annotated[bool, typer.Option(help="Include DINOv2.")] = True,
+    model: Annotated[str | None, typer.Option(help="In place of the small DINOv2.")] = None,
+    baselines: Annotated[bool, typer.Option(help="Include the recipe and two guesses.")] = True,
 ):
-    rows = defaultdict(list)
-    for data_set in DATA_SETS:
-        scores = defaultdict(lambda: defaultdict(list))
-        folders = sorted(path.parent for path in (data / data_set).glob("*/images"))
-        if not folders:
-            raise SystemExit(f"found no classes in {data / data_set}")
-        for folder in track(folders, data_set, console=Console(stderr=True), transient=True):
-            images, truths = collection(folder)
-            for name, setting, masks in methods(images, ["classic", "dinov2"][: 1 + deep]):
-                scores[name][setting].append(np.mean(list(map(metrics.jaccard, masks, truths))))
-        for name, settings in scores.items():
-            rows[name].append(max(map(np.mean, settings.values())))
-    print_table("Mean Jaccard", DATA_SETS, rows)
+    for features, own_model in [("classic", None), ("dinov2", model)][: 1 + deep]:
+        trials = Trials(data, features, cache, own_model)
+        print_measures(features, trials, dict.fromkeys(trials.classes, trials.options.tuning))
+    if baselines:
+        rows = {}
+        for title, method in BASELINES.items():
+            scores = {}
+            for name, samples in trials.classes.items():
+                masks, truths = (
+                    method([one.pixels for one in samples]),
+                    [one.truth for one in samples],
+                )
+                scores[name] = np.mean(list(map(metrics.jaccard, masks, truths)))
+            rows[title] = by_data_set(scores)
+        print_table("Mean Jaccard", DATA_SETS, rows)
 
 
 if __name__ == "__main__":

@@ -1,22 +1,22 @@
 """`cosegment`: describes each image, finds the consensus, and returns the masks."""
 
 import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Literal
 
-import numpy as np
-
+from ...core.checks import check_int
 from ...core.devices import check_device, device_of
 from ...files import bundles
 from ...jobs.inputs import Item, Reader, array_item
 from ...jobs.scheduler import Failure, run
 from ...jobs.worker_pool import WorkerPool, open_pool
-from .consensus import recipe
-from .consensus.propagation import propagate
+from .examples import Example, Marks, check_example
 from .features.dictionary import Dictionary
 from .options import CosegmentOptions, check_options
-from .records import StoredNodes, image_of, recipe_node_of
-from .result import Cosegmentation
+from .outline.refinement import min_cover_for
+from .records import StoredNodes, mosaic_of
+from .result import Cosegmentation, Draft
+from .solving import solve
 from .sources import ImageInput, Source, as_sources
 from .tasks import Describer, train_dictionary
 
@@ -48,25 +48,24 @@ def describe_all(
     return StoredNodes(lambda number: bundles.unpack(records[number]), len(sources))
 
 
-def find_probabilities(
-    nodes: StoredNodes,
-    options: CosegmentOptions,
-    workers: int,
-    on_round: Callable[[int], object] = lambda _: None,
-) -> tuple[list[np.ndarray], np.ndarray]:
-    """Each superpixel's probability of being the object, and each image's agreement."""
-    tuning = options.tuning
-    if options.by_recipe:
-        held = [recipe_node_of(nodes.record(number)) for number in range(len(nodes))]
-        return recipe.solve(held, tuning.n_neighbors, workers, options.device)
-    if tuning.n_neighbors:
-        nodes = nodes.with_motion_priors(workers)
-    return propagate(nodes, tuning, workers, on_round)
+def _check_examples(examples: Mapping[int, Example], sources: list[Source]) -> dict[int, Marks]:
+    if not isinstance(examples, Mapping):
+        raise TypeError("examples must be a dict from images' indices to masks, like {0: mask}")
+    marks = {}
+    for key, example in examples.items():
+        number = check_int(key, "each key of examples", -len(sources), len(sources) - 1)
+        if (number := number % len(sources)) in marks:
+            raise ValueError(f"examples has two entries for images[{number}]; keep one of them")
+        shape = sources[number].read()[0].shape[:2]
+        marks[number] = check_example(example, shape, f"examples[{key}]")
+    return dict(sorted(marks.items()))
 
 
 def cosegment(
     images: Iterable[ImageInput],
     *,
+    examples: Mapping[int, Example] | None = None,
+    keep_all: bool = False,
     features: Literal["dinov2", "classic"] = "dinov2",
     model: str | os.PathLike[str] | None = None,
     dictionary: Dictionary | None = None,
@@ -78,12 +77,18 @@ def cosegment(
 ) -> Cosegmentation:
     """Find the object that the images share.
 
-    This holds about 400 kB for each image while it works. `process_collection` keeps that on disk.
+    This holds up to 900 kB for each image while it works. `process_collection` keeps that on disk.
 
     Parameters
     ----------
     images : list of arrays or file paths
         Gray or color pictures of any sizes. Files are not kept in memory.
+    examples : dict, optional
+        What the object is, by an image's index: a mask of that image's height and width, or its
+        path; a list of (row, column) clicks on the object; or `{"for": ..., "against": ...}`, where
+        each is clicks or a mask of strokes. An empty mask says that the image lacks the object.
+    keep_all : bool
+        Look for the object in every image, even one that seems to lack it.
     features : {"dinov2", "classic"}
         "dinov2" is far better, and needs the `deep` extra and a download. "classic" needs neither.
     model : str or path, optional
@@ -105,7 +110,7 @@ def cosegment(
     Returns
     -------
     Cosegmentation
-        Each image's mask, scores and cutout, and its agreement with its neighbors.
+        Each image's mask, scores and cutout, whether it shows a shared object, and of which kind.
 
     Examples
     --------
@@ -116,10 +121,17 @@ def cosegment(
     """
     sources = as_sources(images)
     device = device_of(sources[0].given) if device is None else check_device(device)
-    options = check_options(features, model, dictionary, method, n_neighbors, device)
+    marks = {} if examples is None else _check_examples(examples, sources)
+    options = check_options(
+        features, model, dictionary, method, n_neighbors, device, keep_all, bool(marks)
+    )
     options.extractor()  # a missing model is named before any work
     with open_pool(None, workers, None) as crew:
         nodes = describe_all(sources, options, crew, progress)
-    probabilities, agreement = find_probabilities(nodes, options, crew.workers)
-    superpixels = [image_of(nodes.record(number), copy=True) for number in range(len(nodes))]
-    return Cosegmentation(sources, superpixels, probabilities, agreement, crew.workers)
+    solution = solve(nodes, options, marks, crew.workers)
+    min_cover = min_cover_for(is_classic=options.model is None, is_steered=bool(marks))
+    drafts = [
+        Draft(mosaic_of(nodes.record(number)), probability, marks.get(number), min_cover)
+        for number, probability in enumerate(solution.probabilities)
+    ]
+    return Cosegmentation(sources, drafts, solution.agreement, solution.groups, crew.workers)

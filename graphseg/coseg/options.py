@@ -20,6 +20,7 @@ class CosegmentOptions(NamedTuple):
     by_recipe: bool
     tuning: Tuning
     device: str
+    keep_all: bool = False
 
     @property
     def needs_dictionary(self) -> bool:
@@ -44,6 +45,8 @@ def check_options(
     method: str,
     n_neighbors: int | None,
     device: str,
+    keep_all: bool = False,
+    has_examples: bool = False,
 ) -> CosegmentOptions:
     """Check the arguments of `cosegment`, and fill in their defaults."""
     by_recipe = check_choice(method, "method", ("consensus", "recipe")) == "recipe"
@@ -60,4 +63,10 @@ def check_options(
     if n_neighbors is None:
         n_neighbors = recipe.N_NEIGHBORS if by_recipe else tuning.n_neighbors
     tuning = tuning._replace(n_neighbors=check_int(n_neighbors, "n_neighbors", 0))
-    return CosegmentOptions(name, dictionary, by_recipe, tuning, device)
+    if has_examples and (by_recipe or not tuning.n_neighbors):
+        raise ValueError(
+            'examples travel along the maps: use method="consensus" and n_neighbors > 0'
+        )
+    if keep_all:
+        tuning = tuning._replace(presence_threshold=0.0)
+    return CosegmentOptions(name, dictionary, by_recipe, tuning, device, bool(keep_all))

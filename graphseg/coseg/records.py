@@ -108,7 +108,7 @@ class StoredNodes(Sequence[ImageNode]):
         image = image_of(record)
         return ImageNode(image=image, smoothness=smoothness, tokens=tokens, fine=fine, **arrays)
 
-    def subset(self, numbers: Sequence[int]) -> "StoredNodes":
+    def subset(self, numbers: np.ndarray) -> "StoredNodes":
         """Some of these images, numbered from 0."""
         priors = {at: self.priors[n] for at, n in enumerate(numbers) if n in self.priors}
         return StoredNodes(lambda at: self.record(numbers[at]), len(numbers), priors)

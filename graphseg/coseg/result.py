@@ -1,7 +1,8 @@
 """A co-segmentation, whose full-size masks are built one at a time."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
-from typing import overload
+from typing import NamedTuple, overload
 
 import numpy as np
 
@@ -10,35 +11,58 @@ from ...core.devices import asarray_like
 from ...core.typing import Array
 from ...kernels.coseg.upsampling import joint_bilateral_upsample
 from ..display import as_rgb
+from .examples import Marks
+from .outline.matting import soft_cutout
+from .outline.refinement import Outline, refine, trimap_around
 from .sources import Source
-from .superpixel_image import SuperpixelImage
+from .superpixel_image import Mosaic
 
-_SIGMAS = (40.0, 5.0)  # of the upsampling, in 8-bit levels and in pixels of the working copy
+_COLOR_SIGMA, _SPATIAL_SIGMA = 40.0, 0.29  # of the upsampling, in 8-bit levels and superpixel sides
 
 
-def pixel_scores(
-    pixels: np.ndarray,
-    opacity: np.ndarray | None,
-    image: SuperpixelImage,
-    probability: np.ndarray,
-    workers: int,
-) -> np.ndarray:
+class Draft(NamedTuple):
+    """All that is kept of an image's object, from which its outline is found at full size."""
+
+    mosaic: Mosaic
+    probability: np.ndarray  # for each superpixel; empty if the image lacks the object
+    marks: Marks | None
+    min_cover: float
+
+
+def find_outline(
+    pixels: np.ndarray, opacity: np.ndarray | None, draft: Draft, workers: int
+) -> Outline:
     """Each full-size pixel's score, from its superpixels' probabilities. 0 where transparent."""
+    (mosaic, probability, marks, min_cover), shape = draft, pixels.shape[:2]
+    if not probability.size:
+        return Outline(np.zeros(shape, np.float32), np.zeros(shape, np.uint8))
     inside = None if opacity is None else opacity != 0
-    graph, rgb = image.graph, as_readonly_contiguous(as_rgb(pixels, inside))
+    if marks and marks.shape != shape:
+        raise ValueError("an image with an example has changed its size; run it again")
+    signs = marks and (marks.signs if inside is None else np.where(inside, marks.signs, -1))
+    if signs is not None and signs.all():
+        return Outline((signs > 0).astype(np.float32), trimap_around(signs > 0, inside, workers))
+    rgb = as_readonly_contiguous(as_rgb(pixels, inside))
+    sigmas = _COLOR_SIGMA, _SPATIAL_SIGMA * math.sqrt(mosaic.shape.prod() / len(probability))
     scores = joint_bilateral_upsample(
-        rgb, image.labels, graph.mean, graph.centroid, probability, _SIGMAS, workers
+        rgb, mosaic.labels, mosaic.mean, mosaic.centroid, probability, sigmas, workers
     )
     if inside is not None:
         scores *= inside
-    return scores.clip(0, 1, out=scores)
+    outline = refine(rgb, scores.clip(0, 1, out=scores), inside, min_cover, workers)
+    if signs is not None:
+        is_wrong = (signs != 0) & ((signs > 0) != (outline.scores > 0.5))
+        outline.scores[is_wrong] = is_object = signs[is_wrong] > 0
+        outline.trimap[is_wrong] = 255 * is_object
+    return outline
 
 
-def cut_out(scores: np.ndarray, pixels: np.ndarray, opacity: np.ndarray | None) -> np.ndarray:
+def cut_out(
+    outline: Outline, pixels: np.ndarray, opacity: np.ndarray | None, workers: int
+) -> np.ndarray:
     """The object as RGBA, no more opaque than it was."""
     rgb = as_rgb(pixels, None if opacity is None else opacity != 0, faithful=True)
-    alpha = np.full(scores.shape, 255, np.uint8) if opacity is None else opacity
-    return np.dstack([rgb, alpha]) * (scores > 0.5)[..., None]
+    return soft_cutout(rgb, outline.trimap, opacity, workers)
 
 
 class _LazySequence(Sequence[Array]):
@@ -77,10 +101,16 @@ class Cosegmentation:
     scores : sequence of (height, width) float32 arrays
         From 0 to 1. A mask is its scores above 0.5.
     cutouts : sequence of (height, width, 4) uint8 arrays
-        RGBA, with everything but the object blank and transparent.
+        RGBA, with a soft alpha and the background's color taken out of the edges. Everything but
+        the object is blank and transparent.
+    present : (N,) bool
+        Whether each image shows a shared object. The others have empty masks, and no say in the
+        rest's.
+    groups : (N,) int32
+        The kind of object in each image, from 0 for the most common. -1 where none is present.
     agreement : (N,) float64
-        From 0 to 1, how well each image's object matches its neighbors'. The images that lack
-        the object tend to have the lowest. It is 1 for an image with no neighbors.
+        From 0 to 1, how well each image's object matches its neighbors' in its group. It is 0
+        where none is present, and 1 for an image with no neighbors.
 
     The sequences build each array on access, from its image, so leave the images as they are.
     """
@@ -88,21 +118,21 @@ class Cosegmentation:
     def __init__(
         self,
         sources: list[Source],
-        images: list[SuperpixelImage],
-        probabilities: Sequence[np.ndarray],
+        drafts: list[Draft],
         agreement: np.ndarray,
+        groups: np.ndarray,
         workers: int,
     ) -> None:
-        self._parts, self._workers = list(zip(sources, images, probabilities, strict=True)), workers
-        self.agreement = agreement
+        self._parts, self._workers = list(zip(sources, drafts, strict=True)), workers
+        self.agreement, self.groups, self.present = agreement, groups, groups >= 0
 
     @property
     def scores(self) -> Sequence[Array]:
-        return self._each(lambda scores, *_: scores)
+        return self._each(lambda outline, *_: outline.scores)
 
     @property
     def masks(self) -> Sequence[Array]:
-        return self._each(lambda scores, *_: scores > 0.5)
+        return self._each(lambda outline, *_: outline.scores > 0.5)
 
     @property
     def cutouts(self) -> Sequence[Array]:
@@ -115,13 +145,13 @@ class Cosegmentation:
         return f"<Cosegmentation of {len(self)} images>"
 
     def _each(self, finish: Callable[..., np.ndarray]) -> _LazySequence:
-        """`finish(scores, pixels, opacity)` for each image."""
+        """`finish(outline, pixels, opacity, workers)` for each image."""
 
         def build(number: int) -> Array:
-            source, image, probability = self._parts[number]
+            source, draft = self._parts[number]
             pixels, opacity = source.read()
-            scores = pixel_scores(pixels, opacity, image, probability, self._workers)
-            result = finish(scores, pixels, opacity)
+            outline = find_outline(pixels, opacity, draft, self._workers)
+            result = finish(outline, pixels, opacity, self._workers)
             return asarray_like(result, source.given)
 
         return _LazySequence(build, range(len(self)))

@@ -4,7 +4,7 @@ import contextlib
 import itertools
 import os
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -20,13 +20,17 @@ from ...jobs.results import Outputs, Writer, Written, key_of, stamp_of
 from ...jobs.scheduler import Failure, run
 from ...jobs.session import JobProgress, Session
 from ..coseg import contact_sheets
-from ..coseg.cosegment import find_probabilities
+from ..coseg.consensus.grouping import ABSENT
+from ..coseg.examples import Marks
 from ..coseg.features.dictionary import DICTIONARY_FORMAT, Dictionary
 from ..coseg.options import CosegmentOptions, check_options
-from ..coseg.records import StoredNodes, image_of
-from ..coseg.result import cut_out, pixel_scores
+from ..coseg.outline.refinement import min_cover_for
+from ..coseg.records import LAYOUT, StoredNodes, mosaic_of
+from ..coseg.result import Draft, cut_out, find_outline
+from ..coseg.solving import Solution, solve
 from ..coseg.sources import source_of
 from ..coseg.tasks import Describer, cache_name, train_dictionary, workers_fingerprint
+from .example_files import Examples, check_examples, read_examples
 
 _DICTIONARY, _PROBABILITIES = f"{STATE}/dictionary.npz", f"{STATE}/beliefs"
 _AGREEMENT = "agreement.json"
@@ -37,25 +41,29 @@ _MASK, _CUTOUT = ".mask.png", ".cutout.png"
 class _MaskWriter(Writer):
     """Writes masks and cutouts.
 
-    An item's `extra` is its hash when it was described, and its superpixels' probabilities.
+    An item's `extra` is its hash when it was described, its probabilities, and its example.
     """
 
     records_key: str
+    min_cover: float
 
     def finish(self, states: list[Outputs], threads: int) -> list[Written]:
         return [self._write(outputs, threads) for outputs in states]
 
     def _write(self, outputs: Outputs, threads: int) -> Written:
         """Upsample one image's probabilities, and write the files that it lacks."""
-        sha256, probability = outputs.item.extra
+        sha256, probability, marks = outputs.item.extra
         if sha256 != outputs.sha256:
             raise ValueError("it changed during the run; run it again")
-        image = image_of(bundles.load(self.directory.path(cache_name(self.records_key, sha256))))
+        record = bundles.load(self.directory.path(cache_name(self.records_key, sha256)))
+        draft = Draft(mosaic_of(record), probability, marks, self.min_cover)
         pixels, opacity = source_of(outputs.item, outputs.picture).read()
-        scores = pixel_scores(pixels, opacity, image, probability, threads)
+        outline = find_outline(pixels, opacity, draft, threads)
         for suffix in outputs.missing:
-            is_mask = suffix == _MASK
-            shown = (scores > 0.5) * np.uint8(255) if is_mask else cut_out(scores, pixels, opacity)
+            if suffix == _MASK:
+                shown = (outline.scores > 0.5) * np.uint8(255)
+            else:
+                shown = cut_out(outline, pixels, opacity, threads)
             outputs.put(suffix, encode_picture(shown, outputs.stamp))
         return outputs.written()
 
@@ -90,6 +98,7 @@ def _records_key(options: CosegmentOptions, reader: Reader, fingerprint: str | N
         words=options.dictionary and options.dictionary.words,
         by_recipe=options.by_recipe,
         pages=reader.pages,
+        layout=LAYOUT,
     )
 
 
@@ -103,29 +112,55 @@ def _describe(session: Session, task: Describer, items: list[Item]) -> list[tupl
     return [(item, hashes[item.name]) for item in items if item.name in hashes]
 
 
-def _probabilities(
-    session: Session, options: CosegmentOptions, records: list[str], key: str
-) -> tuple[list[np.ndarray], np.ndarray]:
-    """`find_probabilities`, or its last result if that had this key."""
-    directory, rounds = session.directory, options.tuning.rounds
+def _solution(
+    session: Session,
+    options: CosegmentOptions,
+    records: list[str],
+    marks: dict[int, Marks],
+    key: str,
+) -> Solution:
+    """`solve`, or its last result if that had this key."""
+    directory = session.directory
     saved = bundles.load(path) if bundles.is_whole(path := directory.path(_PROBABILITIES)) else {}
     if not saved or saved["key"].item() != key:
-        session.notify(JobProgress("Agreeing", 0, rounds + 1))
-        probabilities, agreement = find_probabilities(
+        session.notify(JobProgress("Agreeing", 0, len(records)))
+        probabilities, agreement, groups = solve(
             StoredNodes(lambda number: bundles.load(directory.path(records[number])), len(records)),
             options,
+            marks,
             session.pool.workers,
-            lambda done: session.notify(JobProgress("Agreeing", done + 1, rounds + 1)),
+            lambda done, total: session.notify(
+                JobProgress("Agreeing", done * (len(records) - 1) // total, len(records))
+            ),
         )
         saved = {
             "key": np.array(key),
             "beliefs": np.concatenate(probabilities, dtype=np.float32),
             "ends": np.cumsum([len(probability) for probability in probabilities]),
             "agreement": agreement,
+            "groups": groups,
         }
         directory.put(_PROBABILITIES, [bundles.pack(saved)], lambda _: True)
-        session.notify(JobProgress("Agreeing", rounds + 1, rounds + 1))
-    return np.split(saved["beliefs"], saved["ends"][:-1]), saved["agreement"]
+        session.notify(JobProgress("Agreeing", len(records), len(records)))
+    probabilities = np.split(saved["beliefs"], saved["ends"][:-1])
+    return Solution(probabilities, saved["agreement"], saved["groups"])
+
+
+def _announce(session: Session, groups: dict[str, int]) -> None:
+    """Name the images that lack the object, and count the kinds if there are several."""
+    for name, group in groups.items():
+        if group == ABSENT:
+            session.notify(JobProgress(f"No shared object in {name}, so its mask is empty"))
+    sizes = np.bincount([group for group in groups.values() if group != ABSENT])
+    if len(sizes) > 1:
+        text = f"Found {len(sizes)} kinds of object, in {', '.join(map(str, sizes))} images"
+        session.notify(JobProgress(f"{text}; {_AGREEMENT} lists them"))
+
+
+def _caption(name: str, agreement: float, group: int, has_kinds: bool) -> str:
+    if group == ABSENT:
+        return f"no object  {name}"
+    return f"{f'group {group}  ' * has_kinds}{agreement:.2f}  {name}"
 
 
 def _remove_damaged_summaries(directory: OutputDirectory) -> None:
@@ -179,6 +214,7 @@ class _Job:
     reader: Reader
     cutout: bool
     replace: bool
+    examples: Examples
 
     def __call__(self, session: Session, inputs: Inputs) -> None:
         directory, options = session.directory, self.options
@@ -188,7 +224,11 @@ class _Job:
             contact_sheets.sheet_name(1),
         ):  # now, and not at the end of the night
             check_not_foreign(directory.path(name))
-        items = _listed(inputs, directory)
+        if not isinstance(self.examples, Mapping) and os.path.samefile(
+            self.examples, directory.folder
+        ):
+            raise ValueError("examples (--examples) is the output folder; copy the masks elsewhere")
+        examples, items = read_examples(self.examples, _listed(inputs, directory), self.reader)
         if options.needs_dictionary:
             options = options._replace(dictionary=_dictionary(session, items, self.reader))
         fingerprint = workers_fingerprint(options, session.pool)
@@ -198,14 +238,22 @@ class _Job:
         if not described:
             return
         records = [cache_name(records_key, sha256) for _, sha256 in described]
-        key = stamp_of(options.tuning.stamp_text(), *records)
+        names = [item.name for item, _ in described]
+        if lost := examples.keys() - names:
+            raise ValueError(
+                f"{min(lost)} has an example, but failed; mend it, or remove the example"
+            )
+        marks = {number: examples[name] for number, name in enumerate(names) if name in examples}
+        digests = [(number, one.digest) for number, one in marks.items()]
+        settings = key_of(tuning=options.tuning, keep_all=options.keep_all, examples=digests)
+        key = stamp_of(settings, *records)
         if session.pool.stop is None:  # the GPUs are the workers', and this step runs here
             options = options._replace(device="cpu")
-        probabilities, agreement = _probabilities(session, options, records, key)
+        probabilities, agreement, groups = _solution(session, options, records, marks, key)
 
         def with_probabilities() -> Iterator[Item]:
             for (item, sha256), probability in zip(described, probabilities, strict=True):
-                yield item._replace(extra=(sha256, probability))
+                yield item._replace(extra=(sha256, probability, examples.get(item.name)))
 
         suffixes = [_MASK, *[_CUTOUT] * self.cutout]
         task = _MaskWriter(
@@ -216,23 +264,38 @@ class _Job:
             self.reader,
             self.replace,
             records_key,
+            min_cover_for(is_classic=options.model is None, is_steered=bool(marks)),
             all_suffixes=[_MASK, _CUTOUT],
         )
         session.write("Masks", task, with_probabilities(), len(described))
 
-        names = [item.name for item, _ in described]
-        scores = sorted(zip(agreement.round(4).tolist(), names, strict=True))
+        self._summarize(session, names, records, Solution(probabilities, agreement, groups), key)
+
+    @staticmethod
+    def _summarize(
+        session: Session, names: list[str], records: list[str], solution: Solution, key: str
+    ) -> None:
+        """Write `agreement.json` and the contact sheets."""
+        scores = sorted(zip(solution.agreement.round(4).tolist(), names, strict=True))
         failed = session.report.errors.keys() - session.report.edited
         images = {name: score for score, name in scores if name not in failed}
         if not images:  # the summaries that are there go with the masks that were kept
             return
-        directory.put(_AGREEMENT, [encode_json("agreement", 1, {"images": images})])
+        pairs = zip(names, solution.groups.tolist(), strict=True)
+        groups = {name: group for name, group in pairs if name in images}
+        present = {name: group != ABSENT for name, group in groups.items()}
+        content: dict[str, object] = {"images": images, "present": present, "groups": groups}
+        session.directory.put(_AGREEMENT, [encode_json("agreement", 1, content)])
+        has_kinds = max(groups.values()) > 0
         thumbnails = [
-            contact_sheets.Thumbnail(record, name + _MASK, f"{score:.2f}  {name}")
-            for record, name, score in zip(records, names, agreement, strict=True)
+            contact_sheets.Thumbnail(
+                record, name + _MASK, _caption(name, score, groups[name], has_kinds)
+            )
+            for record, name, score in zip(records, names, solution.agreement, strict=True)
             if name not in session.report.errors
         ]
         _write_sheets(session, thumbnails, key)
+        _announce(session, {n: g for n, g in groups.items() if n not in session.report.errors})
 
 
 def cosegment_job(
@@ -242,6 +305,8 @@ def cosegment_job(
     is_local: bool,
     /,
     *,
+    examples: Examples | None = None,
+    keep_all: bool = False,
     features: str = "dinov2",
     model: str | os.PathLike[str] | None = None,
     dictionary: Dictionary | None = None,
@@ -253,7 +318,10 @@ def cosegment_job(
     """Check the options, and return the job."""
     if unknown:
         raise TypeError(f"cosegment has no option {min(unknown)}")
-    options = check_options(features, model, dictionary, method, n_neighbors, device)
+    examples = check_examples(examples)
+    options = check_options(
+        features, model, dictionary, method, n_neighbors, device, keep_all, bool(examples)
+    )
     if is_local:
         options.extractor()  # a missing model is named before any work
-    return _Job(options, reader, bool(cutout), replace)
+    return _Job(options, reader, bool(cutout), replace, examples)

@@ -16,7 +16,6 @@ _CHUNK = 512  # images join the clusters this many at a time, and as many cluste
 _MEASURED_SIZE = 7  # a smaller cluster's tightness is not known
 _KIND_SHARE, _SURE_SIZE = 0.3, 10  # a kind has this share of the largest's images, or this many
 _SAME_SCENE = 0.35  # an image whose descriptor is this like its group's is never left out
-_OTHER_KIND = 0.85  # the match that an image needs, if examples chose another kind than its own
 
 
 class Summaries(NamedTuple):
@@ -34,7 +33,12 @@ class Summaries(NamedTuple):
             weights = node.object_weights(expit(12 * (node.prior - tuning.prior_threshold)))
             return node.features().mean(weights), normalized(node.descriptor.astype(np.float32))
 
-        return cls(*map(np.array, zip(*map_items(summarize, range(len(nodes)), workers))))
+        pairs = map_items(summarize, range(len(nodes)), workers)
+        return cls(*map(np.array, zip(*pairs, strict=True)))
+
+    def subset(self, numbers: np.ndarray) -> "Summaries":
+        """Those of some of the images."""
+        return Summaries(self.objects[numbers], self.scenes[numbers])
 
 
 def _merge(sums: np.ndarray, sizes: np.ndarray, tuning: Tuning) -> np.ndarray:

@@ -58,7 +58,7 @@ def propagate(
     nodes: Sequence[ImageNode],
     tuning: Tuning,
     workers: int,
-    on_round: Callable[[], object] = lambda: None,
+    on_round: Callable[[int], object] = lambda _: None,
     known: Mapping[int, np.ndarray] | None = None,
 ) -> Consensus:
     """The consensus of one group.
@@ -119,7 +119,7 @@ def propagate(
     neighbor_weights = (
         (1 - tuning.prior_weight) * network.degrees / (network.degrees + _SELF_WEIGHT)
     )
-    for _ in range(tuning.rounds):
+    for done in range(1, tuning.rounds + 1):
         if tuning.likeness_weight:
             direction = object_direction(np.array(means))
             each(keep_alike)
@@ -130,5 +130,5 @@ def propagate(
         # The object's level is the collection's, so an image without it can come out empty.
         spans = np.maximum(np.median(highs) - lows, np.median(highs - lows) / 2).clip(1e-9)
         means = tuple(each(update))
-        on_round()
+        on_round(done)
     return Consensus(probabilities, network.send(functions)[1], averages)

@@ -1,17 +1,14 @@
-"""Refines an image's outline on superpixels a sixth of the size, with a small fitted perceptron.
+"""The cues by which a perceptron refines an outline, on superpixels a sixth of the size.
 
 No cue says what the object is, or what it looks like: each compares a superpixel with the coarse
-answer, by the network's tokens or by color. So the weights serve any class and any network.
+answer, by the network's tokens or by color. So one set of weights serves every class.
 """
-
-from typing import NamedTuple
 
 import numpy as np
 import scipy.linalg
 from PIL import Image
 from scipy.ndimage import map_coordinates
 from scipy.sparse import csr_array
-from scipy.special import expit
 
 from ...graph import region_graph
 from ...types import RegionGraph, squared_gaps
@@ -22,24 +19,14 @@ _RIDGES = 0.002, 0.02
 _COLOR_VARIANCE, _COLOR_BIN = 30.0, 7.0  # in Lab
 
 
-class Perceptron(NamedTuple):
-    """One hidden layer of rectifiers beside a linear term. Each last row is the biases."""
-
-    hidden: np.ndarray  # (cues + 1, units)
-    output: np.ndarray  # (units + cues + 1,)
-
-    def __call__(self, cues: np.ndarray) -> np.ndarray:
-        """The probability for each row of cues."""
-        inputs = np.column_stack([cues, np.ones(len(cues), np.float32)])
-        return expit(np.hstack([(inputs @ self.hidden).clip(0), inputs]) @ self.output)
-
-
 def _diffusion(graph: RegionGraph, weights: np.ndarray, own: float) -> csr_array:
     """One step of a random walk along weighted edges, which stays put with the weight `own`."""
     ends, stays = graph.edges.T, np.arange(graph.n_regions, dtype=graph.edges.dtype)
     rows, columns = np.hstack([ends, ends[::-1], [stays, stays]])
     values = np.concatenate([weights, weights, np.full(len(stays), own)])
-    return csr_array(((values / np.bincount(rows, values)[rows]).astype(np.float32), (rows, columns)))
+    return csr_array(
+        ((values / np.bincount(rows, values)[rows]).astype(np.float32), (rows, columns))
+    )
 
 
 def _diffused(step: csr_array, values: np.ndarray, steps: int) -> np.ndarray:

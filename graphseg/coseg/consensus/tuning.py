@@ -6,6 +6,8 @@ scores each choice on classes that it left out.
 
 from typing import NamedTuple
 
+from .perceptron import OUTLINE_PERCEPTRON, Perceptron
+
 
 class Tuning(NamedTuple):
     """A set of those constants. A threshold runs from the background, 0, to the object, 1."""
@@ -31,6 +33,8 @@ class Tuning(NamedTuple):
     scene_weight: float = 0.35  # of the whole image's descriptor in those cosines
     presence_threshold: float = 0.0  # of an image's best match over its group's; 0 keeps all
     presence_scene_weight: float = 0.0
+
+    outline: Perceptron = OUTLINE_PERCEPTRON  # for images that have fine superpixels
 
 
 CLASSIC_TUNING = Tuning(

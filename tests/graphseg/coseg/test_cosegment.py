@@ -125,7 +125,7 @@ def test_cutouts_keep_their_colors(tmp_path, monkeypatch):
     cutouts = smalti.cosegment(kinds, features="classic").cutouts
     monkeypatch.chdir(tmp_path.parent)
     for cutout in cutouts:
-        shown = cutout[..., 3] > 0
+        shown = cutout[..., 3] == 255
         assert shown.sum() > 3000
         np.testing.assert_array_equal(cutout[shown, :3], dim[shown])
 

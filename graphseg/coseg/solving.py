@@ -1,0 +1,171 @@
+"""From described images to their groups and probabilities: steer, group, propagate and refine."""
+
+from collections.abc import Callable, Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from ...kernels.runtime.blas import map_items
+from .consensus import grouping, recipe
+from .consensus.grouping import ABSENT, Matches, Summaries
+from .consensus.propagation import Consensus, mean_features, object_direction, propagate
+from .consensus.refinement import outline_cues
+from .consensus.steering import example_masks, steer
+from .consensus.tuning import Tuning
+from .examples import Marks
+from .options import CosegmentOptions
+from .records import StoredNodes, mosaic_of, recipe_node_of
+
+_OTHER_KIND = 0.85  # the match that an image needs, if its own kind has no example
+_MIN_SENT = 0.4  # of the usual peak of what the examples send
+
+
+class Solution(NamedTuple):
+    """What was found for each image."""
+
+    probabilities: list[np.ndarray]  # for the superpixels of `mosaic_of`; empty if it is absent
+    agreement: np.ndarray
+    groups: np.ndarray
+
+
+def find_groups(nodes: StoredNodes, tuning: Tuning, workers: int) -> np.ndarray:
+    """Each image's kind of object, or `ABSENT`."""
+    summaries = Summaries.of(nodes, tuning, workers)
+    kinds, is_member = grouping.find_kinds(summaries, tuning)
+    for kind in np.unique(kinds) if tuning.presence_threshold else ():
+        if len(numbers := np.flatnonzero(kinds == kind)) > 2:  # of two, neither is the odd one
+            own = summaries.subset(numbers)
+            chosen = grouping.references(own, is_member[numbers])
+            matches = Matches.of(nodes.subset(numbers), own, *chosen, workers)
+            kinds[numbers[~matches.is_present(tuning)]] = ABSENT
+    return kinds
+
+
+def _steered_groups(
+    nodes: StoredNodes, shown: list[int], sent: np.ndarray, tuning: Tuning, workers: int
+) -> np.ndarray:
+    """`find_groups`, with only the kinds of the examples `shown`. `sent` is `Steered.matches`."""
+    summaries = Summaries.of(nodes, tuning, workers)
+    kinds, _ = grouping.find_kinds(summaries, tuning)
+    nearest = kinds[shown][(summaries.objects @ summaries.objects[shown].T).argmax(axis=1)]
+    groups = np.where(np.isin(kinds, kinds[shown]), kinds, nearest)
+    for kind in np.unique(groups) if tuning.presence_threshold else ():
+        numbers = np.flatnonzero(groups == kind)
+        is_own, is_shown = kinds[numbers] == kind, np.isin(numbers, shown)
+        if not (is_other := is_own & ~is_shown).any():
+            is_other = is_own
+        # Half of the kind may lack the object, as horses may lack riders.
+        is_usual = is_other & (sent[numbers] >= np.median(sent[numbers][is_other]))
+        own = summaries.subset(numbers)
+        peak = Matches.of(nodes.subset(numbers), own, is_usual | is_shown, is_usual, workers).peak
+        is_present = peak > np.where(is_own, tuning.presence_threshold, _OTHER_KIND)
+        is_present &= sent[numbers] > _MIN_SENT * np.median(sent[numbers][is_usual])
+        groups[numbers[~(is_present | is_shown)]] = ABSENT
+    return groups
+
+
+def _without_rejected(groups: np.ndarray, rejected: list[int]) -> np.ndarray:
+    """The groups less those of the images that examples call empty, unless none would be left."""
+    is_kept = (groups != ABSENT) & ~np.isin(groups, groups[rejected])
+    return np.where(is_kept, groups, ABSENT) if is_kept.any() else groups
+
+
+def fine_cues(
+    nodes: StoredNodes, consensus: Consensus, workers: int
+) -> Callable[[int], np.ndarray]:
+    """The function that gives the `outline_cues` of one of a group's images."""
+    found, messages = consensus.probabilities, consensus.messages
+    means = np.array(
+        map_items(lambda n: mean_features(nodes[n], found[n]), range(len(nodes)), workers)
+    )
+    shared = object_direction(means)
+
+    def cues(number: int) -> np.ndarray:
+        if messages is None:
+            return outline_cues(
+                nodes[number], found[number], object_direction(means[[number]]), None
+            )
+        return outline_cues(nodes[number], found[number], shared, messages[number])
+
+    return cues
+
+
+def _refined(
+    nodes: StoredNodes,
+    consensus: Consensus,
+    marks: Mapping[int, Marks],
+    tuning: Tuning,
+    workers: int,
+) -> list[np.ndarray]:
+    """A group's final probabilities, which obey the marks."""
+    is_deep = nodes[0].fine is not None
+    cues = fine_cues(nodes, consensus, workers) if is_deep else None
+
+    def refine(number: int) -> np.ndarray:
+        probability = consensus.probabilities[number]
+        if cues and probability.max() > 0.5:
+            probability = tuning.outline(cues(number))
+        elif cues:
+            probability = np.zeros(len(mosaic_of(nodes.record(number)).mean))
+        if number in marks:
+            votes = marks[number].votes(mosaic_of(nodes.record(number)).labels)
+            probability = np.where(votes, votes > 0, probability)
+        return probability.astype(np.float32)
+
+    return map_items(refine, range(len(nodes)), workers)
+
+
+def solve(
+    nodes: StoredNodes,
+    options: CosegmentOptions,
+    marks: Mapping[int, Marks],
+    workers: int,
+    progress: Callable[[int, int], object] = lambda *_: None,
+) -> Solution:
+    """Find the objects. `progress` gets the steps that are done, and their total."""
+    tuning, count = options.tuning, len(nodes)
+    if options.by_recipe:
+        held = [recipe_node_of(nodes.record(number)) for number in range(count)]
+        found = recipe.solve(held, tuning.n_neighbors, workers, options.device)
+        return Solution(*found, np.zeros(count, np.int32))
+    if tuning.n_neighbors:
+        nodes = nodes.with_motion_priors(workers)
+    votes = {n: one.votes(nodes[n].image.labels) for n, one in marks.items()}
+    masks = {n: example_masks(nodes[n], votes[n], marks[n].is_complete, tuning) for n in marks}
+    rejected = [n for n, mask in masks.items() if mask.max() <= 0.5 and not marks[n].has_object]
+    if steered := steer(nodes, masks, tuning, workers):
+        nodes = nodes.with_priors(steered.priors)
+        tuning = tuning._replace(prior_weight=tuning.steered_prior_weight)
+        shown = [number for number in masks if number not in rejected]
+        groups = _steered_groups(nodes, shown, steered.matches, tuning, workers)
+    elif tuning.n_neighbors:
+        groups = find_groups(nodes, tuning, workers)
+        groups = _without_rejected(groups, rejected) if not options.keep_all else groups
+    else:
+        groups = np.zeros(count, int)
+    groups[rejected] = ABSENT
+
+    probabilities, agreement = [np.empty(0, np.float32)] * count, np.zeros(count)
+    steps, done = tuning.rounds + 1, 0
+    total = steps * np.count_nonzero(groups != ABSENT)
+    for group in np.unique(groups[groups != ABSENT]):
+        numbers = np.flatnonzero(groups == group)
+        own, size = nodes.subset(numbers), len(numbers)
+        places = {at: n for at, n in enumerate(numbers.tolist()) if n in marks}
+        consensus = propagate(
+            own,
+            tuning,
+            workers,
+            lambda rounds: progress(done + rounds * size, total),  # noqa: B023  (called at once)
+            {at: votes[n] for at, n in places.items()},
+        )
+        refined = _refined(
+            own, consensus, {at: marks[n] for at, n in places.items()}, tuning, workers
+        )
+        for number, found, score in zip(numbers, refined, consensus.agreement, strict=True):
+            if found.max() > 0.5 or (number in marks and marks[number].has_object):
+                probabilities[number], agreement[number] = found, score
+            else:
+                groups[number] = ABSENT
+        progress(done := done + steps * size, total)
+    return Solution(probabilities, agreement, grouping.renumbered(groups))
