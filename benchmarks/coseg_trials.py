@@ -15,6 +15,7 @@ from benchmarks.data import collection
 from smalti import coseg, metrics
 from smalti.core.threads import default_workers
 from smalti.files import bundles
+from smalti.graphseg.coseg.consensus.grouping import Summaries
 from smalti.graphseg.coseg.cosegment import describe_all
 from smalti.graphseg.coseg.examples import check_example
 from smalti.graphseg.coseg.options import check_options
@@ -47,6 +48,11 @@ class Sample:
 
 def nodes_of(samples):
     return StoredNodes(lambda number: samples[number].record, len(samples))
+
+
+def groups_of(samples, tuning):
+    nodes = nodes_of(samples)
+    return find_groups(nodes, Summaries.of(nodes, tuning, WORKERS), tuning, WORKERS)
 
 
 def side_by_side(left, right):
@@ -151,7 +157,7 @@ class Trials:
         dropped, kept = [], []
         for seed, size in enumerate((None, 20, 12)):
             own, others = self.with_outliers(name, size, seed)
-            groups = find_groups(nodes_of(own + others), tuning, WORKERS)
+            groups = groups_of(own + others, tuning)
             kept += list(groups[: len(own)] >= 0)
             dropped += list(groups[len(own) :] < 0)
         return np.mean(dropped), np.mean(kept)
@@ -172,7 +178,7 @@ class Trials:
             for at in rng.permutation(len(self.classes[name]))[: rng.integers(12, 25)]
         ]
         kinds, samples = zip(*chosen, strict=True)
-        return adjusted_rand_score(kinds, find_groups(nodes_of(samples), tuning, WORKERS))
+        return adjusted_rand_score(kinds, groups_of(samples, tuning))
 
 
 def by_data_set(scores):

@@ -27,7 +27,7 @@ CONSENSUS = {
     "propagated_threshold": (0.35, 0.41, 0.47),
     "likeness_weight": (0.15, 0.28),
 }
-PRESENCE = {"presence_threshold": (0.4, 0.45, 0.5, 0.55), "presence_scene_weight": (0.2, 0.4, 0.6)}
+PRESENCE = {"max_shortfall": (0.44, 0.48, 0.52), "stray_peak": (0.3, 0.37, 0.44)}
 KINDS = {"kind_cosines": ((0.25, 0.6), (0.3, 0.6), (0.35, 0.6)), "kind_slope": (0.45, 0.6)}
 STEERING = {"steered_prior_weight": (0.2, 0.35), "objectness_share": (0.2, 0.4)}
 

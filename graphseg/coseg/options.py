@@ -68,5 +68,5 @@ def check_options(
             'examples travel along the maps: use method="consensus" and n_neighbors > 0'
         )
     if keep_all:
-        tuning = tuning._replace(presence_threshold=0.0)
+        tuning = tuning._replace(stray_peak=0.0)
     return CosegmentOptions(name, dictionary, by_recipe, tuning, device, bool(keep_all))

@@ -28,16 +28,19 @@ class Solution(NamedTuple):
     groups: np.ndarray
 
 
-def find_groups(nodes: StoredNodes, tuning: Tuning, workers: int) -> np.ndarray:
+def find_groups(
+    nodes: StoredNodes, summaries: Summaries, tuning: Tuning, workers: int
+) -> np.ndarray:
     """Each image's kind of object, or `ABSENT`."""
-    summaries = Summaries.of(nodes, tuning, workers)
     kinds, is_member = grouping.find_kinds(summaries, tuning)
-    for kind in np.unique(kinds) if tuning.presence_threshold else ():
+    for kind in np.unique(kinds) if tuning.stray_peak else ():
         if len(numbers := np.flatnonzero(kinds == kind)) > 2:  # of two, neither is the odd one
             own = summaries.subset(numbers)
             chosen = grouping.references(own, is_member[numbers])
             matches = Matches.of(nodes.subset(numbers), own, *chosen, workers)
-            kinds[numbers[~matches.is_present(tuning)]] = ABSENT
+            for number in numbers[~matches.is_present(tuning)]:
+                if not (tuning.keeps_studio_shots and nodes[number].image.has_plain_border):
+                    kinds[number] = ABSENT
     return kinds
 
 
@@ -49,7 +52,7 @@ def _steered_groups(
     kinds, _ = grouping.find_kinds(summaries, tuning)
     nearest = kinds[shown][(summaries.objects @ summaries.objects[shown].T).argmax(axis=1)]
     groups = np.where(np.isin(kinds, kinds[shown]), kinds, nearest)
-    for kind in np.unique(groups) if tuning.presence_threshold else ():
+    for kind in np.unique(groups) if tuning.stray_peak else ():
         numbers = np.flatnonzero(groups == kind)
         is_own, is_shown = kinds[numbers] == kind, np.isin(numbers, shown)
         if not (is_other := is_own & ~is_shown).any():
@@ -57,17 +60,12 @@ def _steered_groups(
         # Half of the kind may lack the object, as horses may lack riders.
         is_usual = is_other & (sent[numbers] >= np.median(sent[numbers][is_other]))
         own = summaries.subset(numbers)
-        peak = Matches.of(nodes.subset(numbers), own, is_usual | is_shown, is_usual, workers).peak
-        is_present = peak > np.where(is_own, tuning.presence_threshold, _OTHER_KIND)
+        matches = Matches.of(nodes.subset(numbers), own, is_usual | is_shown, is_usual, workers)
+        is_present = matches.is_present(tuning) & matches.reaches(tuning.stray_peak)
+        is_present &= is_own | matches.reaches(_OTHER_KIND)
         is_present &= sent[numbers] > _MIN_SENT * np.median(sent[numbers][is_usual])
         groups[numbers[~(is_present | is_shown)]] = ABSENT
     return groups
-
-
-def _without_rejected(groups: np.ndarray, rejected: list[int]) -> np.ndarray:
-    """The groups less those of the images that examples call empty, unless none would be left."""
-    is_kept = (groups != ABSENT) & ~np.isin(groups, groups[rejected])
-    return np.where(is_kept, groups, ABSENT) if is_kept.any() else groups
 
 
 def fine_cues(
@@ -139,8 +137,10 @@ def solve(
         shown = [number for number in masks if number not in rejected]
         groups = _steered_groups(nodes, shown, steered.matches, tuning, workers)
     elif tuning.n_neighbors:
-        groups = find_groups(nodes, tuning, workers)
-        groups = _without_rejected(groups, rejected) if not options.keep_all else groups
+        summaries = Summaries.of(nodes, tuning, workers)
+        groups = find_groups(nodes, summaries, tuning, workers)
+        if not options.keep_all:
+            groups = grouping.without_kinds_of(rejected, groups, summaries)
     else:
         groups = np.zeros(count, int)
     groups[rejected] = ABSENT

@@ -13,6 +13,7 @@ from ..graph import region_graph
 from ..types import RegionGraph
 
 _LAB_GAIN = (0.7, 1.4, 1.4)  # shading changes L within one object
+_PLAIN = 3.0  # in Lab, so scaled
 
 
 def _compressed(labels: np.ndarray) -> np.ndarray:
@@ -72,6 +73,13 @@ class SuperpixelImage:
     def colors(self) -> np.ndarray:
         """Lab, scaled for comparing."""
         return self.lab * _LAB_GAIN
+
+    @property
+    def has_plain_border(self) -> bool:
+        """Whether most of the border is of about one color, as a studio's backdrop is."""
+        colors = self.colors.repeat(self.border, axis=0)
+        gaps = np.linalg.norm(colors - np.median(colors, axis=0), axis=1)
+        return bool(np.quantile(gaps, 0.75) < _PLAIN)
 
     def affinity(self, color_sigma: float, spatial_sigma: float = np.inf) -> np.ndarray:
         """For each superpixel, a row of Gaussian weights on the area of all, that sums to 1."""

@@ -4,7 +4,7 @@ import contextlib
 import itertools
 import os
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -224,11 +224,8 @@ class _Job:
             contact_sheets.sheet_name(1),
         ):  # now, and not at the end of the night
             check_not_foreign(directory.path(name))
-        if not isinstance(self.examples, Mapping) and os.path.samefile(
-            self.examples, directory.folder
-        ):
-            raise ValueError("examples (--examples) is the output folder; copy the masks elsewhere")
-        examples, items = read_examples(self.examples, _listed(inputs, directory), self.reader)
+        items = _listed(inputs, directory)
+        examples, items = read_examples(self.examples, items, self.reader, Path(directory.folder))
         if options.needs_dictionary:
             options = options._replace(dictionary=_dictionary(session, items, self.reader))
         fingerprint = workers_fingerprint(options, session.pool)

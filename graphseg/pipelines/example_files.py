@@ -38,8 +38,11 @@ def _clicks(path: Path) -> Example:
     return sides
 
 
-def _files_by_image(folder: Path, items: list[Item]) -> dict[str, dict[str, Path]]:
-    """For each image that has example files, their paths by role."""
+def _files_by_image(folder: Path, items: list[Item], output: Path) -> dict[str, dict[str, Path]]:
+    """For each image that has example files, their paths by role. No result is an example."""
+    if folder.samefile(output):
+        raise ValueError("examples (--examples) is the output folder; copy the masks elsewhere")
+    root, output = folder.resolve(), output.resolve()
     paths = {item.name: item.path for item in items}
     by_stem: dict[str, list[str]] = defaultdict(list)
     for name in paths:
@@ -47,8 +50,10 @@ def _files_by_image(folder: Path, items: list[Item]) -> dict[str, dict[str, Path
     found: dict[str, dict[str, Path]] = defaultdict(dict)
     for path in sorted(folder.rglob("*")):
         relative, suffix = path.relative_to(folder), path.suffix.lower()
-        is_hidden = any(part[0] == "." for part in relative.parts)
-        if is_hidden or not path.is_file() or suffix not in (*IMAGE_SUFFIXES, ".json"):
+        is_result = output.is_relative_to(root) and (root / relative).is_relative_to(output)
+        if is_result or any(part[0] == "." for part in relative.parts):
+            continue
+        if not path.is_file() or suffix not in (*IMAGE_SUFFIXES, ".json"):
             continue
         stem = relative.with_suffix("").as_posix()
         role = ".clicks" if suffix == ".json" else next(filter(stem.endswith, _ROLES), ".mask")
@@ -78,13 +83,13 @@ def _example_of(files: dict[str, Path]) -> Example:
 
 
 def read_examples(
-    examples: Examples, items: list[Item], reader: Reader
+    examples: Examples, items: list[Item], reader: Reader, output: Path
 ) -> tuple[dict[str, Marks], list[Item]]:
     """Each example by its image's name, and the items that are not example files themselves."""
     if isinstance(examples, Mapping):
         given = {name: (one, f"examples[{name!r}]") for name, one in examples.items()}
     else:
-        files = _files_by_image(Path(examples), items)
+        files = _files_by_image(Path(examples), items, output)
         given = {
             name: (_example_of(own), " and ".join(map(str, own.values())))
             for name, own in files.items()
@@ -94,7 +99,8 @@ def read_examples(
     by_name, marks = {item.name: item for item in items}, {}
     for name, (example, label) in given.items():
         if name not in by_name:
-            raise ValueError(f"{label} fits none of the images; use names like {items[0].name!r}")
+            hint = f"; use names like {items[0].name!r}" if items else ""
+            raise ValueError(f"{label} fits none of the images{hint}")
         picture = reader.open(by_name[name], float("inf"), None).picture
         assert picture is not None
         shape = source_of(by_name[name], picture).read()[0].shape[:2]

@@ -15,7 +15,7 @@ ABSENT = -1
 _CHUNK = 512  # images join the clusters this many at a time, and as many clusters are kept
 _MEASURED_SIZE = 7  # a smaller cluster's tightness is not known
 _KIND_SHARE, _SURE_SIZE = 0.3, 10  # a kind has this share of the largest's images, or this many
-_SAME_SCENE = 0.35  # an image whose descriptor is this like its group's is never left out
+_TYPICAL = 0.85  # of the usual cosine between an object and the rest of its group
 
 
 class Summaries(NamedTuple):
@@ -111,8 +111,9 @@ def _others_means(vectors: np.ndarray, is_reference: np.ndarray) -> np.ndarray:
 class Matches(NamedTuple):
     """How each image compares with the references of its group."""
 
-    peak: np.ndarray  # its best superpixel's similarity to their objects, over what is usual
+    peak: np.ndarray  # its best superpixel's similarity to their objects
     scene: np.ndarray  # its descriptor's similarity to theirs
+    usual_peak: float
     usual_scene: float
 
     @classmethod
@@ -132,13 +133,23 @@ class Matches(NamedTuple):
 
         peaks = np.array(map_items(peak, range(len(nodes)), workers))
         scene = (scenes * summaries.scenes).sum(axis=1)
-        level = max(np.median(peaks[is_usual]), 0.05)
-        return cls(peaks / level, scene, np.median(scene[is_usual]))
+        usual_peak, usual_scene = (max(np.median(one[is_usual]), 0.05) for one in (peaks, scene))
+        return cls(peaks, scene, usual_peak, usual_scene)
+
+    def reaches(self, share: float) -> np.ndarray:
+        """Whether each image's peak is above this share of the usual one."""
+        return self.peak > share * self.usual_peak
 
     def is_present(self, tuning: Tuning) -> np.ndarray:
-        """Whether each image shows the group's object."""
-        score = self.peak + tuning.presence_scene_weight * (self.scene - self.usual_scene)
-        return (score > tuning.presence_threshold) | (self.scene > _SAME_SCENE)
+        """Whether each image shows the group's object.
+
+        A weak match may be an odd one of the kind, as a peacock is among ducks. So it is left out
+        only if some image with hardly any match shows that the collection has strays.
+        """
+        shortfall = self.usual_peak - self.peak
+        shortfall += tuning.shortfall_scene_weight * (1 - self.scene / self.usual_scene)
+        is_kept = (shortfall < tuning.max_shortfall) | (self.scene > tuning.same_scene)
+        return is_kept | (is_kept | self.reaches(tuning.stray_peak)).all()
 
 
 def references(summaries: Summaries, is_member: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -149,6 +160,21 @@ def references(summaries: Summaries, is_member: np.ndarray) -> tuple[np.ndarray,
     centrality = summaries.objects @ summaries.objects.sum(axis=0)
     is_central = centrality >= np.quantile(centrality, 0.25)
     return is_central, np.ones(len(is_member), bool)
+
+
+def without_kinds_of(rejected: list[int], groups: np.ndarray, summaries: Summaries) -> np.ndarray:
+    """The groups less those of which a `rejected` image is typical, unless none would be left.
+
+    Rejecting a stray that was taken for one of a kind must not reject that kind.
+    """
+    is_kept = groups != ABSENT
+    for group in set(groups[rejected].tolist()) - {ABSENT}:
+        numbers = np.flatnonzero(groups == group)
+        objects = summaries.objects[numbers]
+        cosines = (objects * _others_means(objects, np.ones(len(numbers), bool))).sum(axis=1)
+        if cosines[np.isin(numbers, rejected)].max() >= _TYPICAL * np.median(cosines):
+            is_kept[numbers] = False
+    return np.where(is_kept, groups, ABSENT) if is_kept.any() else groups
 
 
 def renumbered(groups: np.ndarray) -> np.ndarray:

@@ -31,8 +31,12 @@ class Tuning(NamedTuple):
     kind_cosines: tuple[float, float] = (0.3, 0.6)
     kind_slope: float = 0.6
     scene_weight: float = 0.35  # of the whole image's descriptor in those cosines
-    presence_threshold: float = 0.0  # of an image's best match over its group's; 0 keeps all
-    presence_scene_weight: float = 0.0
+
+    stray_peak: float = 0.37  # of the usual best match: less is surely a stray. 0 keeps all images
+    max_shortfall: float = 0.48  # of an image's best match, from the usual one
+    shortfall_scene_weight: float = 0.4  # in that, of its descriptor's relative shortfall
+    same_scene: float = 0.35  # an image whose descriptor is this like its group's is kept
+    keeps_studio_shots: bool = False  # for features to which a product in another color is a stray
 
     outline: Perceptron = OUTLINE_PERCEPTRON  # for images that have fine superpixels
 
@@ -44,9 +48,14 @@ CLASSIC_TUNING = Tuning(
     appearance_weight=1.0,
     rounds=2,
     n_neighbors=20,
-    kind_cosines=(0.7, 0.85),
+    kind_cosines=(0.4, 0.4),
     kind_slope=0.0,
     scene_weight=0.0,
+    stray_peak=0.6,
+    max_shortfall=0.3,
+    shortfall_scene_weight=0.0,
+    same_scene=2.0,
+    keeps_studio_shots=True,
 )
 DEEP_TUNING = Tuning(
     prior_threshold=0.62,
@@ -58,6 +67,4 @@ DEEP_TUNING = Tuning(
     likeness_weight=0.28,
     likeness_threshold=0.47,
     steered_prior_weight=0.35,
-    presence_threshold=0.52,
-    presence_scene_weight=0.4,
 )

@@ -15,30 +15,16 @@ import smalti
 from benchmarks.data import collection
 from smalti import coseg, metrics
 from smalti.cli.generated import fish_collection
-from smalti.graphseg.coseg.features.deep import DEFAULT_MODEL, load_model
 from smalti.kernels.runtime import blas
 from tests.checks import ball
-
-
-@pytest.fixture(params=["classic", "dinov2"])
-def features(request):
-    if request.param == "dinov2":
-        try:
-            load_model(DEFAULT_MODEL)
-        except OSError as error:
-            pytest.skip(str(error))
-    return request.param
-
-
-def jaccards(result, truths):
-    return np.array([metrics.jaccard(*pair) for pair in zip(result.masks, truths, strict=True)])
+from tests.graphseg.coseg.scenes import jaccards
 
 
 @pytest.mark.parametrize("count", [1, 2, 6])
 def test_the_object_is_found_on_one_repeated_backdrop(features, count):
     pictures, truths = fish_collection(count, same_ground=True)
     result = smalti.cosegment(pictures, features=features)
-    assert jaccards(result, truths).min() > 0.85
+    assert jaccards(result.masks, truths).min() > 0.85
     scores = result.scores[-1]
     assert scores.dtype == np.float32 and 0 <= scores.min() < 0.1 and 0.9 < scores.max() <= 1
     np.testing.assert_array_equal(result.masks[-1], scores > 0.5, strict=True)
@@ -62,7 +48,7 @@ def test_mixed_sizes_kinds_and_duplicates(features, tmp_path):
         (np.dstack([pictures[5], alpha]), truths[5] & (alpha > 0)),
     ]
     result = smalti.cosegment((image for image, _ in cases), features=features)
-    assert jaccards(result, [truth for _, truth in cases]).min() > 0.7
+    assert jaccards(result.masks, [truth for _, truth in cases]).min() > 0.7
     assert metrics.jaccard(*result.masks[:2]) > 0.99
     assert isinstance(result.masks[4], torch.Tensor) and not result.masks[6][:, :160].any()
 
@@ -100,7 +86,7 @@ def test_a_fixed_scene_s_props_are_not_the_object(features):
         truths.append(np.roll(ball(scene.shape[:2], 35), shift, (0, 1)))
         images.append(scene + rng.normal(0, 2, scene.shape))
         images[-1][truths[-1]] = cat[:, :150][ball((100, 150), 35)]
-    assert jaccards(smalti.cosegment(images, features=features), truths).mean() > 0.75
+    assert jaccards(smalti.cosegment(images, features=features).masks, truths).mean() > 0.75
 
 
 def test_an_object_that_changes_on_the_spot_stays_whole():
@@ -108,7 +94,7 @@ def test_an_object_that_changes_on_the_spot_stays_whole():
     images = [picture.copy() for _ in range(6)]
     for number, image in enumerate(images):
         image[truth & (np.arange(320) // 4 % 6 == number)] = 255, 0, 0
-    assert jaccards(smalti.cosegment(images, features="classic"), [truth] * 6).min() > 0.85
+    assert jaccards(smalti.cosegment(images, features="classic").masks, [truth] * 6).min() > 0.85
 
 
 def test_cutouts_keep_their_colors(tmp_path, monkeypatch):
@@ -212,7 +198,7 @@ def test_bad_arguments_are_named(images, options, message):
 def test_quality_on_real_cows(features, data_set):
     images, truths = collection(data_set("pascal/cow"))
     floor = {"classic": 0.58, "dinov2": 0.82}[features]
-    assert jaccards(smalti.cosegment(images, features=features), truths).mean() > floor
+    assert jaccards(smalti.cosegment(images, features=features).masks, truths).mean() > floor
 
 
 def test_the_example_runs(tmp_path, capsys):
