@@ -1,4 +1,4 @@
-"""Compares a picture with a smooth backdrop: each pixel's distance from it, and soft shadows."""
+"""Compares a picture with a smooth backdrop: each pixel's distance, and how that varies."""
 
 from functools import partial
 
@@ -98,4 +98,35 @@ def where_smooth(
     flags = among.copy()
     work = flags.size + 50 * int(np.count_nonzero(flags))
     map_ranges(partial(_keep_smooth, values, step, float(limit), flags), len(flags), work, workers)
+    return flags
+
+
+@helper
+def _window_peak(values: np.ndarray, y: int, x: int) -> int:
+    height, width = values.shape
+    peak = 0
+    for row in range(max(y - 1, 0), min(y + 2, height)):
+        for column in range(max(x - 1, 0), min(x + 2, width)):
+            peak = max(peak, values[row, column])
+    return peak
+
+
+@kernel
+def _keep_dips(values: np.ndarray, share: float, flags: np.ndarray, start: int, stop: int) -> None:
+    height, width = values.shape
+    for y in range(start, stop):
+        for x in range(width):
+            if flags[y, x]:
+                is_dip = True
+                for row in range(max(y - 1, 0), min(y + 2, height)):
+                    for column in range(max(x - 1, 0), min(x + 2, width)):
+                        is_dip = is_dip and values[y, x] < share * _window_peak(values, row, column)
+                flags[y, x] = is_dip
+
+
+def where_dipping(values: np.ndarray, among: np.ndarray, share: float, workers: int) -> np.ndarray:
+    """The pixels `among` some that are below a `share` of the values' 3×3 closing."""
+    flags = among.copy()
+    work = flags.size + 20 * int(np.count_nonzero(flags))
+    map_ranges(partial(_keep_dips, values, float(share), flags), len(flags), work, workers)
     return flags

@@ -7,6 +7,8 @@ import numpy as np
 from ..runtime.jit import kernel, unsigned
 from ..runtime.pool import map_ranges
 
+BACK_VARIANCE = 0.25  # of the guess at the background, over that at the foreground
+
 
 @kernel
 def _unmix(
@@ -21,7 +23,7 @@ def _unmix(
                 out[y, x, 3] = level
             elif level:
                 share = level / 255
-                gain = share / (share**2 + (1 - share) ** 2)
+                gain = share / (share**2 + BACK_VARIANCE * (1 - share) ** 2)
                 for channel in range(3):
                     fore, back = colors[y, x, channel], colors[y, x, 3 + channel]
                     missed = rgb[y, x, channel] - share * fore - (1 - share) * back

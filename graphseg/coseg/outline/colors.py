@@ -36,10 +36,9 @@ def _local_histograms(places: np.ndarray, sides: np.ndarray, shape: tuple[int, .
 
 def _small_holes(sides: np.ndarray, share: float) -> np.ndarray:
     """The pieces of background that do not reach the frame, up to a `share` of the object each."""
-    gaps, frame = Pieces(sides == 0, 1), np.ones(sides.shape, bool)
-    frame[1:-1, 1:-1] = False
+    gaps = Pieces(sides == 0, 1)
     is_small = gaps.areas < share * np.count_nonzero(sides == 1)
-    return gaps.where(is_small & (gaps.count(frame) == 0))
+    return gaps.where(is_small & gaps.enclosed())
 
 
 def refine_by_color(

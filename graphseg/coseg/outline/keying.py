@@ -3,26 +3,38 @@
 import numpy as np
 
 from ....kernels.matting.bands import outline_depths
-from ....kernels.matting.keying import compare_with_backdrop, where_smooth
+from ....kernels.matting.keying import compare_with_backdrop, where_dipping, where_smooth
 from .backdrop import Backdrop
 from .shapes import Pieces, band_trimap, grown, opened, sides_of
 
 # Distances are between colors, in 8-bit levels.
 _STRONG = 45  # no ringing goes further, and a true hole's edge rises by this much
 _RINGING = 2.5  # its reach, over its upper quartile
+_BLOCK = 6  # pixels that it spreads over
+_MAX_EYE = 0.05  # of the object's area
+_MAX_GLINT = 0.02  # of the picture's side
+_LATTICE = 28  # pixels around thin struts, in which a dip toward the backdrop may be a gap
+_DIP, _DIP_GRAY = 0.7, 170  # its share of the distance around it, and its gray in the trimap
 _SHADOW_TINT = 0.15  # how far a shadow's hue may stray, per level that it is darker
 _SHADOW_BEND = 4.0  # a shadow's largest second difference, in a picture of 400 pixels or more
-_EDGE_RISE = 1.04  # an edge has ended where a step inward gains less than this factor
+_EDGE_RISE = 1.06  # an edge has ended where a step inward gains less than this factor
 _MIN_KEPT, _MAX_LOST = 0.3, 0.15  # shares of the rough mask, beyond which the key is not believed
 
 
-def _threshold(distances: np.ndarray, rough: np.ndarray, tolerance: float, workers: int) -> float:
-    """The distance beyond which a pixel is not the backdrop. JPEG rings, but only near edges."""
-    strong = distances > _STRONG
-    depths = outline_depths(strong, 6, workers)
-    ring = distances[(depths > 2) & (depths <= 6) & ~strong & ~rough]
+def _stand_out(
+    distances: np.ndarray, rough: np.ndarray, tolerance: float, workers: int
+) -> tuple[np.ndarray, float]:
+    """The pixels that are not the backdrop, and the distance that takes near an edge.
+
+    JPEG rings within a block of an edge. A pale part of the object is told from that by its width.
+    """
+    differs, strong = distances > tolerance, distances > _STRONG
+    pale = grown(~grown(~differs, _BLOCK, workers) & ~strong, _BLOCK, workers)
+    depths = outline_depths(strong, _BLOCK, workers)
+    ring = distances[(depths > 2) & (depths <= _BLOCK) & ~(strong | rough | pale)]
     ringing = _RINGING * float(np.percentile(ring, 75)) if ring.size else 0
-    return max(tolerance, min(ringing, _STRONG))
+    threshold = max(tolerance, min(ringing, _STRONG))
+    return (distances > threshold) | (differs & pale), threshold
 
 
 def _shadows(
@@ -45,13 +57,27 @@ def _false_holes(
     step: int,
     workers: int,
 ) -> np.ndarray:
-    """The gaps within the rough mask that are off the backdrop's color, or fade like highlights."""
-    holes, shore = Pieces(~solid, workers), grown(solid, 1, workers)
+    """The gaps in `solid` that are not the backdrop showing through."""
+    holes, shore, side = Pieces(~solid, workers), grown(solid, 1, workers), max(solid.shape)
+    is_small = holes.enclosed() & (holes.areas < _MAX_EYE * np.count_nonzero(solid))
+    is_within = holes.count(rough) > 0.9 * holes.areas
+    if not (is_small | is_within).any():
+        return np.zeros_like(solid)
+    strong = distances > threshold + _STRONG
     is_tinted = holes.count(distances <= threshold / 2) < 0.15 * holes.areas
     is_tinted &= holes.areas > 4 * step**2  # a pinhole is all edge
-    by_edge = grown(distances > threshold + _STRONG, step + 1, workers)
-    is_soft = 2 * holes.count(shore & by_edge) <= holes.count(shore)
-    return holes.where((holes.count(rough) > 0.9 * holes.areas) & (is_tinted | is_soft))
+    by_edge = grown(strong, step + 1, workers)
+    is_highlight = 2 * holes.count(shore & by_edge) <= holes.count(shore)
+    # A glint is a speck far from any real gap.
+    is_glint = holes.areas <= (_MAX_GLINT * side) ** 2
+    if (is_glint & is_within).any():
+        is_glint &= holes.count(grown(holes.where(~is_glint), side // 16, workers)) == 0
+    # Nothing floats in a true hole, as a pupil does in the white of an eye.
+    pieces = Pieces(shore, workers)
+    is_adrift = (pieces.count(holes.where(~is_small)) == 0) & (pieces.count(strong) > 2 * step**2)
+    is_adrift &= pieces.enclosed()
+    is_eye = is_small & (holes.count(pieces.where(is_adrift)) > 0)
+    return holes.where(is_eye | (is_within & (is_tinted | is_highlight | is_glint)))
 
 
 def choose_silhouettes(
@@ -82,6 +108,24 @@ def _edge_width(distances: np.ndarray, sides: np.ndarray, limit: int, workers: i
     return int(np.argmax(means[1:] < _EDGE_RISE * means[:-1])) + 1
 
 
+def _trimap(
+    distances: np.ndarray, sides: np.ndarray, shadows: np.ndarray, step: int, workers: int
+) -> np.ndarray:
+    """A band as wide as the edges are, and wider where the backdrop may show further in."""
+    chosen = sides == 1
+    trimap = band_trimap(sides, _edge_width(distances, sides, 4 * step, workers), 1, workers)
+    # Where hairs cross, no pixel is all backdrop.
+    by_hair = grown(chosen & ~opened(chosen, step, workers), 3 * step, workers)
+    np.minimum(trimap, band_trimap(sides, 5 * step // 2, 1, workers), out=trimap, where=by_hair)
+    # Nor is any in a lattice whose gaps are finer than a pixel.
+    by_struts = grown(chosen & ~opened(chosen, 3, workers), _LATTICE, workers)
+    dips = where_dipping(distances, chosen & by_struts, _DIP, workers)
+    np.minimum(trimap, _DIP_GRAY, out=trimap, where=dips)
+    if shadows.any():  # their last pixels before the object were not smooth
+        np.minimum(trimap, band_trimap(~shadows, 2 * step + 2, 0, workers), out=trimap)
+    return trimap
+
+
 def key_trimap(
     rgb: np.ndarray,
     backdrop: Backdrop,
@@ -101,8 +145,7 @@ def key_trimap(
     )
     if inside is not None:
         distances *= inside
-    threshold = _threshold(distances, rough, tolerance, workers)
-    solid = distances > threshold
+    solid, threshold = _stand_out(distances, rough, tolerance, workers)
     bend = _SHADOW_BEND * min(max(400 / side, 1), 2) ** 2 + tolerance / 2
     smooth = where_smooth(distances, solid & is_dimmed, step, bend, workers)
     shadows = _shadows(smooth, solid, rough, step, workers)
@@ -110,17 +153,8 @@ def key_trimap(
     solid |= _false_holes(solid, distances, rough, threshold, step, workers)
     chosen = choose_silhouettes(solid, rough, min_cover, workers)
 
-    area, lost = np.count_nonzero(rough), rough & ~chosen & ~shadows & (distances > tolerance)
-    if (
-        np.count_nonzero(rough & chosen) < _MIN_KEPT * area
-        or np.count_nonzero(lost) > _MAX_LOST * area
-    ):
+    area, kept = np.count_nonzero(rough), np.count_nonzero(rough & chosen)
+    lost = np.count_nonzero(rough & ~chosen & ~shadows & (distances > tolerance))
+    if kept < min(_MIN_KEPT, min_cover) * area or lost > _MAX_LOST * area:
         return None
-    sides = sides_of(chosen, inside)
-    trimap = band_trimap(sides, _edge_width(distances, sides, 4 * step, workers), 1, workers)
-    # Where hairs cross, the backdrop shows through far from any pixel that is all backdrop.
-    by_hair = grown(chosen & ~opened(chosen, step, workers), 3 * step, workers)
-    np.minimum(trimap, band_trimap(sides, 5 * step // 2, 1, workers), out=trimap, where=by_hair)
-    if shadows.any():  # their last pixels before the object were not smooth
-        np.minimum(trimap, band_trimap(~shadows, 2 * step + 2, 0, workers), out=trimap)
-    return trimap
+    return _trimap(distances, sides_of(chosen, inside), shadows, step, workers)

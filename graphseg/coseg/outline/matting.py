@@ -11,8 +11,8 @@ from ....kernels.matting.sampling import Model, sample_alpha
 from ....kernels.matting.smoothing import Smoothing, smooth_alpha
 from ....kernels.matting.unmixing import unmix
 
-MODEL = Model(sigma=3.0, reach=16.0, mixing=0.016, lean=6.0)
-SMOOTHING = Smoothing(epsilon=0.7, weight=0.5, tolerance=7.0, steps=24)
+MODEL = Model(sigma=2.0, reach=16.0, mixing=0.016, lean=9.0)
+SMOOTHING = Smoothing(epsilon=0.7, weight=0.75, tolerance=12.0, steps=24)
 
 
 def estimate_matte(
@@ -25,7 +25,7 @@ def estimate_matte(
     if rgb.shape != (*trimap.shape, 3):
         raise ValueError(f"trimap has shape {trimap.shape}; give it the picture's, {rgb.shape[:2]}")
     rgb, trimap = as_readonly_contiguous(rgb, np.uint8), as_readonly_contiguous(trimap, np.uint8)
-    spacing = min(max(round(max(trimap.shape) ** 0.5 / 5), 2), 8)
+    spacing = min(max(round(max(trimap.shape) ** 0.5 / 5), 3), 8)
     estimate = sample_alpha(rgb, trimap, spacing, MODEL, workers)
     if estimate is None:
         return (trimap > 127) * np.uint8(255), np.zeros((*trimap.shape, 6), np.uint8)

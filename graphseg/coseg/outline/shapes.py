@@ -34,6 +34,12 @@ class Pieces:
         """How many pixels of each piece have their flag set."""
         return np.bincount(self._of_pixel[flags[self._mask]], minlength=self._count)
 
+    def enclosed(self) -> np.ndarray:
+        """Whether each piece stays clear of the picture's frame."""
+        frame = np.ones(self._mask.shape, bool)
+        frame[1:-1, 1:-1] = False
+        return self.count(frame) == 0
+
     def where(self, chosen: np.ndarray) -> np.ndarray:
         """The mask of the chosen pieces."""
         out = np.zeros(self._mask.shape, bool)
