@@ -5,10 +5,10 @@ from functools import partial
 import numpy as np
 
 from ...core.arrays import as_readonly_contiguous
-from ..runtime.jit import kernel, unsigned
+from ..runtime.jit import kernel
 from ..runtime.pool import map_ranges
 
-MAX_LIMIT = 253  # so that two more fit in a byte
+MAX_LIMIT = 254  # so that one more fits in a byte
 
 
 @kernel
@@ -29,10 +29,10 @@ def _mark_outline(sides: np.ndarray, far: int, out: np.ndarray, start: int, stop
 
 @kernel
 def _spread(
-    depths: np.ndarray, diagonal: bool, least: np.ndarray, out: np.ndarray, start: int, stop: int
+    depths: np.ndarray, depth: int, least: np.ndarray, out: np.ndarray, start: int, stop: int
 ) -> None:
-    """Lower each depth to one more than its neighbors'. `least` is a row, with a spare each end."""
-    height, width = depths.shape
+    """Give `depth` to the pixels beside a lower one. `least` is a row, with a spare at each end."""
+    (height, width), diagonal, level = depths.shape, depth % 2 == 0, np.uint8(depth)
     left, middle, right = least[:-2], least[1:-1], least[2:]
     for y in range(start, stop):
         above, line, below = depths[max(y - 1, 0)], depths[y], depths[min(y + 1, height - 1)]
@@ -41,7 +41,7 @@ def _spread(
             middle[x] = min(line[x], first[x], second[x])
         for x in range(width):
             nearest = min(left[x], right[x], above[x], below[x])
-            lowered[x] = min(line[x], np.uint8(nearest + unsigned(1)))
+            lowered[x] = min(line[x], level) if nearest < level else line[x]
 
 
 def outline_depths(sides: np.ndarray, limit: int, workers: int) -> np.ndarray:
@@ -57,11 +57,11 @@ def outline_depths(sides: np.ndarray, limit: int, workers: int) -> np.ndarray:
         partial(_mark_outline, sides, limit + 1, depths), len(sides), sides.size / 8, workers
     )
 
-    def spread(diagonal: bool, start: int, stop: int) -> None:
+    def spread(depth: int, start: int, stop: int) -> None:
         least = np.full(sides.shape[1] + 2, limit + 1, np.uint8)
-        _spread(depths, diagonal, least, spare, start, stop)
+        _spread(depths, depth, least, spare, start, stop)
 
-    for step in range(1, limit):
-        map_ranges(partial(spread, step % 2 == 1), len(sides), sides.size / 8, workers)
+    for depth in range(2, limit + 1):
+        map_ranges(partial(spread, depth), len(sides), sides.size / 8, workers)
         depths, spare = spare, depths
     return depths

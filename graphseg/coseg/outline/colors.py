@@ -1,7 +1,5 @@
 """Moves an outline in a photograph by the colors on its two sides, and closes false holes."""
 
-from typing import NamedTuple
-
 import numpy as np
 import scipy.ndimage
 
@@ -14,16 +12,8 @@ _SMALL_SIDE = 512  # the histograms and the band come from at most so many pixel
 _UNSEEN = 1e-4  # the share of a cell that every color is given on both sides
 _SEEN, _SEEN_ODDS = 2e-3, 0.3  # a background's color has this share, and these odds, at least
 _CLOSED = 0.75  # the score in a hole that was closed
-
-
-class ColorTuning(NamedTuple):
-    """Lengths are shares of the picture's longer side."""
-
-    cell: float = 1 / 12  # of the grid of histograms
-    band: float = 1 / 30  # how far the outline may move
-    power: float = 1.0  # of the colors' odds, against the scores'
-    hole: float = 0.03  # the largest share of the object that a false hole may have
-    seen: float = 0.5  # the share of a true hole's pixels whose colors the background has
+_CELL, _BAND = 1 / 12, 1 / 30  # of the longer side: the histograms' grid, and the outline's reach
+_MAX_HOLE = 0.03  # the largest share of the object that a false hole may have
 
 
 def _local_histograms(places: np.ndarray, sides: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
@@ -34,19 +24,15 @@ def _local_histograms(places: np.ndarray, sides: np.ndarray, shape: tuple[int, .
     return scipy.ndimage.gaussian_filter(counts, 1, radius=2, axes=(1, 2))
 
 
-def _small_holes(sides: np.ndarray, share: float) -> np.ndarray:
-    """The pieces of background that do not reach the frame, up to a `share` of the object each."""
+def _small_holes(sides: np.ndarray) -> np.ndarray:
+    """The pieces of background that do not reach the frame, and are small beside the object."""
     gaps = Pieces(sides == 0, 1)
-    is_small = gaps.areas < share * np.count_nonzero(sides == 1)
+    is_small = gaps.areas < _MAX_HOLE * np.count_nonzero(sides == 1)
     return gaps.where(is_small & gaps.enclosed())
 
 
 def refine_by_color(
-    rgb: np.ndarray,
-    scores: np.ndarray,
-    inside: np.ndarray | None,
-    tuning: ColorTuning,
-    workers: int,
+    rgb: np.ndarray, scores: np.ndarray, inside: np.ndarray | None, workers: int
 ) -> np.ndarray:
     """The `scores` of an 8-bit picture's pixels, revised near their outline and in small holes.
 
@@ -56,25 +42,25 @@ def refine_by_color(
     small = np.s_[::stride, ::stride]
     mask = scores[small] > 0.5
     sides, side = sides_of(mask, None if inside is None else inside[small]), max(mask.shape)
-    limit = max(round(side * tuning.band), 1)
+    limit = max(round(side * _BAND), 1)
     in_band = outline_depths(sides, limit, 1) <= limit
-    in_hole = _small_holes(sides, tuning.hole)
+    in_hole = _small_holes(sides)
     sides[in_hole] = 2
 
-    bins, cell = color_bins(as_readonly_contiguous(rgb[small])), max(round(side * tuning.cell), 4)
+    bins, cell = color_bins(as_readonly_contiguous(rgb[small])), max(round(side * _CELL), 4)
     is_used = np.bincount(bins.ravel(), minlength=N_BINS) > 0
     slots = is_used.cumsum() * is_used  # colors that the small copy lacks share the empty slot 0
     rows, columns = (np.arange(length) // cell for length in mask.shape)
     shape = rows[-1] + 1, columns[-1] + 1, slots.max() + 1
     places = (rows[:, None] * shape[1] + columns) * shape[2] + slots[bins]
     back, fore = _local_histograms(places, sides, shape) + np.float32(_UNSEEN * cell**2)
-    favors = np.ascontiguousarray(1 / (1 + (back / fore) ** tuning.power), np.float32)
+    favors = np.ascontiguousarray(fore / (fore + back), np.float32)
     scores = weigh_by_color(rgb, scores, (in_band, stride), (favors, slots, cell * stride), workers)
 
     if in_hole.any():
         holes = Pieces(in_hole, 1)
         is_seen = back.take(places) > np.maximum(_SEEN_ODDS * fore.take(places), _SEEN * cell**2)
-        closed = holes.where(holes.count(is_seen) < tuning.seen * holes.areas)
+        closed = holes.where(2 * holes.count(is_seen) < holes.areas)
         closed |= mask & grown(closed, 2, 1)  # their rims, which the blur has lowered
         closed = closed.repeat(stride, 0).repeat(stride, 1)[: len(scores), : scores.shape[1]]
         np.maximum(scores, _CLOSED, out=scores, where=closed)

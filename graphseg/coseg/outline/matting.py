@@ -38,11 +38,11 @@ def soft_cutout(
 ) -> np.ndarray:
     """The object as straight RGBA, with the background's color taken out of its edges.
 
-    It is never more opaque than the picture's own 8-bit `opacity`.
+    Its alpha is the matte times the picture's own 8-bit `opacity`.
     """
     rgb = as_readonly_contiguous(rgb, np.uint8)
     cutout = unmix(rgb, *estimate_matte(rgb, trimap, workers), workers)
     if opacity is not None:
-        np.minimum(cutout[..., 3], opacity, out=cutout[..., 3])
-        cutout[opacity == 0] = 0
+        cutout[..., 3] = (np.multiply(cutout[..., 3], opacity, dtype=np.uint16) + 127) // 255
+        cutout *= cutout[..., 3:] != 0
     return cutout

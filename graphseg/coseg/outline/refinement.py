@@ -6,14 +6,13 @@ import numpy as np
 
 from ....core.arrays import as_readonly_contiguous
 from .backdrop import fit_backdrop
-from .colors import ColorTuning, refine_by_color
+from .colors import refine_by_color
 from .keying import choose_silhouettes, key_trimap
 from .matting import estimate_matte
 from .shapes import band_trimap, sides_of
 
 _CLASSIC_COVER, _DEEP_COVER = 0.1, 0.6
 _MIN_TRANSPARENT = 0.8  # the share of the background, in a picture that was already cut out
-_COLOR_TUNING = ColorTuning()
 
 
 class Outline(NamedTuple):
@@ -38,12 +37,7 @@ def trimap_around(mask: np.ndarray, inside: np.ndarray | None, workers: int) -> 
 
 
 def refine(
-    rgb: np.ndarray,
-    scores: np.ndarray,
-    inside: np.ndarray | None,
-    min_cover: float,
-    workers: int,
-    tuning: ColorTuning = _COLOR_TUNING,
+    rgb: np.ndarray, scores: np.ndarray, inside: np.ndarray | None, min_cover: float, workers: int
 ) -> Outline:
     """Recover an object's thin parts, close its false holes, and put its outline on its edges.
 
@@ -57,7 +51,6 @@ def refine(
     min_cover : float
         From `min_cover_for`.
     workers : int
-    tuning : ColorTuning
 
     Returns
     -------
@@ -78,7 +71,7 @@ def refine(
     elif backdrop := fit_backdrop(rgb, behind):
         trimap = key_trimap(rgb, backdrop, rough, inside, min_cover, workers)
     if trimap is None:
-        scores = refine_by_color(rgb, scores, inside, tuning, workers)
+        scores = refine_by_color(rgb, scores, inside, workers)
         trimap = trimap_around(scores > 0.5, inside, workers)
         band = np.flatnonzero((trimap > 0) & (trimap < 255))
         scores.put(band, estimate_matte(rgb, trimap, workers)[0].take(band) / np.float32(255))
