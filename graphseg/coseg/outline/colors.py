@@ -6,7 +6,7 @@ import scipy.ndimage
 from ....core.arrays import as_readonly_contiguous
 from ....kernels.matting.bands import outline_depths
 from ....kernels.matting.histograms import N_BINS, color_bins, weigh_by_color
-from .shapes import Pieces, grown, sides_of
+from .shapes import Pieces, enlarged, grown, sides_of
 
 _SMALL_SIDE = 512  # the histograms and the band come from at most so many pixels a side
 _UNSEEN = 1e-4  # the share of a cell that every color is given on both sides
@@ -62,6 +62,5 @@ def refine_by_color(
         is_seen = back.take(places) > np.maximum(_SEEN_ODDS * fore.take(places), _SEEN * cell**2)
         closed = holes.where(2 * holes.count(is_seen) < holes.areas)
         closed |= mask & grown(closed, 2, 1)  # their rims, which the blur has lowered
-        closed = closed.repeat(stride, 0).repeat(stride, 1)[: len(scores), : scores.shape[1]]
-        np.maximum(scores, _CLOSED, out=scores, where=closed)
+        np.maximum(scores, _CLOSED, out=scores, where=enlarged(closed, stride, scores.shape))
     return scores

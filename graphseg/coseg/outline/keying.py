@@ -5,14 +5,14 @@ import numpy as np
 from ....kernels.matting.bands import outline_depths
 from ....kernels.matting.keying import compare_with_backdrop, where_dipping, where_smooth
 from .backdrop import Backdrop
-from .shapes import Pieces, band_trimap, grown, opened, sides_of
+from .shapes import Pieces, band_trimap, enlarged, grown, opened, sides_of
 
 # Distances are between colors, in 8-bit levels.
 _STRONG = 45  # no ringing goes further, and a true hole's edge rises by this much
 _RINGING = 2.5  # its reach, over its upper quartile
 _BLOCK = 6  # pixels that it spreads over
 _MAX_EYE = 0.05  # of the object's area
-_MAX_GLINT = 0.02  # of the picture's side
+_MAX_GLINT = 0.01  # of the picture's side
 _LATTICE = 28  # pixels around thin struts, in which a dip toward the backdrop may be a gap
 _DIP, _DIP_GRAY = 0.7, 170  # its share of the distance around it, and its gray in the trimap
 _SHADOW_TINT = 0.15  # how far a shadow's hue may stray, per level that it is darker
@@ -46,6 +46,7 @@ def _shadows(
     pieces, depths = Pieces(smooth, workers), outline_depths(solid, 2 * step + 3, workers)
     contact = pieces.count(depths == 1)
     fades = (contact > 4 * step) & (contact > 0.6 * pieces.count(depths == 2 * step + 3))
+    fades &= pieces.areas > 2 * contact  # the very middle of an edge has no bend either
     return pieces.where(fades & (2 * pieces.count(rough) < np.count_nonzero(solid & rough)))
 
 
@@ -71,7 +72,9 @@ def _false_holes(
     # A glint is a speck far from any real gap.
     is_glint = holes.areas <= (_MAX_GLINT * side) ** 2
     if (is_glint & is_within).any():
-        is_glint &= holes.count(grown(holes.where(~is_glint), side // 16, workers)) == 0
+        gaps = holes.where(~is_glint)[::step, ::step]
+        by_gap = enlarged(grown(gaps, side // (16 * step), workers), step, solid.shape)
+        is_glint &= holes.count(by_gap) == 0
     # Nothing floats in a true hole, as a pupil does in the white of an eye.
     pieces = Pieces(shore, workers)
     is_adrift = (pieces.count(holes.where(~is_small)) == 0) & (pieces.count(strong) > 2 * step**2)
@@ -151,6 +154,7 @@ def key_trimap(
     shadows = _shadows(smooth, solid, rough, step, workers)
     solid &= ~shadows
     solid |= _false_holes(solid, distances, rough, threshold, step, workers)
+    shadows &= ~solid  # a highlight's rim fades as a shadow does
     chosen = choose_silhouettes(solid, rough, min_cover, workers)
 
     area, kept = np.count_nonzero(rough), np.count_nonzero(rough & chosen)

@@ -3,7 +3,8 @@
 import numpy as np
 
 from ....core.arrays import as_readonly_contiguous
-from ....kernels.labels.cpu.components import label_components
+from ....kernels.labels.cpu.components import find_components
+from ....kernels.labels.cpu.runs import find_runs
 from ....kernels.matting.bands import MAX_LIMIT, outline_depths
 
 _MAX_RAMP = 126  # pixels, each of which needs a gray of its own
@@ -21,30 +22,46 @@ def opened(mask: np.ndarray, radius: int, workers: int) -> np.ndarray:
     return mask & grown(~grown(~mask, radius, workers), radius + 1, workers)
 
 
+def enlarged(small: np.ndarray, stride: int, shape: tuple[int, ...]) -> np.ndarray:
+    """A mask that was sampled at every `stride` pixels, at its full `shape` again."""
+    return small.repeat(stride, 1)[:, : shape[1]].repeat(stride, 0)[: shape[0]]
+
+
 class Pieces:
-    """The connected pieces of a mask, and their `areas`."""
+    """The connected pieces of a mask, and their `areas`. They are held as runs along the rows."""
 
     def __init__(self, mask: np.ndarray, workers: int) -> None:
-        raster = as_readonly_contiguous(np.subtract(mask, 1, dtype=np.int32)[None])
-        labels, self._count = label_components(raster, True, workers)
-        self._mask, self._of_pixel = mask, labels[0][mask]
-        self.areas = np.bincount(self._of_pixel, minlength=self._count)
+        raster = as_readonly_contiguous(mask[None], np.int32)
+        runs = find_runs(raster, True, workers)
+        self._shape, self._starts, self._lengths = (
+            mask.shape,
+            runs.starts[:-1],
+            np.diff(runs.starts),
+        )
+        self._is_set = mask.take(self._starts)
+        components = find_components(runs, raster.shape, workers)[0]
+        self._of_run = np.unique(components[self._is_set], return_inverse=True)[1]
+        self.areas = self._sum(self._lengths)
+
+    def _sum(self, by_run: np.ndarray) -> np.ndarray:
+        return np.bincount(self._of_run, by_run[self._is_set])
 
     def count(self, flags: np.ndarray) -> np.ndarray:
         """How many pixels of each piece have their flag set."""
-        return np.bincount(self._of_pixel[flags[self._mask]], minlength=self._count)
+        narrowest = np.min_scalar_type(self._shape[1])
+        return self._sum(np.add.reduceat(flags.ravel(), self._starts, dtype=narrowest))
 
     def enclosed(self) -> np.ndarray:
         """Whether each piece stays clear of the picture's frame."""
-        frame = np.ones(self._mask.shape, bool)
-        frame[1:-1, 1:-1] = False
-        return self.count(frame) == 0
+        (height, width), (rows, columns) = self._shape, np.divmod(self._starts, self._shape[1])
+        at_side = (columns == 0) | (columns + self._lengths == width)
+        return self._sum(at_side | (rows == 0) | (rows == height - 1)) == 0
 
     def where(self, chosen: np.ndarray) -> np.ndarray:
         """The mask of the chosen pieces."""
-        out = np.zeros(self._mask.shape, bool)
-        out[self._mask] = chosen[self._of_pixel]
-        return out
+        by_run = self._is_set.copy()
+        by_run[self._is_set] = chosen[self._of_run]
+        return by_run.repeat(self._lengths).reshape(self._shape)
 
 
 def sides_of(mask: np.ndarray, inside: np.ndarray | None) -> np.ndarray:
