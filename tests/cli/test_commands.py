@@ -179,7 +179,8 @@ def test_cosegment_writes_masks_cutouts_and_a_sheet(run, tmp_path):
         np.asarray(Image.open(f"in/out/a.png.{kind}.png")) for kind in ("mask", "cutout")
     )
     np.testing.assert_array_equal(mask, 255 * expected.masks[0])
-    np.testing.assert_array_equal(cutout, np.dstack([pictures[0] * (mask[..., None] > 0), mask]))
+    np.testing.assert_array_equal(cutout, expected.cutouts[0])
+    np.testing.assert_array_equal(cutout[..., 3] > 127, mask > 0)
     agreement = json.loads((tmp_path / "in/out/agreement.json").read_text())["images"]
     assert agreement["é.png"] == pytest.approx(expected.agreement[1], abs=1e-3)
 

@@ -125,7 +125,9 @@ def test_a_jpeg_that_lost_data_before_its_end_marker(tmp_path, photo, mode, opti
 def test_a_cutout_uses_the_depth_of_its_data(tmp_path, fish, bits):
     tifffile.imwrite(tmp_path / "a.tif", (fish[0] / 255 * (2**bits - 1)).astype(np.uint16))
     cutout, mask = cutout_of(tmp_path / "a.tif", fish[1])
-    assert abs(cutout[mask][:, :3] - fish[0][mask].astype(int)).max() <= 1
+    opaque = cutout[..., 3] == 255  # the edges have lost the background's color
+    assert opaque.sum() > 0.9 * mask.sum()
+    assert abs(cutout[opaque][:, :3] - fish[0][opaque].astype(int)).max() <= 1
 
 
 @pytest.mark.parametrize("form", ["array", "file", "deep file"])
