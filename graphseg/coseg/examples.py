@@ -27,6 +27,7 @@ class Marks(NamedTuple):
     compressed: bytes
     shape: tuple[int, ...]
     has_object: bool
+    has_background: bool
     is_complete: bool  # whether every pixel is known
 
     @property
@@ -100,4 +101,5 @@ def check_example(given: Example, shape: tuple[int, ...], name: str) -> Marks:
         signs = np.where(marked, np.int8(1), np.int8(-is_mask))
     if not signs.any():
         raise ValueError(f"{name} marks nothing; give a mask or a click, or leave it out")
-    return Marks(zlib.compress(signs.tobytes(), 1), shape, bool(signs.max() > 0), bool(signs.all()))
+    flags = map(bool, (signs.max() > 0, signs.min() < 0, signs.all()))
+    return Marks(zlib.compress(signs.tobytes(), 1), shape, *flags)

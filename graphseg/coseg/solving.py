@@ -1,7 +1,7 @@
 """From described images to their groups and probabilities: steer, group, propagate and refine."""
 
 from collections.abc import Callable, Mapping
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -10,14 +10,17 @@ from .consensus import grouping, recipe
 from .consensus.grouping import ABSENT, Matches, Summaries
 from .consensus.propagation import Consensus, mean_features, object_direction, propagate
 from .consensus.refinement import outline_cues
-from .consensus.steering import example_masks, steer
+from .consensus.rivals import reconcile
+from .consensus.steering import Steered, example_mask, steer
 from .consensus.tuning import Tuning
 from .examples import Marks
 from .options import CosegmentOptions
 from .records import StoredNodes, mosaic_of, recipe_node_of
 
+Value = TypeVar("Value")
+
 _OTHER_KIND = 0.85  # the match that an image needs, if its own kind has no example
-_MIN_SENT = 0.4  # of the usual peak of what the examples send
+_RARE = 0.45  # where fewer images than this seem to have only the rival, they are odd views
 
 
 class Solution(NamedTuple):
@@ -45,9 +48,10 @@ def find_groups(
 
 
 def _steered_groups(
-    nodes: StoredNodes, shown: list[int], sent: np.ndarray, tuning: Tuning, workers: int
+    nodes: StoredNodes, shown: list[int], steered: Steered, tuning: Tuning, workers: int
 ) -> np.ndarray:
-    """`find_groups`, with only the kinds of the examples `shown`. `sent` is `Steered.matches`."""
+    """`find_groups`, with only the kinds of the examples `shown`."""
+    nodes, sent = nodes.with_priors(steered.priors), steered.matches
     summaries = Summaries.of(nodes, tuning, workers)
     kinds, _ = grouping.find_kinds(summaries, tuning)
     nearest = kinds[shown][(summaries.objects @ summaries.objects[shown].T).argmax(axis=1)]
@@ -63,7 +67,8 @@ def _steered_groups(
         matches = Matches.of(nodes.subset(numbers), own, is_usual | is_shown, is_usual, workers)
         is_present = matches.is_present(tuning) & matches.reaches(tuning.stray_peak)
         is_present &= is_own | matches.reaches(_OTHER_KIND)
-        is_present &= sent[numbers] > _MIN_SENT * np.median(sent[numbers][is_usual])
+        if (lacks := steered.has_only_rival[numbers]).mean() > _RARE:
+            is_present &= ~lacks
         groups[numbers[~(is_present | is_shown)]] = ABSENT
     return groups
 
@@ -113,6 +118,34 @@ def _refined(
     return map_items(refine, range(len(nodes)), workers)
 
 
+def _solve_group(
+    nodes: StoredNodes,
+    priors: dict[int, np.ndarray],
+    marks: dict[int, Marks],
+    masks: dict[int, np.ndarray],
+    tuning: Tuning,
+    workers: int,
+    on_round: Callable[[int], object],
+) -> tuple[list[np.ndarray], np.ndarray]:
+    """One group's final probabilities, and its agreement. `priors` are the examples', if any."""
+    consensus = propagate(nodes, tuning, workers, on_round)
+    if priors:
+        nodes, unsteered = nodes.with_priors(priors), consensus.probabilities
+        known = {number: one.votes(nodes[number].image.labels) for number, one in marks.items()}
+        own = tuning._replace(prior_weight=tuning.steered_prior_weight)
+        consensus = propagate(nodes, own, workers, known=known)
+        has_against = any(one.has_background for one in marks.values())
+        found = consensus.probabilities
+        found = reconcile(nodes, found, unsteered, masks, has_against, tuning, workers)
+        consensus = consensus._replace(probabilities=found)
+    return _refined(nodes, consensus, marks, tuning, workers), consensus.agreement
+
+
+def _among(values: Mapping[int, Value], numbers: np.ndarray) -> dict[int, Value]:
+    """The values of some images, by their places among those."""
+    return {at: values[number] for at, number in enumerate(numbers.tolist()) if number in values}
+
+
 def solve(
     nodes: StoredNodes,
     options: CosegmentOptions,
@@ -128,14 +161,12 @@ def solve(
         return Solution(*found, np.zeros(count, np.int32))
     if tuning.n_neighbors:
         nodes = nodes.with_motion_priors(workers)
-    votes = {n: one.votes(nodes[n].image.labels) for n, one in marks.items()}
-    masks = {n: example_masks(nodes[n], votes[n], marks[n].is_complete, tuning) for n in marks}
+    masks = {number: example_mask(nodes[number], one, tuning) for number, one in marks.items()}
     rejected = [n for n, mask in masks.items() if mask.max() <= 0.5 and not marks[n].has_object]
+    priors: dict[int, np.ndarray] = {}
     if steered := steer(nodes, masks, tuning, workers):
-        nodes = nodes.with_priors(steered.priors)
-        tuning = tuning._replace(prior_weight=tuning.steered_prior_weight)
-        shown = [number for number in masks if number not in rejected]
-        groups = _steered_groups(nodes, shown, steered.matches, tuning, workers)
+        priors, shown = steered.priors, [number for number in masks if number not in rejected]
+        groups = _steered_groups(nodes, shown, steered, tuning, workers)
     elif tuning.n_neighbors:
         summaries = Summaries.of(nodes, tuning, workers)
         groups = find_groups(nodes, summaries, tuning, workers)
@@ -147,24 +178,21 @@ def solve(
 
     probabilities, agreement = [np.empty(0, np.float32)] * count, np.zeros(count)
     steps, done = tuning.rounds + 1, 0
-    total = steps * np.count_nonzero(groups != ABSENT)
+    total = steps * int(np.count_nonzero(groups != ABSENT))
     for group in np.unique(groups[groups != ABSENT]):
-        numbers = np.flatnonzero(groups == group)
-        own, size = nodes.subset(numbers), len(numbers)
-        places = {at: n for at, n in enumerate(numbers.tolist()) if n in marks}
-        consensus = propagate(
-            own,
+        size = len(numbers := np.flatnonzero(groups == group))
+        refined, scores = _solve_group(
+            nodes.subset(numbers),
+            _among(priors, numbers),
+            _among(marks, numbers),
+            _among(masks, numbers),
             tuning,
             workers,
             lambda rounds: progress(done + rounds * size, total),  # noqa: B023  (called at once)
-            {at: votes[n] for at, n in places.items()},
         )
-        refined = _refined(
-            own, consensus, {at: marks[n] for at, n in places.items()}, tuning, workers
-        )
-        for number, found, score in zip(numbers, refined, consensus.agreement, strict=True):
-            if found.max() > 0.5 or (number in marks and marks[number].has_object):
-                probabilities[number], agreement[number] = found, score
+        for number, probability, score in zip(numbers, refined, scores, strict=True):
+            if probability.max() > 0.5 or (number in marks and marks[number].has_object):
+                probabilities[number], agreement[number] = probability, score
             else:
                 groups[number] = ABSENT
         progress(done := done + steps * size, total)

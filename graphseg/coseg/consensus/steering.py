@@ -7,13 +7,16 @@ import numpy as np
 from scipy.special import expit
 
 from ....kernels.runtime.blas import map_items
+from ..examples import Marks
 from ..maps.factored import FeatureSpace
 from .node import ImageNode, mean_field
 from .propagation import likeness, mean_features, object_direction
+from .rivals import rival_means, sides
 from .tuning import Tuning
 
 _CLICK_LIKENESS, _CLICK_STEPS = 0.55, 3
 _MAX_DIRECTIONS = 32
+_WEAK_MATCH = 0.4
 
 
 class Steered(NamedTuple):
@@ -21,6 +24,7 @@ class Steered(NamedTuple):
 
     priors: dict[int, np.ndarray]
     matches: np.ndarray  # the peak of what it received, where an example's object is 1
+    has_only_rival: np.ndarray  # whether it received little, and that on the examples' rival
 
 
 def _grown(node: ImageNode, votes: np.ndarray, tuning: Tuning) -> np.ndarray:
@@ -49,11 +53,10 @@ def _grown(node: ImageNode, votes: np.ndarray, tuning: Tuning) -> np.ndarray:
     return probability
 
 
-def example_masks(
-    node: ImageNode, votes: np.ndarray, is_complete: bool, tuning: Tuning
-) -> np.ndarray:
+def example_mask(node: ImageNode, marks: Marks, tuning: Tuning) -> np.ndarray:
     """Each superpixel's share of the object, in an image with an example."""
-    if not is_complete:
+    votes = marks.votes(node.image.labels)
+    if not marks.is_complete:
         return _grown(node, votes, tuning)
     shares = (votes + 1) / 2
     return shares / shares.max() if shares.max() > 1e-6 else 0 * shares  # it may fill none
@@ -62,7 +65,7 @@ def example_masks(
 def steer(
     nodes: Sequence[ImageNode], masks: Mapping[int, np.ndarray], tuning: Tuning, workers: int
 ) -> Steered | None:
-    """Each image's prior under the `example_masks`. None if no example shows an object."""
+    """Each image's prior under some `example_mask`s. None if no example shows an object."""
     shown = [number for number, mask in masks.items() if mask.max() > 0.5]
     if not shown:
         return None
@@ -106,4 +109,13 @@ def steer(
         return (guide + share * (objectness - guide) + tuning.prior_threshold).astype(np.float32)
 
     priors = dict(enumerate(map_items(prior_of, range(len(nodes)), workers)))
-    return Steered(priors, (peaks - floor) / max(top - floor, 1e-9))
+    matches = (peaks - floor) / max(top - floor, 1e-9)
+    means = rival_means(nodes, masks, lambda n: nodes[n].prior > tuning.prior_threshold, tuning)
+
+    def has_only_rival(number: int) -> bool:
+        if means is None or matches[number] > _WEAK_MATCH:
+            return False
+        node, margins = nodes[number], (priors[number] - tuning.prior_threshold).clip(0)
+        return bool((margins * node.image.area_fractions) @ sides(node, means) <= 0)
+
+    return Steered(priors, matches, np.array(map_items(has_only_rival, range(len(nodes)), workers)))
