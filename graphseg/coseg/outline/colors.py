@@ -43,9 +43,9 @@ def refine_by_color(
     mask = scores[small] > 0.5
     sides, side = sides_of(mask, None if inside is None else inside[small]), max(mask.shape)
     limit = max(round(side * _BAND), 1)
-    in_band = outline_depths(sides, limit, 1) <= limit
-    in_hole = _small_holes(sides)
-    sides[in_hole] = 2
+    depths, in_hole = outline_depths(sides, limit, 1), _small_holes(sides)
+    # Lost limbs lie just outside the outline, and must not pass for the background's colors.
+    sides[in_hole | (~mask & (depths <= limit // 2))] = 2
 
     bins, cell = color_bins(as_readonly_contiguous(rgb[small])), max(round(side * _CELL), 4)
     is_used = np.bincount(bins.ravel(), minlength=N_BINS) > 0
@@ -55,7 +55,8 @@ def refine_by_color(
     places = (rows[:, None] * shape[1] + columns) * shape[2] + slots[bins]
     back, fore = _local_histograms(places, sides, shape) + np.float32(_UNSEEN * cell**2)
     favors = np.ascontiguousarray(fore / (fore + back), np.float32)
-    scores = weigh_by_color(rgb, scores, (in_band, stride), (favors, slots, cell * stride), workers)
+    band, model = (depths <= limit, stride), (favors, slots, cell * stride)
+    scores = weigh_by_color(rgb, scores, band, model, workers)
 
     if in_hole.any():
         holes = Pieces(in_hole, 1)

@@ -12,6 +12,7 @@ _STRONG = 45  # no ringing goes further, and a true hole's edge rises by this mu
 _RINGING = 2.5  # its reach, over its upper quartile
 _BLOCK = 6  # pixels that it spreads over
 _MAX_EYE = 0.05  # of the object's area
+_HIGHLIGHT = 0.65  # the sharp share of its rim, over that of the whole outline
 _MAX_GLINT = 0.01  # of the picture's side
 _LATTICE = 28  # pixels around thin struts, in which a dip toward the backdrop may be a gap
 _DIP, _DIP_GRAY = 0.7, 170  # its share of the distance around it, and its gray in the trimap
@@ -67,8 +68,9 @@ def _false_holes(
     strong = distances > threshold + _STRONG
     is_tinted = holes.count(distances <= threshold / 2) < 0.15 * holes.areas
     is_tinted &= holes.areas > 4 * step**2  # a pinhole is all edge
-    by_edge = grown(strong, step + 1, workers)
-    is_highlight = 2 * holes.count(shore & by_edge) <= holes.count(shore)
+    # A true hole's edge is about as sharp as the rest of the outline, however blurred that is.
+    sharp, rims = holes.count(shore & grown(strong, step + 1, workers)), holes.count(shore)
+    is_highlight = sharp * rims.sum() < _HIGHLIGHT * sharp.sum() * rims
     # A glint is a speck far from any real gap.
     is_glint = holes.areas <= (_MAX_GLINT * side) ** 2
     if (is_glint & is_within).any():

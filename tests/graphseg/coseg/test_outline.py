@@ -99,6 +99,11 @@ def test_a_highlight_is_no_hole():
     np.testing.assert_array_equal(mask_of(picture, disk(70)), disk(70))
 
 
+def test_a_pale_object_keeps_its_true_hole():
+    ring = disk(70) & ~disk(20)
+    assert jaccard(mask_of(painted(255, (ring, (250, 240, 225))), disk(70)), ring) > 0.99
+
+
 def test_an_off_white_label_is_no_hole():
     picture = painted(255, (disk(70), RED), (box(100, 140, 130, 190), 253))
     np.testing.assert_array_equal(mask_of(picture, disk(70)), disk(70))
