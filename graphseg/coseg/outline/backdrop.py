@@ -31,7 +31,7 @@ def _legendre(size: int, degree: int) -> np.ndarray:
 def _robust_fit(
     terms: np.ndarray, colors: np.ndarray, errors: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Least squares on the samples with small `errors`, in rounds; and the errors that it leaves."""
+    """Least squares on the samples with small `errors`, in rounds; and the errors left."""
     for _ in range(_ROUNDS):
         fits = errors <= max(_SPREAD * np.median(errors), _MIN_TOLERANCE)
         kept = terms[fits]
