@@ -149,13 +149,14 @@ class Trials:
         """Some of a class, and a quarter as many from the other classes in turn."""
         rng, peers = np.random.default_rng(seed), self.peers(name)
         own = [self.classes[name][at] for at in rng.permutation(len(self.classes[name]))[:size]]
-        others = [self.classes[peers[(seed + at) % len(peers)]] for at in range(len(own) // 4)]
-        return own, [samples[rng.integers(len(samples))] for samples in others]
+        pools = [self.classes[peer] for peer in rng.permutation(peers)]
+        orders = [[pool[at] for at in rng.permutation(len(pool))] for pool in pools]
+        return own, list(itertools.chain(*zip(*orders, strict=False)))[: len(own) // 4]
 
     def presence(self, name, tuning):
-        """The shares of outliers left out, and of the class kept, in three collections."""
+        """The shares of outliers left out, and of the class kept, in six collections."""
         dropped, kept = [], []
-        for seed, size in enumerate((None, 20, 12)):
+        for seed, size in enumerate((None, 24, 20, 16, 12, 12)):
             own, others = self.with_outliers(name, size, seed)
             groups = groups_of(own + others, tuning)
             kept += list(groups[: len(own)] >= 0)

@@ -77,10 +77,8 @@ def main(
         for title, method in BASELINES.items():
             scores = {}
             for name, samples in trials.classes.items():
-                masks, truths = (
-                    method([one.pixels for one in samples]),
-                    [one.truth for one in samples],
-                )
+                masks = method([one.pixels for one in samples])
+                truths = [one.truth for one in samples]
                 scores[name] = np.mean(list(map(metrics.jaccard, masks, truths)))
             rows[title] = by_data_set(scores)
         print_table("Mean Jaccard", DATA_SETS, rows)

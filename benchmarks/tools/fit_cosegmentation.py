@@ -14,7 +14,7 @@ import numpy as np
 import torch
 import typer
 
-from benchmarks.coseg_trials import WORKERS, Trials, nodes_of
+from benchmarks.coseg_trials import WORKERS, Trials, groups_of, nodes_of
 from benchmarks.tools.cosegmentation import print_measures
 from smalti.graphseg.coseg.consensus.perceptron import Perceptron
 from smalti.graphseg.coseg.consensus.propagation import propagate
@@ -25,7 +25,6 @@ FOLDS, UNITS, STEPS, BATCH, DECAY = 4, 8, 800, 6, 3e-4
 CONSENSUS = {
     "likeness_threshold": (0.4, 0.47, 0.54),
     "propagated_threshold": (0.35, 0.41, 0.47),
-    "likeness_weight": (0.15, 0.28),
 }
 PRESENCE = {"max_shortfall": (0.44, 0.48, 0.52), "stray_peak": (0.3, 0.37, 0.44)}
 KINDS = {"kind_cosines": ((0.25, 0.6), (0.3, 0.6), (0.35, 0.6)), "kind_slope": (0.45, 0.6)}
@@ -59,11 +58,8 @@ def coarse_jaccard(samples, tuning):
 def training_rows(samples, tuning):
     """Each image's cues and counts: of the whole class, of three of it, and of some alone."""
     rows = []
-    for group, neighbors in ((samples, None), (samples[:3], None), (samples[3:7], 0)):
-        nodes, own = (
-            nodes_of(group),
-            tuning if neighbors is None else tuning._replace(n_neighbors=0),
-        )
+    for group, neighbors in ((samples, tuning.n_neighbors), (samples[:3], 2), (samples[3:7], 0)):
+        nodes, own = nodes_of(group), tuning._replace(n_neighbors=neighbors)
         cues = fine_cues(nodes, propagate(nodes, own, WORKERS), WORKERS)
         for number, sample in enumerate(group):
             columns = [cues(number), *sample.counts(mosaic_of(sample.record).labels)]
@@ -107,7 +103,8 @@ def main(
     classes, start = trials.classes, trials.options.tuning
 
     def presence(name, tuning):  # a lost mask costs more than a stray one
-        return np.dot(trials.presence(name, tuning), (1, 5))
+        kept_alone = np.mean(groups_of(classes[name], tuning) >= 0)
+        return np.dot([*trials.presence(name, tuning), kept_alone], (1, 4, 4))
 
     def steering(name, tuning):
         return sum(trials.steered(one[name][:8], tuning) for one in (classes, trials.pairs))

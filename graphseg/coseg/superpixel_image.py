@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
 
 from ...core.arrays import as_readonly_contiguous
 from ...kernels.coseg.affinity import gaussian_weights
@@ -80,6 +82,12 @@ class SuperpixelImage:
         colors = self.colors.repeat(self.border, axis=0)
         gaps = np.linalg.norm(colors - np.median(colors, axis=0), axis=1)
         return bool(np.quantile(gaps, 0.75) < _PLAIN)
+
+    def parts(self, is_inside: np.ndarray) -> np.ndarray:
+        """The connected components of some superpixels. Each of the others is one of its own."""
+        edges = self.graph.edges[is_inside[self.graph.edges].all(axis=1)]
+        links = coo_array((np.ones(len(edges)), edges.T), (len(is_inside),) * 2)
+        return connected_components(links, directed=False)[1]
 
     def affinity(self, color_sigma: float, spatial_sigma: float = np.inf) -> np.ndarray:
         """For each superpixel, a row of Gaussian weights on the area of all, that sums to 1."""

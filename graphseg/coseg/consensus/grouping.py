@@ -13,7 +13,7 @@ from .tuning import Tuning
 
 ABSENT = -1
 _CHUNK = 512  # images join the clusters this many at a time, and as many clusters are kept
-_MEASURED_SIZE = 7  # a smaller cluster's tightness is not known
+_TRUSTED_SIZES = 2, 7  # a cluster's tightness counts from the one, and fully from the other
 _KIND_SHARE, _SURE_SIZE = 0.3, 10  # a kind has this share of the largest's images, or this many
 _TYPICAL = 0.85  # of the usual cosine between an object and the rest of its group
 
@@ -48,7 +48,8 @@ def _merge(sums: np.ndarray, sizes: np.ndarray, tuning: Tuning) -> np.ndarray:
 
     def linkages(one: int) -> np.ndarray:
         squares = gram.diagonal().clip(1e-12)
-        within = (squares - sizes) / (sizes * (sizes - 1)).clip(1) * (sizes >= _MEASURED_SIZE)
+        within = (squares - sizes) / (sizes * (sizes - 1)).clip(1)
+        within *= np.interp(sizes, _TRUSTED_SIZES, (0, 1))
         needed = (least + tuning.kind_slope * within.clip(max=within[one])).clip(max=greatest)
         is_alike = gram[one] > needed * np.sqrt(squares * squares[one])
         is_alike &= roots == np.arange(len(roots))

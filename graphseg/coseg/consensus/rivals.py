@@ -8,8 +8,6 @@ Where the examples show no rival, the unsteered answer restores what they happen
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
 import numpy as np
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 from scipy.special import expit
 
 from ....kernels.runtime.blas import map_items
@@ -83,11 +81,9 @@ def _without_rival(
 
 def _restored(node: ImageNode, steered: np.ndarray, unsteered: np.ndarray) -> np.ndarray:
     """`steered`, with each connected part of the two's union that it mostly covers."""
-    union, graph = np.maximum(steered, unsteered), node.image.graph
-    edges = graph.edges[(union[graph.edges] > 0.5).all(axis=1)]
-    links = coo_array((np.ones(len(edges)), edges.T), (graph.n_regions,) * 2)
-    parts = connected_components(links, directed=False)[1]
-    covered, whole = (np.bincount(parts, graph.area * one) for one in (steered, union))
+    union = np.maximum(steered, unsteered)
+    parts, area = node.image.parts(union > 0.5), node.image.area_fractions
+    covered, whole = (np.bincount(parts, area * one) for one in (steered, union))
     return np.where((covered > _SAME_OBJECT * whole)[parts], union, steered)
 
 

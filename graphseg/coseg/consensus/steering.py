@@ -50,6 +50,10 @@ def _grown(node: ImageNode, votes: np.ndarray, tuning: Tuning) -> np.ndarray:
         probability = mean_field(tuning, node, np.where(votes, 2 * np.sign(votes), margins))
         direction = features.mean(probability * area) + clicked / 2
         direction /= max(np.linalg.norm(direction), 1e-9)
+    if node.tokens is None:  # these features know colors, and not that an object has several
+        parts = node.image.parts(np.maximum(probability, salient) > 0.5)
+        is_chosen = np.isin(parts, np.setdiff1d(parts[is_for], parts[is_against]))
+        probability = np.maximum(probability, salient * is_chosen)
     return probability
 
 
