@@ -77,7 +77,7 @@ def cosegment(
 ) -> Cosegmentation:
     """Find the object that the images share.
 
-    This holds up to 900 kB for each image while it works. `process_collection` keeps that on disk.
+    This holds up to 1 MB for each image while it works. `process_collection` keeps that on disk.
 
     Parameters
     ----------

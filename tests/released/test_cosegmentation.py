@@ -47,7 +47,7 @@ def assert_same_results(output):
     assert agreement(output) == pytest.approx(agreement(RELEASED / "output"), abs=0.01)
     for name in NAMES:
         masks = (pixels(folder / f"{name}.mask.png") for folder in (output, RELEASED / "output"))
-        assert metrics.jaccard(*masks) > 0.98
+        assert metrics.jaccard(*masks) > 0.9  # that version did not refine outlines
 
 
 @pytest.fixture

@@ -29,11 +29,11 @@ class Tuning(NamedTuple):
 
     # Two clusters are one kind if the cosine of their means passes the least of these, plus the
     # slope times the mean cosine within the looser cluster, or passes the greatest.
-    kind_cosines: tuple[float, float] = (0.3, 0.6)
-    kind_slope: float = 0.6
+    kind_cosines: tuple[float, float] = (0.35, 0.6)
+    kind_slope: float = 0.45
     scene_weight: float = 0.35  # of the whole image's descriptor in those cosines
 
-    stray_peak: float = 0.37  # of the usual best match: less is surely a stray. 0 keeps all images
+    stray_peak: float = 0.3  # of the usual best match: less is surely a stray. 0 keeps all images
     max_shortfall: float = 0.48  # of an image's best match, from the usual one
     shortfall_scene_weight: float = 0.4  # in that, of its descriptor's relative shortfall
     same_scene: float = 0.35  # an image whose descriptor is this like its group's is kept
@@ -67,5 +67,5 @@ DEEP_TUNING = Tuning(
     n_neighbors=10,
     likeness_weight=0.28,
     likeness_threshold=0.47,
-    steered_prior_weight=0.35,
+    steered_prior_weight=0.2,
 )
