@@ -1,4 +1,4 @@
-"""Trials of co-segmentation on MSRC's and PASCAL's classes, each of whose images is described once."""
+"""Trials of co-segmentation on MSRC's and PASCAL's classes. Each image is described once."""
 
 import hashlib
 import itertools

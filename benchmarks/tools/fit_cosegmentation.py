@@ -3,7 +3,8 @@
 Run `python -m benchmarks.tools.fit_cosegmentation DATA --cache DIR`. The classes are dealt into
 four folds. For each fold, the grids below are searched and the perceptron is fitted on the other
 classes, and the fold is scored with the result. Last, the same is done on all the classes, which
-gives what `graphseg/coseg/consensus/` holds.
+gives what `graphseg/coseg/consensus/` holds. While one grid is searched, the other constants stay
+at those defaults.
 """
 
 import itertools
@@ -28,6 +29,7 @@ CONSENSUS = {
 }
 PRESENCE = {"max_shortfall": (0.44, 0.48, 0.52), "stray_peak": (0.3, 0.37, 0.44)}
 KINDS = {"kind_cosines": ((0.25, 0.6), (0.3, 0.6), (0.35, 0.6)), "kind_slope": (0.45, 0.6)}
+OUTLINE = {"outline_offset": (0.0, 0.5, 1.0)}
 STEERING = {"steered_prior_weight": (0.2, 0.35), "objectness_share": (0.2, 0.4)}
 
 
@@ -109,12 +111,16 @@ def main(
     def steering(name, tuning):
         return sum(trials.steered(one[name][:8], tuning) for one in (classes, trials.pairs))
 
+    def outline(name, tuning):
+        return trials.jaccards(classes[name][::2], tuning).mean()
+
     wholes = [(name,) for name in classes]
     searches = [
         search(CONSENSUS, start, classes, lambda name, one: coarse_jaccard(classes[name], one)),
         search(PRESENCE, start, classes, presence),
         search(KINDS, start, [*wholes, *trials.mixtures()][::2], trials.rand_index),
         search(STEERING, start, classes, steering),
+        search(OUTLINE, start, classes, outline),
     ]
     rows = {}
 

@@ -11,7 +11,7 @@ from ..examples import Marks
 from ..maps.factored import FeatureSpace
 from .node import ImageNode, mean_field
 from .propagation import likeness, mean_features, object_direction
-from .rivals import rival_means, sides
+from .rivals import Rival
 from .tuning import Tuning
 
 _CLICK_LIKENESS, _CLICK_STEPS = 0.55, 3
@@ -114,12 +114,14 @@ def steer(
 
     priors = dict(enumerate(map_items(prior_of, range(len(nodes)), workers)))
     matches = (peaks - floor) / max(top - floor, 1e-9)
-    means = rival_means(nodes, masks, lambda n: nodes[n].prior > tuning.prior_threshold, tuning)
+    rival = Rival.of(nodes, masks, lambda number: nodes[number].prior > tuning.prior_threshold)
 
     def has_only_rival(number: int) -> bool:
-        if means is None or matches[number] > _WEAK_MATCH:
+        if not rival.is_large or matches[number] > _WEAK_MATCH:
             return False
         node, margins = nodes[number], (priors[number] - tuning.prior_threshold).clip(0)
-        return bool((margins * node.image.area_fractions) @ sides(node, means) <= 0)
+        return bool(
+            node.features().mean(margins * node.image.area_fractions) @ rival.direction <= 0
+        )
 
     return Steered(priors, matches, np.array(map_items(has_only_rival, range(len(nodes)), workers)))

@@ -25,7 +25,6 @@ class Tuning(NamedTuple):
     steered_prior_weight: float = 0.55  # `prior_weight`, when the priors come from examples
     objectness_share: float = 0.4  # of such a prior, where the examples allow the object
     example_threshold: float = 0.45  # of what the examples send
-    rival_share: float = 0.12  # of an example's object: the least that counts as a rival to it
 
     # Two clusters are one kind if the cosine of their means passes the least of these, plus the
     # slope times the mean cosine within the looser cluster, or passes the greatest.
@@ -40,6 +39,7 @@ class Tuning(NamedTuple):
     keeps_studio_shots: bool = False  # for features to which a product in another color is a stray
 
     outline: Perceptron = OUTLINE_PERCEPTRON  # for images that have fine superpixels
+    outline_offset: float = 0.0  # of its log-odds, for what the full-size refinement shaves off
 
 
 CLASSIC_TUNING = Tuning(

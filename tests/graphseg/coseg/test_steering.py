@@ -3,6 +3,7 @@ import pytest
 from PIL import Image
 
 import smalti
+from benchmarks.data import collection
 from smalti.graphseg.coseg.examples import check_example
 from tests.graphseg.coseg.scenes import center_of, fish_beside_disks, fish_then_disks, jaccards
 
@@ -96,3 +97,15 @@ def test_masks_are_read_in_their_usual_forms(kind, tmp_path):
 def test_bad_marks_are_named(options, message):
     with pytest.raises((ValueError, TypeError), match=message):
         smalti.cosegment(PICTURES, features="classic", **options)
+
+
+@pytest.mark.parametrize("features", ["dinov2"], indirect=True)
+def test_riders_and_not_their_horses(features, data_set):
+    images, horses = collection(data_set("pascal/horse"))
+    chosen = [34, 5, 33, 0, 2, 4, 6]  # the first three have riders
+    height, width = horses[34].shape
+    marks = {"for": [(0.2 * height, 0.47 * width)], "against": [(0.5 * height, 0.35 * width)]}
+    result = smalti.cosegment([images[number] for number in chosen], examples={0: marks})
+    assert result.present.tolist() == [True] * 3 + [False] * 4
+    for mask, number in zip(result.masks[:3], chosen, strict=False):
+        assert mask.mean() > 0.02 and mask[horses[number] > 0].mean() < 0.25
