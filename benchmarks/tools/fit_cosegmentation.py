@@ -29,7 +29,6 @@ CONSENSUS = {
 }
 PRESENCE = {"max_shortfall": (0.44, 0.48, 0.52), "stray_peak": (0.3, 0.37, 0.44)}
 KINDS = {"kind_cosines": ((0.25, 0.6), (0.3, 0.6), (0.35, 0.6)), "kind_slope": (0.45, 0.6)}
-OUTLINE = {"outline_offset": (0.0, 0.5, 1.0)}
 STEERING = {"steered_prior_weight": (0.2, 0.35), "objectness_share": (0.2, 0.4)}
 
 
@@ -111,16 +110,12 @@ def main(
     def steering(name, tuning):
         return sum(trials.steered(one[name][:8], tuning) for one in (classes, trials.pairs))
 
-    def outline(name, tuning):
-        return trials.jaccards(classes[name][::2], tuning).mean()
-
     wholes = [(name,) for name in classes]
     searches = [
         search(CONSENSUS, start, classes, lambda name, one: coarse_jaccard(classes[name], one)),
         search(PRESENCE, start, classes, presence),
         search(KINDS, start, [*wholes, *trials.mixtures()][::2], trials.rand_index),
         search(STEERING, start, classes, steering),
-        search(OUTLINE, start, classes, outline),
     ]
     rows = {}
 

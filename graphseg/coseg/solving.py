@@ -107,7 +107,7 @@ def _refined(
     def refine(number: int) -> np.ndarray:
         probability = consensus.probabilities[number]
         if cues and probability.max() > 0.5:
-            probability = tuning.outline(cues(number), tuning.outline_offset)
+            probability = tuning.outline(cues(number))
         elif cues:
             probability = np.zeros(len(mosaic_of(nodes.record(number)).mean))
         if number in marks:

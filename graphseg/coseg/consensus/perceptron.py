@@ -12,10 +12,10 @@ class Perceptron(NamedTuple):
     weights: np.ndarray  # a row for the linear term, then each unit: the cues', and a bias
     outputs: np.ndarray  # of the units
 
-    def __call__(self, cues: np.ndarray, offset: float) -> np.ndarray:
-        """The probability for each row of cues, with `offset` added to its log-odds."""
+    def __call__(self, cues: np.ndarray) -> np.ndarray:
+        """The probability for each row of cues."""
         sums = cues @ self.weights[:, :-1].T + self.weights[:, -1]
-        return expit(sums[:, 0] + sums[:, 1:].clip(0) @ self.outputs + offset)
+        return expit(sums[:, 0] + sums[:, 1:].clip(0) @ self.outputs)
 
 
 # Printed by `python -m benchmarks.tools.fit_cosegmentation`, from MSRC's and PASCAL's masks.

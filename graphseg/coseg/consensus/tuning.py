@@ -39,7 +39,6 @@ class Tuning(NamedTuple):
     keeps_studio_shots: bool = False  # for features to which a product in another color is a stray
 
     outline: Perceptron = OUTLINE_PERCEPTRON  # for images that have fine superpixels
-    outline_offset: float = 0.0  # of its log-odds, for what the full-size refinement shaves off
 
 
 CLASSIC_TUNING = Tuning(
