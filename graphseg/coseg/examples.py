@@ -45,7 +45,9 @@ class Marks(NamedTuple):
         resized = Image.fromarray(self.signs.astype(np.float32)).resize(
             labels.shape[::-1], Image.Resampling.BOX
         )
-        return np.bincount(labels.ravel(), np.ravel(resized)) / np.bincount(labels.ravel())
+        return np.bincount(labels.ravel(), np.asarray(resized).ravel()) / np.bincount(
+            labels.ravel()
+        )
 
 
 def _painted(picture: Picture) -> np.ndarray:

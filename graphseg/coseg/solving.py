@@ -31,19 +31,25 @@ class Solution(NamedTuple):
     groups: np.ndarray
 
 
+def _is_spared(nodes: StoredNodes, is_member: np.ndarray, tuning: Tuning) -> np.ndarray:
+    """Where matches are doubted, the images that stay regardless: members, and studio shots."""
+    if not tuning.doubts_matches:
+        return np.zeros(len(nodes), bool)
+    return np.array([one or nodes[n].image.has_plain_border for n, one in enumerate(is_member)])
+
+
 def find_groups(
     nodes: StoredNodes, summaries: Summaries, tuning: Tuning, workers: int
 ) -> np.ndarray:
     """Each image's kind of object, or `ABSENT`."""
     kinds, is_member = grouping.find_kinds(summaries, tuning)
+    is_spared = _is_spared(nodes, is_member, tuning)
     for kind in np.unique(kinds) if tuning.stray_peak else ():
         if len(numbers := np.flatnonzero(kinds == kind)) > 2:  # of two, neither is the odd one
             own = summaries.subset(numbers)
             chosen = grouping.references(own, is_member[numbers])
             matches = Matches.of(nodes.subset(numbers), own, *chosen, workers)
-            for number in numbers[~matches.is_present(tuning)]:
-                if not (tuning.keeps_studio_shots and nodes[number].image.has_plain_border):
-                    kinds[number] = ABSENT
+            kinds[numbers[~(matches.is_present(tuning) | is_spared[numbers])]] = ABSENT
     return kinds
 
 
@@ -53,7 +59,8 @@ def _steered_groups(
     """`find_groups`, with only the kinds of the examples `shown`."""
     nodes, sent = nodes.with_priors(steered.priors), steered.matches
     summaries = Summaries.of(nodes, tuning, workers)
-    kinds, _ = grouping.find_kinds(summaries, tuning)
+    kinds, is_member = grouping.find_kinds(summaries, tuning)
+    is_spared = _is_spared(nodes, is_member, tuning)
     nearest = kinds[shown][(summaries.objects @ summaries.objects[shown].T).argmax(axis=1)]
     groups = np.where(np.isin(kinds, kinds[shown]), kinds, nearest)
     for kind in np.unique(groups) if tuning.stray_peak else ():
@@ -67,6 +74,7 @@ def _steered_groups(
         matches = Matches.of(nodes.subset(numbers), own, is_usual | is_shown, is_usual, workers)
         is_present = matches.is_present(tuning) & matches.reaches(tuning.stray_peak)
         is_present &= is_own | matches.reaches(_OTHER_KIND)
+        is_present |= is_own & is_spared[numbers]
         if (lacks := steered.has_only_rival[numbers]).mean() > _RARE:
             is_present &= ~lacks
         groups[numbers[~(is_present | is_shown)]] = ABSENT
@@ -190,7 +198,7 @@ def solve(
             workers,
             lambda rounds: progress(done + rounds * size, total),  # noqa: B023  (called at once)
         )
-        for number, probability, score in zip(numbers, refined, scores, strict=True):
+        for number, probability, score in zip(numbers.tolist(), refined, scores, strict=True):
             if probability.max() > 0.5 or (number in marks and marks[number].has_object):
                 probabilities[number], agreement[number] = probability, score
             else:

@@ -56,7 +56,7 @@ def _merge(sums: np.ndarray, sizes: np.ndarray, tuning: Tuning) -> np.ndarray:
         is_alike[one] = False
         return np.where(is_alike, gram[one] / (sizes * sizes[one]), -np.inf)
 
-    table = np.array([linkages(one) for one in roots], np.float32)
+    table = np.array([linkages(one) for one in range(len(roots))], np.float32)
     while np.isfinite(table.flat[best := table.argmax()]):
         kept, merged = divmod(int(best), len(table))
         gram[kept] += gram[merged]
@@ -71,7 +71,7 @@ def _merge(sums: np.ndarray, sizes: np.ndarray, tuning: Tuning) -> np.ndarray:
 def _clusters(vectors: np.ndarray, tuning: Tuning) -> np.ndarray:
     """Each vector's cluster, largest first, in time linear in their number. Strays get -1."""
     labels, sums = np.full(len(vectors), -1), np.empty((0, vectors.shape[1]), np.float32)
-    sizes = np.empty(0)
+    sizes: np.ndarray = np.empty(0)
     for first in range(0, len(vectors), _CHUNK):
         chunk = vectors[first : first + _CHUNK]
         labels[first : first + _CHUNK] = len(sums) + np.arange(len(chunk))

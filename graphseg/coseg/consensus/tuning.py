@@ -36,7 +36,7 @@ class Tuning(NamedTuple):
     max_shortfall: float = 0.48  # of an image's best match, from the usual one
     shortfall_scene_weight: float = 0.4  # in that, of its descriptor's relative shortfall
     same_scene: float = 0.35  # an image whose descriptor is this like its group's is kept
-    keeps_studio_shots: bool = False  # for features to which a product in another color is a stray
+    doubts_matches: bool = False  # for features that a turn or another color leaves with no match
 
     outline: Perceptron = OUTLINE_PERCEPTRON  # for images that have fine superpixels
 
@@ -55,7 +55,7 @@ CLASSIC_TUNING = Tuning(
     max_shortfall=0.22,
     shortfall_scene_weight=0.0,
     same_scene=2.0,
-    keeps_studio_shots=True,
+    doubts_matches=True,
 )
 DEEP_TUNING = Tuning(
     prior_threshold=0.62,

@@ -197,7 +197,7 @@ def test_bad_arguments_are_named(images, options, message):
 
 def test_quality_on_real_cows(features, data_set):
     images, truths = collection(data_set("pascal/cow"))
-    floor = {"classic": 0.58, "dinov2": 0.82}[features]
+    floor = {"classic": 0.58, "dinov2": 0.85}[features]
     assert jaccards(smalti.cosegment(images, features=features).masks, truths).mean() > floor
 
 

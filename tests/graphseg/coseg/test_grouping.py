@@ -31,16 +31,16 @@ def test_a_stray_gets_no_mask_and_sways_nothing(features):
     pictures = fish_collection(6)[0]
     options = {"features": features}
     if features == "classic":
-        options["dictionary"] = smalti.coseg.Dictionary.train(pictures)
+        options["dictionary"] = smalti.coseg.Dictionary.train([*pictures, skimage.data.rocket()])
     alone = smalti.cosegment(pictures, **options)
-    mixed = smalti.cosegment([*pictures, skimage.data.chelsea()], **options)
+    mixed = smalti.cosegment([*pictures, skimage.data.rocket()], **options)
     assert mixed.present.tolist() == [True] * 6 + [False]
     assert (mixed.groups[6], mixed.agreement[6]) == (-1, 0)
-    assert mixed.masks[6].shape == (300, 451)
+    assert mixed.masks[6].shape == (427, 640)
     assert not (mixed.masks[6].any() or mixed.scores[6].any() or mixed.cutouts[6].any())
     np.testing.assert_array_equal(list(mixed.scores[:6]), list(alone.scores))
     assert (
-        smalti.cosegment([*pictures, skimage.data.chelsea()], keep_all=True, **options)
+        smalti.cosegment([*pictures, skimage.data.rocket()], keep_all=True, **options)
         .masks[6]
         .any()
     )
