@@ -219,10 +219,7 @@ class _Job:
     def __call__(self, session: Session, inputs: Inputs) -> None:
         directory, options = session.directory, self.options
         _remove_damaged_summaries(directory)
-        for name in (
-            _AGREEMENT,
-            contact_sheets.sheet_name(1),
-        ):  # now, and not at the end of the night
+        for name in (_AGREEMENT, contact_sheets.sheet_name(1)):  # now, not after a night's work
             check_not_foreign(directory.path(name))
         items = _listed(inputs, directory)
         examples, items = read_examples(self.examples, items, self.reader, Path(directory.folder))

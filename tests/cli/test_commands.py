@@ -185,6 +185,19 @@ def test_cosegment_writes_masks_cutouts_and_a_sheet(run, tmp_path):
     assert agreement["é.png"] == pytest.approx(expected.agreement[1], abs=1e-3)
 
 
+def test_cosegment_takes_marks_and_names_what_gets_no_mask(run, tmp_path):
+    pictures, masks = fish_collection(3)
+    for name, picture in zip("abc", pictures, strict=True):
+        save(picture, tmp_path / f"in/{name}.png")
+    save(np.zeros(masks[1].shape, np.uint8), tmp_path / "marks/b.png.mask.png")
+    status, output, _ = run(
+        *["cosegment", "in", "-o", "out", "--features", "classic", "--examples", "marks"]
+    )
+    assert status == 0 and output.count("No shared object") == 1 and "object in b.png" in output
+    is_found = [np.any(Image.open(f"out/{name}.png.mask.png")) for name in "abc"]
+    assert is_found == [True, False, True]
+
+
 @pytest.mark.parametrize("missing", ["extra", "model"])
 def test_cosegment_names_both_ways_out(run, tmp_path, photo, monkeypatch, missing):
     save(photo, tmp_path / "a.png")
