@@ -191,7 +191,7 @@ def test_cosegment_takes_marks_and_names_what_gets_no_mask(run, tmp_path):
         save(picture, tmp_path / f"in/{name}.png")
     save(np.zeros(masks[1].shape, np.uint8), tmp_path / "marks/b.png.mask.png")
     status, output, _ = run(
-        *["cosegment", "in", "-o", "out", "--features", "classic", "--examples", "marks"]
+        "cosegment", "in", "-o", "out", "--features", "classic", "--examples", "marks"
     )
     assert status == 0 and output.count("No shared object") == 1 and "object in b.png" in output
     is_found = [np.any(Image.open(f"out/{name}.png.mask.png")) for name in "abc"]
