@@ -179,9 +179,23 @@ def test_cosegment_writes_masks_cutouts_and_a_sheet(run, tmp_path):
         np.asarray(Image.open(f"in/out/a.png.{kind}.png")) for kind in ("mask", "cutout")
     )
     np.testing.assert_array_equal(mask, 255 * expected.masks[0])
-    np.testing.assert_array_equal(cutout, np.dstack([pictures[0] * (mask[..., None] > 0), mask]))
+    np.testing.assert_array_equal(cutout, expected.cutouts[0])
+    np.testing.assert_array_equal(cutout[..., 3] > 127, mask > 0)
     agreement = json.loads((tmp_path / "in/out/agreement.json").read_text())["images"]
     assert agreement["é.png"] == pytest.approx(expected.agreement[1], abs=1e-3)
+
+
+def test_cosegment_takes_marks_and_names_what_gets_no_mask(run, tmp_path):
+    pictures, masks = fish_collection(3)
+    for name, picture in zip("abc", pictures, strict=True):
+        save(picture, tmp_path / f"in/{name}.png")
+    save(np.zeros(masks[1].shape, np.uint8), tmp_path / "marks/b.png.mask.png")
+    status, output, _ = run(
+        "cosegment", "in", "-o", "out", "--features", "classic", "--examples", "marks"
+    )
+    assert status == 0 and output.count("No shared object") == 1 and "object in b.png" in output
+    is_found = [np.any(Image.open(f"out/{name}.png.mask.png")) for name in "abc"]
+    assert is_found == [True, False, True]
 
 
 @pytest.mark.parametrize("missing", ["extra", "model"])
