@@ -45,7 +45,7 @@ def by_ward(base: Oversegmentation) -> Linkage:
     """The squared error that a merge adds, averaged over the bands."""
     image, sizes = base.image, base.sizes[:, None]
     unit = image.channel_norm * ward_unit(image.raster.shape[0], image.raster.spacing) ** 0.5
-    sums = np.hstack([sizes, base.colors / unit * sizes])
+    sums = np.ascontiguousarray(np.hstack([sizes, base.colors / unit * sizes]))
     return Linkage(sums, np.empty((len(base.graph.edges), 0)), "ward")
 
 
