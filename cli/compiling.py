@@ -46,7 +46,9 @@ def _cosegment() -> None:
 
     from .generated import fish_collection
 
-    smalti.cosegment(fish_collection(3)[0], features="classic").masks[0]
+    pictures, masks = fish_collection(3)
+    pictures[0][~masks[0]] = 255  # a plain backdrop has kernels of its own
+    list(smalti.cosegment(pictures, features="classic").cutouts)
 
 
 def _fit() -> None:

@@ -8,6 +8,7 @@ SECTIONS = {
     "test_regions": "Merging and measuring",
     "test_segment": "Segmentation",
     "test_cosegment": "Co-segmentation",
+    "test_matting": "Cutouts",
     "test_collections": "Collections",
     "test_scaling": "Large images and threads",
     "test_nerf": "Radiance fields",
@@ -55,6 +56,10 @@ _TITLES = {
         "maps_vs_cvxpy": "`functional_maps`, one pair, vs CVXPY",
         "classic_vs_scikit_image_s_first_steps": "Classic `cosegment` vs scikit-image's graphs",
         "dinov2_vs_its_forward_passes": "DINOv2 `cosegment` vs its forward passes alone",
+    },
+    "test_matting": {
+        "matting_vs_pymatting": "Matting, {} megapixels, vs pymatting ({})",
+        "studio_cutouts": "Studio cutouts, backdrop: {}",
     },
     "test_collections": {
         "32x32_graphs_vs_fast_slic_and_higra": "32×32 images, {} nodes, vs fast-slic + Higra",
@@ -108,7 +113,7 @@ _TITLES = {
     },
 }
 _SPELLINGS = {
-    r"\b1 (thread|step)s\b": r"1 \1",
+    r"\b1 (thread|step|megapixel)s\b": r"1 \1",
     r"\b1000000\b": "1,000,000",
     r"\b(\d+)000(?= \w)": r"\1,000",
     r"(?<=\d)x(?=\d)": "×",
