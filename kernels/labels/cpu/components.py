@@ -113,12 +113,14 @@ def _number_components(
 _label_band, _join_seam = kernel(label_band.py_func), kernel(join_seam.py_func)
 
 
-def label_components(labels: np.ndarray, is_masked: bool, workers: int) -> tuple[np.ndarray, int]:
-    """A raster of the components in raster order, and their count.
+def find_components(
+    runs: Runs, labels: np.ndarray, is_masked: bool, workers: int
+) -> tuple[np.ndarray, np.ndarray, int]:
+    """A key for each run, a table of the keys' components in raster order, and their count.
 
-    If `is_masked`, some labels are negative, and their pixels get -1.
+    If `is_masked`, some labels are negative, and their component is -1.
     """
-    (depth, height, width), runs, count = labels.shape, find_runs(labels, True, workers), 0
+    (depth, height, width), count = labels.shape, 0
     found = BandComponents(*np.empty((4, len(runs.starts)), np.int32))
 
     def task(start: int, stop: int) -> tuple[int, int, int]:
@@ -131,6 +133,12 @@ def label_components(labels: np.ndarray, is_masked: bool, workers: int) -> tuple
     flat = labels.reshape(-1)[: labels.size * is_masked]
     for start, _, last in bands:
         count = _number_components(flat, found, count, int(runs.row_starts[start]), last)
-    out = np.empty(labels.shape, np.int32)
-    paint_runs(runs, found.of_run[:-1], found.sizes, out, workers)
+    return found.of_run[:-1], found.sizes, count
+
+
+def label_components(labels: np.ndarray, is_masked: bool, workers: int) -> tuple[np.ndarray, int]:
+    """A raster of what `find_components` numbers, and their count."""
+    runs, out = find_runs(labels, True, workers), np.empty(labels.shape, np.int32)
+    keys, numbers, count = find_components(runs, labels, is_masked, workers)
+    paint_runs(runs, keys, numbers, out, workers)
     return out, count
