@@ -28,16 +28,24 @@ def _legendre(size: int, degree: int) -> np.ndarray:
     return legvander(np.linspace(-1, 1, size), degree)
 
 
+def _median(values: np.ndarray) -> float:
+    """The upper median, which takes a fifth of the time of NumPy's."""
+    return float(np.partition(values, len(values) // 2)[len(values) // 2])
+
+
+def _lengths(rows: np.ndarray) -> np.ndarray:
+    return np.sqrt(np.einsum("ij,ij->i", rows, rows))
+
+
 def _robust_fit(
     terms: np.ndarray, colors: np.ndarray, errors: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """Least squares on the samples with small `errors`, in rounds; and the errors left."""
+    ridge = np.diag(np.arange(terms.shape[1]) > 0) * 1e-2  # tames it behind the object
     for _ in range(_ROUNDS):
-        fits = errors <= max(_SPREAD * np.median(errors), _MIN_TOLERANCE)
-        kept = terms[fits]
-        ridge = np.diag(np.arange(terms.shape[1]) > 0) * 1e-2  # tames it behind the object
-        coefficients = np.linalg.solve(kept.T @ kept + ridge, kept.T @ colors[fits])
-        errors = np.linalg.norm(colors - (terms @ coefficients).clip(0, 255), axis=1)
+        kept = terms.T * (errors <= max(_SPREAD * _median(errors), _MIN_TOLERANCE))
+        coefficients = np.linalg.solve(kept @ terms + ridge, kept @ colors)
+        errors = _lengths(colors - (terms @ coefficients).clip(0, 255))
     return coefficients, errors
 
 
@@ -54,19 +62,19 @@ def fit_backdrop(rgb: np.ndarray, is_behind: np.ndarray) -> Backdrop | None:
     if len(rows) < _MIN_SAMPLES or not is_rim.any():
         return None
     colors = rgb[rows, columns].astype(float)
-    errors = np.linalg.norm(colors - np.median(colors[is_rim], axis=0), axis=1)
+    errors = _lengths(colors - np.median(colors[is_rim], axis=0))
     best = np.inf
     for degree in _DEGREES:
         down, across = _legendre(height, degree), _legendre(width, degree)
         i, j = np.nonzero(np.add.outer(range(degree + 1), range(degree + 1)) <= degree)
         terms = down[rows][:, i] * across[columns][:, j]
         coefficients, errors = _robust_fit(terms, colors, errors)
-        if (typical := np.median(errors) + 0.5) < 0.9 * best:  # a higher degree has to earn it
+        if (typical := _median(errors) + 0.5) < 0.9 * best:  # a higher degree has to earn it
             best, left, fitted = typical, errors, terms @ coefficients
             table = np.zeros((degree + 1, 3, degree + 1))
             table[i, :, j] = coefficients
             factors = np.tensordot(down, table, 1), across.T
-    tolerance = max(_SPREAD * float(np.median(left)), _MIN_TOLERANCE)
+    tolerance = max(_SPREAD * _median(left), _MIN_TOLERANCE)
     fits = left <= tolerance
     if (
         tolerance > _MAX_TOLERANCE
@@ -75,12 +83,13 @@ def fit_backdrop(rgb: np.ndarray, is_behind: np.ndarray) -> Backdrop | None:
     ):
         return None
     steps = np.arange(-4, 5, 2)
-    around = rgb[
-        (rows[fits, None, None] + steps[:, None]).clip(0, height - 1),
-        (columns[fits, None, None] + steps).clip(0, width - 1),
-    ]
-    texture = np.linalg.norm(around.mean(axis=(1, 2)) - fitted[fits].clip(0, 255), axis=1)
-    if np.median(texture) > _MAX_TEXTURE + 0.05 * tolerance:
+    around = rgb.reshape(-1, 3).take(
+        (rows[fits] + steps[:, None, None]).clip(0, height - 1) * width
+        + (columns[fits] + steps[:, None]).clip(0, width - 1),
+        axis=0,
+    )
+    means = around.sum(axis=(0, 1), dtype=np.uint16) / len(steps) ** 2
+    if _median(_lengths(means - fitted[fits].clip(0, 255))) > _MAX_TEXTURE + 0.05 * tolerance:
         return None
     by_row, by_column = (np.ascontiguousarray(factor, np.float32) for factor in factors)
     return Backdrop(by_row, by_column, tolerance)
