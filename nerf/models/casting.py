@@ -63,7 +63,8 @@ class RayCaster:
         places = torch.stack([pixels % width, pixels // width], -1) + 0.5
         intrinsics, poses = cameras[:, INTRINSICS:DISTORTION], cameras[:, POSE:R8]
         distortion = torch.cat([cameras[:, DISTORTION:POSE], cameras[:, R8:]], 1)
-        origins, views = functional.rays(places, intrinsics, poses.unflatten(1, (3, 4)), distortion)
+        lens = None if distortion.is_cpu and not distortion.any() else distortion
+        origins, views = functional.rays(places, intrinsics, poses.unflatten(1, (3, 4)), lens)
         if self.space.contraction:
             return *_contracted_rays(origins, views, self.planes), views
         if self.space.ndc_depth:

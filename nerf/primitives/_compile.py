@@ -1,6 +1,7 @@
 """Imports torch for the modules that need it, and compiles their functions."""
 
 import functools
+import math
 import warnings
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
@@ -29,10 +30,17 @@ def _with_any_length(argument: Any, length: int) -> Any:
     return argument
 
 
-def fused(function: Callable[..., Any]) -> Any:
+def _gains(arguments: tuple[Any, ...], cpu_size: float) -> bool:
+    """Whether a compiled call, which takes about 60 µs to start, will beat the plain one."""
+    tensors = [argument for argument in arguments if isinstance(argument, Tensor)]
+    return not tensors[0].is_cpu or max(tensor.numel() for tensor in tensors) >= cpu_size
+
+
+def fused(function: Callable[..., Any], cpu_size: float = math.inf) -> Any:
     """Compile `function` as one graph, for any length of its first argument's first axis.
 
-    The plain function stays at hand as `.eager`.
+    On a CPU that takes an argument of `cpu_size` elements or more, from which size it is the
+    faster. The plain function stays at hand as `.eager`.
     """
     compiled = functools.cache(lambda: torch.compile(function, fullgraph=True))
 
@@ -40,6 +48,8 @@ def fused(function: Callable[..., Any]) -> Any:
     def run(*arguments: Any) -> Any:
         first = arguments[0]
         if torch.compiler.is_compiling() or first.device.type in _eager_devices or len(first) < 2:
+            return function(*arguments)
+        if not _gains(arguments, cpu_size):
             return function(*arguments)
         if torch._dynamo.config.disable:  # under TORCH_COMPILE_DISABLE, a full graph would raise
             return function(*arguments)
@@ -60,6 +70,11 @@ def fused(function: Callable[..., Any]) -> Any:
 
     run.eager = function  # type: ignore[attr-defined]
     return run
+
+
+def fused_from(cpu_size: int) -> Callable[[Callable[..., Any]], Any]:
+    """`fused`, for a function that gains on a CPU too."""
+    return functools.partial(fused, cpu_size=cpu_size)
 
 
 def torch_device(name: str) -> torch.device:

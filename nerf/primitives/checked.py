@@ -1,6 +1,7 @@
 """Differentiable building blocks for radiance fields, on CPU or CUDA tensors.
 
-Shapes use R for rays and S for samples along a ray. A distance along a ray is `t`.
+Shapes use R for rays, S for samples along a ray, and N for the packed samples of all rays. A
+distance along a ray is `t`.
 
 References
 ----------
@@ -13,7 +14,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from ...core.checks import check_float, check_int
-from . import functional
+from . import functional, operators
 from ._compile import Tensor, torch
 
 
@@ -23,11 +24,11 @@ class Rendering(NamedTuple):
     colors: Tensor  #: (R, channels)
     opacities: Tensor  #: (R, 1)
     depths: Tensor  #: (R, 1): the mean t of the weights; 0 for an empty ray
-    weights: Tensor  #: (R, S)
-    trans: Tensor  #: (R, S): the transmittance at each interval's start
+    weights: Tensor  #: (R, S), or (N,) if the samples are packed
+    trans: Tensor  #: the same: the transmittance at each interval's start
 
 
-def _check(name: str, tensor: object, *shapes: tuple[int | None, ...]) -> None:
+def check_tensor(name: str, tensor: object, *shapes: tuple[int | None, ...]) -> None:
     """Check that a float tensor has one of the shapes, in which None stands for any length."""
     if not isinstance(tensor, Tensor) or not tensor.is_floating_point():
         given = getattr(tensor, "dtype", "")
@@ -44,11 +45,24 @@ def _check(name: str, tensor: object, *shapes: tuple[int | None, ...]) -> None:
 
 def _check_intervals(t_starts: Tensor, **others: Tensor) -> None:
     """Check that `t_starts` is (R, S), and that the others have its shape."""
-    _check("t_starts", t_starts, (None, None))
+    check_tensor("t_starts", t_starts, (None, None))
     if not t_starts.shape[1]:
         raise ValueError("t_starts must have at least one sample a ray")
     for name, tensor in others.items():
-        _check(name, tensor, tuple(t_starts.shape))
+        check_tensor(name, tensor, tuple(t_starts.shape))
+
+
+def _check_packing(ray_indices: object, n_rays: object, t_starts: Tensor) -> tuple[Tensor, Tensor]:
+    """The samples' rays as int64, and where each ray's samples begin."""
+    if not isinstance(ray_indices, Tensor) or ray_indices.dtype not in (torch.int32, torch.int64):
+        raise TypeError("ray_indices must be an int32 or int64 tensor, and goes with n_rays")
+    if ray_indices.shape != t_starts.shape or ray_indices.device != t_starts.device:
+        raise ValueError(
+            f"ray_indices must have the shape and device of t_starts, {tuple(t_starts.shape)} on "
+            f"{t_starts.device}, not {tuple(ray_indices.shape)} on {ray_indices.device}"
+        )
+    indices = ray_indices.long()
+    return indices, operators.ray_firsts(indices, check_int(n_rays, "n_rays", 0))
 
 
 def _offsets(
@@ -74,12 +88,12 @@ def generate_rays(
     rays_o, rays_d : (R, 3) tensors
         Origins and unit directions.
     """
-    _check("pixels", pixels, (None, 2))
+    check_tensor("pixels", pixels, (None, 2))
     count = len(pixels)
-    _check("intrinsics", intrinsics, (4,), (count, 4))
-    _check("poses", poses, (3, 4), (4, 4), (count, 3, 4), (count, 4, 4))
+    check_tensor("intrinsics", intrinsics, (4,), (count, 4))
+    check_tensor("poses", poses, (3, 4), (4, 4), (count, 3, 4), (count, 4, 4))
     if distortion is not None:
-        _check("distortion", distortion, (8,), (9,), (count, 8), (count, 9))
+        check_tensor("distortion", distortion, (8,), (9,), (count, 8), (count, 9))
     return functional.rays(pixels, intrinsics, poses, distortion)
 
 
@@ -101,9 +115,9 @@ def ray_aabb_intersect(
         Where each ray enters and leaves. A miss gets 0 for both, and so renders as transparent.
     hits : (R,) bool tensor
     """
-    _check("rays_o", rays_o, (None, 3))
-    _check("rays_d", rays_d, (len(rays_o), 3))
-    _check("aabb", aabb, (6,))
+    check_tensor("rays_o", rays_o, (None, 3))
+    check_tensor("rays_d", rays_d, (len(rays_o), 3))
+    check_tensor("aabb", aabb, (6,))
     near = check_float(near_plane, "near_plane", -math.inf, math.inf)
     far = check_float(far_plane, "far_plane", near, math.inf)
     planes = torch.stack([rays_o.new_full((), near), rays_o.new_full((), far)])
@@ -125,8 +139,8 @@ def stratified_sampling(
     t_starts, t_ends : (R, S) tensors
         Each interval runs from a sample to the next, and the last to `t_maxs`.
     """
-    _check("t_mins", t_mins, (None,))
-    _check("t_maxs", t_maxs, (len(t_mins),))
+    check_tensor("t_mins", t_mins, (None,))
+    check_tensor("t_maxs", t_maxs, (len(t_mins),))
     return functional.stratified_intervals(
         t_mins, t_maxs, _offsets(t_mins, n_samples, jitter, generator)
     )
@@ -161,7 +175,7 @@ def positional_encoding(points: Tensor, n_frequencies: int = 6) -> Tensor:
     (..., axes × (1 + 2 × n_frequencies)) tensor
         Each term for all of p's last axis in turn.
     """
-    _check("points", points, (None,) * max(getattr(points, "ndim", 1), 1))
+    check_tensor("points", points, (None,) * max(getattr(points, "ndim", 1), 1))
     n_frequencies = check_int(n_frequencies, "n_frequencies", 0, 30)
     encoded = functional.encoding(points.reshape(-1, points.shape[-1]), n_frequencies)
     return encoded.reshape(*points.shape[:-1], encoded.shape[1])
@@ -173,22 +187,41 @@ def quadrature(
     sigmas: Tensor,
     rgbs: Tensor,
     *,
+    ray_indices: Tensor | None = None,
+    n_rays: int | None = None,
     render_bkgd: Tensor | None = None,
 ) -> Rendering:
-    """Composite (R, S) intervals of density `sigmas` and color `rgbs`, (R, S, channels).
+    """Composite intervals of density `sigmas` and color `rgbs` along their rays.
 
-    `render_bkgd` is one color, or one for each ray. Negative densities count as zero.
+    Parameters
+    ----------
+    t_starts, t_ends, sigmas : (R, S) tensors, or (N,) if packed
+        Nearest first along each ray. Negative densities count as zero.
+    rgbs : (R, S, channels) tensor, or (N, channels)
+    ray_indices : (N,) integer tensor, optional
+        The ray of each packed sample, in ascending order, as from `OccGridEstimator.sampling`.
+    n_rays : int, optional
+        Goes with `ray_indices`, since a ray may have no sample.
+    render_bkgd : (channels,) or (R, channels) tensor, optional
 
     Returns
     -------
     Rendering
         Each ray's color, opacity and depth, and each sample's weight and transmittance.
     """
-    _check_intervals(t_starts, t_ends=t_ends, sigmas=sigmas)
-    _check("rgbs", rgbs, (*t_starts.shape, None))
+    packing = None
+    if ray_indices is None and n_rays is None:
+        _check_intervals(t_starts, t_ends=t_ends, sigmas=sigmas)
+        n_rays = t_starts.shape[0]
+    else:
+        check_tensor("t_starts", t_starts, (None,))
+        check_tensor("t_ends", t_ends, tuple(t_starts.shape))
+        check_tensor("sigmas", sigmas, tuple(t_starts.shape))
+        packing = _check_packing(ray_indices, n_rays, t_starts)
+    check_tensor("rgbs", rgbs, (*t_starts.shape, None))
     if render_bkgd is not None:
-        _check("render_bkgd", render_bkgd, (rgbs.shape[2],), (len(rgbs), rgbs.shape[2]))
-    return Rendering(*functional.composite(t_starts, t_ends, sigmas, rgbs, render_bkgd))
+        check_tensor("render_bkgd", render_bkgd, (rgbs.shape[-1],), (n_rays, rgbs.shape[-1]))
+    return Rendering(*functional.composite(t_starts, t_ends, sigmas, rgbs, render_bkgd, packing))
 
 
 def render_rays(
@@ -215,9 +248,9 @@ def render_rays(
     Rendering
         As from `quadrature`, over all the samples.
     """
-    _check("rays_o", rays_o, (None, 3))
-    _check("rays_d", rays_d, (len(rays_o), 3))
-    _check("t_mins", t_mins, (len(rays_o),))
+    check_tensor("rays_o", rays_o, (None, 3))
+    check_tensor("rays_d", rays_d, (len(rays_o), 3))
+    check_tensor("t_mins", t_mins, (len(rays_o),))
     drawing: dict[str, Any] = {"jitter": jitter, "generator": generator}
 
     def render(t_starts: Tensor, t_ends: Tensor) -> Rendering:

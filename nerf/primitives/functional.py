@@ -6,11 +6,13 @@ Shapes use R for rays and S for samples along a ray.
 import math
 
 from ...kernels.voxel.spec import UNDISTORTION_ITERATIONS
-from ._compile import Tensor, fused, torch
+from . import compositing, operators
+from ._compile import Tensor, fused, fused_from, torch
+from .compositing import Composited
+from .compositing import render_weights as render_weights
 
 # sin(2πu) / u in powers of u², interpolated at Chebyshev points for |u| up to a half.
 _SINE_SERIES = 6.2831853, -41.3417, 81.605131, -76.703006, 42.025851, -14.899578, 3.2377801
-_OPAQUE = 1e4  # optical depth; keeps infinite densities out of sums and gradients
 
 
 def _undistorted(
@@ -53,7 +55,7 @@ def rays(
     return poses[..., :3, 3].expand_as(directions).clone(), directions
 
 
-@fused
+@fused_from(2**14)
 def ray_aabb_intersect(
     origins: Tensor, directions: Tensor, box: Tensor, planes: Tensor
 ) -> tuple[Tensor, Tensor, Tensor]:
@@ -69,7 +71,7 @@ def ray_aabb_intersect(
     return torch.where(hits, enter, 0), torch.where(hits, leave, 0), hits
 
 
-@fused
+@fused_from(2**18)
 def stratified_intervals(t_mins: Tensor, t_maxs: Tensor, offsets: Tensor) -> tuple[Tensor, Tensor]:
     """The intervals between samples that lie at (R, S) `offsets`, 0 to 1, in equal bins."""
     count = offsets.shape[1]
@@ -79,7 +81,7 @@ def stratified_intervals(t_mins: Tensor, t_maxs: Tensor, offsets: Tensor) -> tup
     return start + shares * length, start + following * length
 
 
-@fused
+@fused_from(2**16)
 def points_along(distances: Tensor, origins: Tensor, directions: Tensor) -> Tensor:
     """The (R, S, 3) points at these distances along the rays."""
     axes = [origins[:, axis, None] + distances * directions[:, axis, None] for axis in range(3)]
@@ -113,7 +115,7 @@ def _sine_of_turns(turns: Tensor) -> Tensor:
     return series * turns
 
 
-@fused
+@fused_from(2**13)
 def encoding(points: Tensor, n_frequencies: int) -> Tensor:
     """The positional encoding of (points, axes) coordinates."""
     axes, halves = points.shape[1], [2.0 ** (k - 1) for k in range(n_frequencies)]
@@ -130,25 +132,38 @@ def encoding(points: Tensor, n_frequencies: int) -> Tensor:
     return torch.where(frequencies == 0, values, sines)
 
 
-@fused
-def render_weights(t_starts: Tensor, t_ends: Tensor, sigmas: Tensor) -> tuple[Tensor, Tensor]:
-    """Each interval's rendering weight, and the transmittance at its start."""
-    most = torch.finfo(sigmas.dtype).max ** 0.8  # leaves room for its gradients
-    optical_depth = (sigmas.clamp(max=most) * (t_ends - t_starts)).clamp(0, _OPAQUE)
-    before = torch.nn.functional.pad(optical_depth[:, :-1], (1, 0)).cumsum(-1)
-    transmittance = (-before).exp()
-    return transmittance * -(-optical_depth).expm1(), transmittance
-
-
-@fused
 def composite(
-    t_starts: Tensor, t_ends: Tensor, sigmas: Tensor, rgbs: Tensor, background: Tensor | None
-) -> tuple[Tensor, Tensor, Tensor, Tensor, Tensor]:
-    """Alpha compositing: colors, opacities, depths, weights and transmittance."""
-    weights, transmittance = render_weights(t_starts, t_ends, sigmas)
-    opacities = weights.sum(-1, keepdim=True)
-    colors = torch.stack([(weights * channel).sum(-1) for channel in rgbs.unbind(-1)], -1)
-    depths = (weights * (t_starts + t_ends)).sum(-1, keepdim=True) / (2 * opacities.clamp(min=1e-6))
-    if background is not None:
-        colors = colors + (1 - opacities) * background
-    return colors, opacities, depths, weights, transmittance
+    t_starts: Tensor,
+    t_ends: Tensor,
+    sigmas: Tensor,
+    rgbs: Tensor,
+    background: Tensor | None,
+    packing: tuple[Tensor, Tensor] | None = None,
+) -> Composited:
+    """Alpha compositing: colors, opacities, depths, weights and transmittance.
+
+    Samples are (R, S); or (N,), and `packing` has their rays' indices and `ray_firsts`.
+    """
+    samples = t_starts, t_ends, sigmas, rgbs
+    if not operators.kernels_take(*samples):
+        results = compositing.packed(*samples, *packing) if packing else compositing.dense(*samples)
+    elif packing:
+        results = _composite_by_kernel(*samples, packing[1])
+    else:
+        firsts = torch.arange(sigmas.shape[0] + 1, device=sigmas.device) * sigmas.shape[1]
+        results = _composite_by_kernel(*samples, firsts)
+    if background is None:
+        return results
+    return torch.addcmul(results[0], 1 - results[1], background), *results[1:]
+
+
+def _composite_by_kernel(
+    t_starts: Tensor, t_ends: Tensor, sigmas: Tensor, rgbs: Tensor, firsts: Tensor
+) -> tuple[Tensor, ...]:
+    """The kernel works in float32. Its results get the types that torch's arithmetic would give."""
+    if t_starts.dtype == t_ends.dtype == sigmas.dtype == rgbs.dtype == torch.float32:
+        return operators.Composite.apply(firsts, t_starts, t_ends, sigmas, rgbs)
+    dtype = torch.promote_types(torch.promote_types(t_starts.dtype, t_ends.dtype), sigmas.dtype)
+    samples = (values.float() for values in (t_starts, t_ends, sigmas, rgbs))
+    colors, *others = operators.Composite.apply(firsts, *samples)
+    return colors.to(torch.promote_types(dtype, rgbs.dtype)), *(one.to(dtype) for one in others)
