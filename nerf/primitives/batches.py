@@ -118,10 +118,10 @@ class RayBatcher:
         views = torch.searchsorted(self._firsts, drawn, right=True) - 1
         places = self._places[drawn] if len(self._places) else drawn - self._firsts[views]
         lenses = (None if part is None else part.index_select(0, views) for part in self._lenses)
-        rays = functional.rays(_centers(places, self._widths[views]), *lenses)
+        rays_o, rays_d = functional.rays(_centers(places, self._widths[views]), *lenses)
         rgba = self._rgba.index_select(0, drawn).float() / 255
         pixels = background + (rgba[:, :3] - background) * rgba[:, 3:]
-        return RayBatch(*rays, pixels, rgba[:, 3:], background, views)
+        return RayBatch(rays_o, rays_d, pixels, rgba[:, 3:], background, views)
 
     def rays_of(self, camera: Camera | View) -> tuple[Tensor, Tensor]:
         """The rays through every pixel of any camera or view, in scan order.

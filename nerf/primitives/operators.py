@@ -51,9 +51,9 @@ def _(ray_indices: Tensor, n_rays: int) -> Tensor:
 
 
 def _as_samples(arrays: Iterable[np.ndarray]) -> Samples:
-    *others, rgbs = arrays
+    t_starts, t_ends, sigmas, rgbs = arrays
     rows = rgbs.reshape(math.prod(rgbs.shape[:-1]), rgbs.shape[-1])
-    return Samples(*(array.ravel() for array in others), rows)
+    return Samples(t_starts.ravel(), t_ends.ravel(), sigmas.ravel(), rows)
 
 
 def _as_sums(arrays: Iterable[np.ndarray]) -> Sums:
