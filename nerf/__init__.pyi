@@ -1,6 +1,8 @@
 from .evaluation import Score as Score
 from .evaluation import evaluate as evaluate
 from .models.field import Field as Field
+from .primitives.batches import RayBatch as RayBatch
+from .primitives.batches import RayBatcher as RayBatcher
 from .primitives.checked import Rendering as Rendering
 from .primitives.checked import generate_rays as generate_rays
 from .primitives.checked import importance_sampling as importance_sampling
@@ -9,6 +11,7 @@ from .primitives.checked import quadrature as quadrature
 from .primitives.checked import ray_aabb_intersect as ray_aabb_intersect
 from .primitives.checked import render_rays as render_rays
 from .primitives.checked import stratified_sampling as stratified_sampling
+from .primitives.occupancy import OccGridEstimator as OccGridEstimator
 from .scene.cameras import Camera as Camera
 from .scene.formats.camera_paths import load_cameras as load_cameras
 from .scene.formats.loading import load_scene as load_scene
