@@ -49,6 +49,10 @@ class Field(ABC):
     ) -> tuple[np.ndarray, np.ndarray]:
         """Render a range of pixels: the rows of results and of rays, as in `voxel.spec`."""
 
+    def _colors(self, camera: np.ndarray, count: int) -> np.ndarray | None:
+        """All `count` pixels' RGB from 0 to 1, if there is a faster way to them than `_trace`."""
+        return None
+
     @abstractmethod
     def _sample(self, positions: np.ndarray, views: np.ndarray | None, workers: int) -> np.ndarray:
         """RGB and the density in s, (n, 4), at positions in the box, seen along unit `views`."""
@@ -109,6 +113,8 @@ class Field(ABC):
             raise TypeError(f"camera must be a Camera, not {type(camera).__name__}")
         workers, count = check_workers(workers), camera.width * camera.height
         table, channels = self._space.table([camera]), 4 if alpha else 3
+        if not (depth or alpha) and (plain := self._colors(table, count)) is not None:
+            return plain.reshape(camera.height, camera.width, 3)
         colors, depths = np.empty((count, channels), np.float32), np.zeros(count, np.float32)
         for start in range(0, count, _PIXELS_AT_ONCE):
             stop = min(start + _PIXELS_AT_ONCE, count)

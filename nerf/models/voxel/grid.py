@@ -1,6 +1,7 @@
 """A sparse voxel grid on the host: building, pruning and upsampling it.
 
-`kernels.voxel.spec` describes its arrays.
+`kernels.voxel.spec` describes its arrays. `dilated`, `kept_cells` and `resampled_grid` also work on
+a `CudaGrid` and its CuPy arrays.
 """
 
 import math
@@ -8,6 +9,9 @@ from functools import cached_property
 
 import numpy as np
 
+from ....core.arrays import namespace
+from ....core.devices import asnumpy
+from ....core.typing import Array
 from ....kernels.runtime.jit import aligned_zeros
 from ....kernels.runtime.pool import map_ranges
 from ....kernels.voxel.cpu.bitmaps import to_ranks, to_words
@@ -21,7 +25,7 @@ from .packing import unpack_values
 _STEP = 0.9  # between samples, in cells
 _FIRST_SIDE = 24  # cells, if the box were a cube
 _MAX_SIDE = 2**24  # float32 positions could round past a longer one
-_INITIAL_LOG_DENSITY, _EMPTY_LOG_DENSITY = -2.0, -3.0  # log densities
+_INITIAL_LOG_DENSITY, EMPTY_LOG_DENSITY = -2.0, -3.0
 
 
 def node_rows(count: int) -> np.ndarray:
@@ -29,7 +33,7 @@ def node_rows(count: int) -> np.ndarray:
     return aligned_zeros(16 * count, np.float32).reshape(count, 16)
 
 
-def _dilated(flags: np.ndarray, toward: int) -> np.ndarray:
+def dilated(flags: Array, toward: int) -> Array:
     """Dilate from cells to their corners (`toward` 1), or from nodes to their cells (-1)."""
     flags, (target, source) = flags.copy(), (slice(1, None), slice(-1))[::toward]
     for axis in range(3):
@@ -46,7 +50,7 @@ class SparseGrid:
     ) -> None:
         """`cells` marks the lowest node of each occupied cell, and `low` is node 0's x, y and z."""
         self.low, self.spacing, self.shape = low, spacing, cells.shape
-        is_stored = _dilated(cells, 1)
+        is_stored = dilated(cells, 1)
         self.nodes = np.concatenate([[0], np.flatnonzero(is_stored)]).astype(np.int32)
         self.occupied, self.ranks = to_words(cells), to_ranks(is_stored)
         self.values = node_rows(len(self.nodes))
@@ -104,6 +108,16 @@ class SparseGrid:
         link_neighbors(self.shape, self.ranks, self.nodes, table)
         return table
 
+    def interpolate(self, old: "SparseGrid", coordinates: np.ndarray, workers: int) -> None:
+        """Take the values of `old`, whose `coordinates` are given at each z, y and x of this."""
+        source = old.shape, old.ranks, old.values
+
+        def task(start: int, stop: int) -> None:
+            nodes, made = self.nodes[start:stop], self.values[start:stop]
+            resample(source, coordinates, nodes, self.shape, EMPTY_LOG_DENSITY, made)
+
+        map_ranges(task, len(self.nodes), 60 * len(self.nodes), workers)
+
     def max_steps(self, space: Space) -> int:
         """An upper bound on the steps along one ray."""
         length = 2 * (LINEAR_RANGE + 1) if space.contraction else math.dist(*self.box)
@@ -157,41 +171,27 @@ def full_grid(space: Space) -> SparseGrid:
     return grid
 
 
-def kept_cells(grid: SparseGrid, kept: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def kept_cells(grid: SparseGrid, kept: Array) -> tuple[Array, np.ndarray]:
     """The cells that touch the kept rows' nodes, cropped, and the first one's x, y and z index."""
-    nodes = np.zeros(grid.shape, bool)
-    nodes.reshape(-1)[grid.nodes[1:][kept[1:]]] = True
-    cells = _dilated(nodes, -1)
-    used = [np.flatnonzero(cells.any(axis=others)) for others in ((1, 2), (0, 2), (0, 1))]
+    nodes = namespace(kept).zeros(grid.shape, bool)
+    nodes.reshape(-1)[grid.nodes[1:]] = kept[1:]
+    cells = dilated(nodes, -1)
+    used = [np.flatnonzero(asnumpy(cells.any(axis=rest))) for rest in ((1, 2), (0, 2), (0, 1))]
     spans = [slice(at[0], at[-1] + 1) if len(at) else slice(0, 1) for at in used]
     return cells[tuple(spans)], np.array([span.start for span in spans[::-1]])
 
 
 def resampled_grid(
-    grid: SparseGrid, cells: np.ndarray, first: np.ndarray, factor: float, workers: int
+    grid: SparseGrid, cells: Array, first: np.ndarray, factor: float, workers: int
 ) -> SparseGrid:
     """Resample the field on `kept_cells`, with `factor` times as many nodes along each axis."""
-    counts = [math.ceil(count * factor - 1e-6) for count in cells.shape]
-    for axis, count in enumerate(counts):
-        holders = ((np.arange(count) + 0.5) / factor).astype(int)
-        cells = cells.take(holders, axis, mode="clip")
-    spacing = grid.spacing / factor
-    new = SparseGrid(
-        np.pad(cells, (1, 2)), grid.low + first * grid.spacing - spacing, spacing, grid.basis
-    )
+    xp, spacing = namespace(cells), grid.spacing / factor
+    for axis, count in enumerate(cells.shape):
+        middles = (np.arange(math.ceil(count * factor - 1e-6)) + 0.5) / factor
+        cells = cells.take(xp.asarray(middles.astype(int).clip(max=count - 1)), axis)
+    padded = xp.zeros([count + 3 for count in cells.shape], bool)
+    padded[1:-2, 1:-2, 1:-2] = cells
+    new = type(grid)(padded, grid.low + first * grid.spacing - spacing, spacing, grid.basis)
     coordinates = first[::-1, None] + (np.arange(max(new.shape)) - 1) / factor
-    coordinates = coordinates.clip(0, np.array(grid.shape)[:, None] - 1.001)
-
-    def task(start: int, stop: int) -> None:
-        nodes, made = new.nodes[start:stop], new.values[start:stop]
-        resample(
-            (grid.shape, grid.ranks, grid.values),
-            coordinates,
-            nodes,
-            new.shape,
-            _EMPTY_LOG_DENSITY,
-            made,
-        )
-
-    map_ranges(task, len(new.nodes), 60 * len(new.nodes), workers)
+    new.interpolate(grid, coordinates.clip(0, np.array(grid.shape)[:, None] - 1.001), workers)
     return new

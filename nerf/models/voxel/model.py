@@ -15,7 +15,8 @@ from typing import ClassVar
 
 import numpy as np
 
-from ....kernels.voxel.spec import SQUARED_WEIGHT_LANE, WEIGHT_LANE, LossWeights, Tallies
+from ....core.typing import Array
+from ....kernels.voxel.spec import LossWeights, Tallies
 from ...scene.geometry import Arrays, SceneGeometry, saved_array
 from ...scene.space import Space
 from ...scene.views import View
@@ -70,12 +71,18 @@ class VoxelField(Field):
         super().__init__(geometry, geometry.space)
         self._renderer, self._exposures = make_renderer(grid, geometry.space, runtime), exposures
 
+    def _tone(self, camera: np.ndarray) -> np.ndarray:
+        tone = np.zeros((3, 4), np.float32)
+        tone[:2, :3], tone[2, :3] = self._exposures.at(camera), self.background
+        return tone
+
     def _trace(
         self, camera: np.ndarray, start: int, stop: int, workers: int
     ) -> tuple[np.ndarray, np.ndarray]:
-        tone = np.zeros((3, 4), np.float32)
-        tone[:2, :3], tone[2, :3] = self._exposures.at(camera), self.background
-        return self._renderer.trace(camera, start, stop, tone, workers)
+        return self._renderer.trace(camera, start, stop, self._tone(camera), workers)
+
+    def _colors(self, camera: np.ndarray, count: int) -> np.ndarray | None:
+        return self._renderer.colors(camera, count, self._tone(camera))
 
     def _seen_basis(self) -> np.ndarray:
         """The (n, 3, 16) color basis along the training cameras' axes."""
@@ -132,19 +139,16 @@ class VoxelTrainer:
         self.basis_moments = saved_array(saved, "basis_moments", color_basis.new_moments())
         field._exposures = Exposures(data.cameras, self.data.exposures.copy())
         tallies = Tallies(*map(partial(saved_array, saved), _TALLY_KEYS, tallies))
-        self._use_renderer(field._renderer, saved.get("moments"), tallies)
+        moments = node_rows(self.node_count)
+        if "moments" in saved:
+            moments[:] = saved["moments"]
+        self.optimizer = field._renderer.optimizer(moments, self.data, tallies, runtime.workers)
         # Compile now, while the budget is not running.
-        resampled_grid(field._renderer.grid, np.ones((1, 1, 1), bool), np.ones(3, int), 1, 1)
+        self.optimizer.regridded(lambda grid, sums, _: self._refined(grid, 0 * sums, 0 * sums))
 
-    def _use_renderer(
-        self, renderer: Renderer, earlier_moments: np.ndarray | None, tallies: Tallies
-    ) -> None:
-        """Train this renderer's grid from now on."""
-        moments = node_rows(len(renderer.grid.nodes))
-        if earlier_moments is not None:
-            moments[:] = earlier_moments
-        optimizer = renderer.optimizer(moments, self.data, tallies, self.runtime.workers)
-        self.field._renderer, self.optimizer, self.node_count = renderer, optimizer, len(moments)
+    @property
+    def node_count(self) -> int:
+        return len(self.field._renderer.grid.nodes)
 
     def _learn_appearance(self, basis_rate: float) -> None:
         """Fit the exposures and step the color basis, from the rays tallied since the last time."""
@@ -156,38 +160,31 @@ class VoxelTrainer:
         self.optimizer.set_appearance(exposures, basis)
         self.field._exposures = Exposures(self.data.cameras, exposures)
 
-    def _prune_and_upsample(self) -> None:
+    def _refined(self, grid: SparseGrid, weights: Array, squares: Array) -> SparseGrid:
         """Prune the nodes that got little rendering weight, and upsample the rest."""
-        grid, space = self.field._renderer.host_grid(), self.field._space
-        weights, squares = self.optimizer.moments()[:, [WEIGHT_LANE, SQUARED_WEIGHT_LANE]].T
-        peaks = squares / np.maximum(weights, 1e-20)
+        space, peaks = self.field._space, squares / weights.clip(1e-20, None)
         view_size = len(self.data.rgba) / len(self.data.cameras)
         passes = (self.rays - self.rays_at_growth) / view_size
         on_surface = passes * (grid.spacing / space.pixel_size) ** 2
         # An object that is thinner than a cell fills none, so the heaviest node sets the scale.
-        scale = np.clip(weights.max(), 0.01 * on_surface, on_surface)
+        scale = min(max(float(weights.max()), 0.01 * on_surface), on_surface)
         cells, first = kept_cells(grid, (weights > _MIN_SHARE * scale) | (peaks > _MIN_PEAK))
         most = min(_MAX_CELLS, _MAX_CELLS_PER_PIXEL * len(self.data.rgba))
         factor = min(
             _GROWTH,
             grid.spacing / (_MIN_SPACING * space.pixel_size),
-            (most / (np.count_nonzero(cells) or 1)) ** (1 / 3),
+            (most / (int(cells.sum()) or 1)) ** (1 / 3),
             (_MAX_CELLS_IN_BOX / cells.size) ** (1 / 3),
         )
-        finer = resampled_grid(
+        return resampled_grid(
             grid, cells, first, factor if factor > 1.1 else 1, self.runtime.workers
-        )
-        self.rays_at_growth = self.rays
-        exposures = self.field._exposures.values.copy()
-        self.data = self.data._replace(errors=self.optimizer.errors(), exposures=exposures)
-        self._use_renderer(
-            make_renderer(finer, space, self.runtime), None, self.optimizer.tallies()
         )
 
     def step(self, number: int, share: float, seed: int) -> None:
         level = max(_MIN_RAYS, _RAYS_PER_NODE * self.node_count)
         if share < _LAST_GROWTH and self.rays - self.rays_at_growth > level:
-            self._prune_and_upsample()
+            self.optimizer = self.optimizer.regridded(self._refined)
+            self.field._renderer, self.rays_at_growth = self.optimizer.renderer, self.rays
         decay = _FINAL_DECAY ** (max(0, share - _DECAY_FROM) / (1 - _DECAY_FROM))
         is_lone = self.field._geometry.background.is_plain
         tv_weights = _LONE_TV if is_lone else _TV

@@ -19,13 +19,16 @@ from ....kernels.voxel.spec import (
     BASIS_RAYS,
     RAY_COLUMNS,
     RESULT_COLUMNS,
+    SQUARED_WEIGHT_LANE,
     TARGET_COLUMNS,
+    WEIGHT_LANE,
     Tallies,
     TrainingSet,
 )
 from ...scene.space import Space
 from .batches import RayBatch
-from .grid import SparseGrid
+from .grid import SparseGrid, node_rows
+from .protocol import Refinement
 
 _T = TypeVar("_T")
 
@@ -65,7 +68,7 @@ class NumbaRenderer:
     """Renders a grid in place, on threads."""
 
     def __init__(self, grid: SparseGrid, space: Space) -> None:
-        self.grid, self.max_steps = grid, grid.max_steps(space)
+        self.grid, self.space, self.max_steps = grid, space, grid.max_steps(space)
         self.packed = grid.packed(space)
         self.ray_space = space.for_rays(grid.box)
         self._spare_buffers: list[MarchBuffers] = []
@@ -97,6 +100,9 @@ class NumbaRenderer:
         map_ranges(task, count, _NANOSECONDS_A_RAY * count, workers)
         return results, rays
 
+    def colors(self, camera: np.ndarray, count: int, tone: np.ndarray) -> None:
+        """`trace` is as fast."""
+
 
 class NumbaOptimizer:
     """Backpropagates in parallel over rays, then updates in parallel over slabs of planes."""
@@ -120,6 +126,12 @@ class NumbaOptimizer:
         self.records, self._tallies = _record_room(0), tallies
         self._unsorted: list[np.ndarray] = []
         self._planes: list[tuple[np.ndarray, ...]] = []
+
+    def regridded(self, refine: Refinement) -> "NumbaOptimizer":
+        old, moments = self.renderer, self._moments
+        grid = refine(old.grid, moments[:, WEIGHT_LANE], moments[:, SQUARED_WEIGHT_LANE])
+        state = node_rows(len(grid.nodes)), self.data, self._tallies
+        return NumbaRenderer(grid, old.space).optimizer(*state, self.workers)
 
     def moments(self) -> np.ndarray:
         return self._moments

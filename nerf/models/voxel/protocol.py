@@ -1,16 +1,28 @@
 """What the voxel model needs of a device. `kernels.voxel.spec` has the arithmetic and layouts."""
 
-from typing import Protocol
+from collections.abc import Callable
+from typing import Protocol, TypeAlias
 
 import numpy as np
 
+from ....core.typing import Array
 from ....kernels.voxel.spec import Tallies, TrainingSet
 from .batches import RayBatch
 from .grid import SparseGrid
 
+# From a grid, and its nodes' sums of w and of w², to the next grid. All are on one device.
+Refinement: TypeAlias = Callable[[SparseGrid, Array, Array], SparseGrid]
+
 
 class Optimizer(Protocol):
     """RMSprop on the values of one renderer's grid."""
+
+    @property
+    def renderer(self) -> "Renderer":
+        """The one whose grid it changes."""
+
+    def regridded(self, refine: Refinement) -> "Optimizer":
+        """An optimizer of the refined grid, with zero moments, and these errors and tallies."""
 
     def step(self, batch: RayBatch) -> None:
         """Draw and render the batch, update the nodes that it touched, and tally its rays."""
@@ -34,7 +46,7 @@ class Optimizer(Protocol):
 class Renderer(Protocol):
     """A sparse grid on a device."""
 
-    grid: SparseGrid  # its values may be stale; its basis is not
+    grid: SparseGrid  # on the device, but for its basis
 
     def host_grid(self) -> SparseGrid:
         """The grid, with its values up to date."""
@@ -46,6 +58,9 @@ class Renderer(Protocol):
 
         `tone` is (3, 4) float32: the RGB of the gain, of the offset, and of the background.
         """
+
+    def colors(self, camera: np.ndarray, count: int, tone: np.ndarray) -> np.ndarray | None:
+        """All `count` pixels' RGB from 0 to 1, if there is a faster way to them than `trace`."""
 
     def optimizer(
         self, moments: np.ndarray, data: TrainingSet, tallies: Tallies, workers: int
