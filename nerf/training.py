@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 
 from ..core.checks import check_choice, check_float, check_int
+from ..core.devices import check_device
 from ..core.threads import check_workers
 from .models.field import ORIGIN_KEYS, Field, read_field, write_checkpoint
 from .models.protocol import Runtime
@@ -38,13 +39,19 @@ class Progress:
     share: float  #: of the budget, from 0 to 1
 
 
-def _check_device(device: str, backend: str | None) -> str:
-    """Validate the device and backend, and return the backend to use."""
+def _check_device(device: str, model: str) -> None:
+    """Check that the device is present, and with it the library that runs this model there."""
     if not isinstance(device, str) or not re.fullmatch(r"cpu|cuda(:\d+)?", device):
         raise ValueError(f"device must be 'cpu', 'cuda' or like 'cuda:1', not {device!r}")
-    if backend is None:
-        return "numba" if device == "cpu" else "torch"
-    return check_choice(backend, "backend", ("numba", "torch") if device == "cpu" else ("torch",))
+    if model == "tiny":
+        from .primitives._compile import torch_device
+
+        torch_device(device)
+        return
+    try:
+        check_device(device)
+    except ModuleNotFoundError as error:
+        raise ValueError(f"device is {device!r}, but {error}") from None
 
 
 def _fingerprint(views: Sequence[View]) -> str:
@@ -85,20 +92,19 @@ def _reading(path: str | PathLike[str] | None) -> Iterator[None]:
         raise ValueError(f"{path} is damaged: a part is missing ({error})") from None
 
 
-def load_field(
-    path: str | PathLike[str], *, device: str = "cpu", backend: str | None = None
-) -> Field:
+def load_field(path: str | PathLike[str], *, device: str = "cpu") -> Field:
     """Open a checkpoint, or what `Field.save` wrote, whichever device made it.
 
     Returns
     -------
     Field
-        It renders with `device` and `backend`, which are as in `fit`.
+        It renders on `device`, which is as in `fit`.
     """
-    backend, arrays = _check_device(device, backend), read_field(path)
+    arrays = read_field(path)
     with _reading(path):
         model = get_model(str(arrays["model"]))
-        field = model.load(SceneGeometry.from_arrays(arrays), arrays, Runtime(device, backend))
+        _check_device(device, str(arrays["model"]))
+        field = model.load(SceneGeometry.from_arrays(arrays), arrays, Runtime(device))
     field._origin = {key: arrays[key] for key in ORIGIN_KEYS if key in arrays}
     return field
 
@@ -132,10 +138,7 @@ def _budget(model: str, seconds: float | None, steps: int | None) -> Callable[[i
 def check_options(model: str, seconds: float | None, steps: int | None, device: str) -> None:
     """Validate `fit`'s options, for a caller that has yet to load the scene or make a folder."""
     _budget(model, seconds, steps)
-    if _check_device(device, None) == "torch" or model == "tiny":
-        from .primitives._compile import torch_device
-
-        torch_device(device)
+    _check_device(device, model)
 
 
 @contextlib.contextmanager
@@ -172,7 +175,6 @@ def fit(
     checkpoint: str | PathLike[str] | None = None,
     callback: Callable[[Progress], object] | None = None,
     device: str = "cpu",
-    backend: str | None = None,
     workers: int | None = None,
 ) -> Field:
     """Fit a radiance field to `scene.train`.
@@ -192,10 +194,9 @@ def fit(
     callback : function of a `Progress`, optional
         Called after each step.
     device : "cpu" or "cuda"
-    backend : "numba" or "torch", optional
-        What runs "voxel": by default Numba on the CPU, and torch on CUDA.
+        On CUDA, "voxel" needs the `cuda12` or `cuda13` extra, and "tiny" a CUDA build of torch.
     workers : int, optional
-        Threads for the Numba backend. Torch keeps its own setting.
+        Threads for "voxel". Torch, which runs "tiny", keeps its own setting.
 
     Returns
     -------
@@ -205,7 +206,8 @@ def fit(
     if not isinstance(scene, Scene):
         raise TypeError(f"scene must be a Scene, as from load_scene, not {type(scene).__name__}")
     fraction_of = _budget(check_choice(model, "model", MODELS), seconds, steps)
-    backend, workers = _check_device(device, backend), check_workers(workers)
+    _check_device(device, model)
+    workers = check_workers(workers)
     identity: dict[str, Any] = {"seed": check_int(seed, "seed", 0, 2**63 - 1)}
     saved: Arrays = {}
     if checkpoint is not None:
@@ -214,7 +216,7 @@ def fit(
         identity["converted"] = any(view.converted for view in scene.train)
     with _reading(checkpoint) if saved else contextlib.nullcontext():
         geometry = SceneGeometry.from_arrays(saved) if saved else SceneGeometry.of(scene.train)
-        runtime = Runtime(device, backend, workers)
+        runtime = Runtime(device, workers)
         trainer = get_model(model).make_trainer(geometry, scene.train, saved, seed, runtime)
     trainer.field._origin = {key: identity[key] for key in ORIGIN_KEYS if key in identity}
     done, spent = int(saved.get("steps", 0)), float(saved.get("seconds", 0))

@@ -80,7 +80,7 @@ WEIGHT_LANE, COUNT_LANE, SQUARED_WEIGHT_LANE = 7, 11, 15
 
 
 class Placement(NamedTuple):
-    """Where a grid lies, and how rays step through it. Each number is a float32, or a tensor."""
+    """Where a grid lies, and how rays step through it. Each number is a float32."""
 
     low: tuple[float, float, float]  # node 0's x, y and z
     scale: float  # cells to a unit

@@ -12,7 +12,6 @@ class Runtime(NamedTuple):
     """Where a model runs, as `fit` and `load_field` are told."""
 
     device: str
-    backend: str  # "numba" or "torch"
     workers: int = 1  # threads for training
 
 

@@ -13,7 +13,7 @@ def _optical_depth(t_starts: Tensor, t_ends: Tensor, sigmas: Tensor) -> Tensor:
     return (sigmas.clamp(max=most) * (t_ends - t_starts)).clamp(0, OPAQUE)
 
 
-def render_weights(t_starts: Tensor, t_ends: Tensor, sigmas: Tensor) -> tuple[Tensor, Tensor]:
+def _render_weights(t_starts: Tensor, t_ends: Tensor, sigmas: Tensor) -> tuple[Tensor, Tensor]:
     """Each (R, S) interval's rendering weight, and the transmittance at its start."""
     optical_depth = _optical_depth(t_starts, t_ends, sigmas)
     before = torch.nn.functional.pad(optical_depth[:, :-1], (1, 0)).cumsum(-1)
@@ -24,7 +24,7 @@ def render_weights(t_starts: Tensor, t_ends: Tensor, sigmas: Tensor) -> tuple[Te
 @fused
 def dense(t_starts: Tensor, t_ends: Tensor, sigmas: Tensor, rgbs: Tensor) -> Composited:
     """Composite (R, S) samples."""
-    weights, transmittance = render_weights(t_starts, t_ends, sigmas)
+    weights, transmittance = _render_weights(t_starts, t_ends, sigmas)
     opacities = weights.sum(-1, keepdim=True)
     colors = torch.stack([(weights * channel).sum(-1) for channel in rgbs.unbind(-1)], -1)
     moments = (weights * (t_starts + t_ends)).sum(-1, keepdim=True)

@@ -9,7 +9,6 @@ from ...kernels.voxel.spec import UNDISTORTION_ITERATIONS
 from . import compositing, operators
 from ._compile import Tensor, fused, fused_from, torch
 from .compositing import Composited
-from .compositing import render_weights as render_weights
 
 # sin(2πu) / u in powers of u², interpolated at Chebyshev points for |u| up to a half.
 _SINE_SERIES = 6.2831853, -41.3417, 81.605131, -76.703006, 42.025851, -14.899578, 3.2377801

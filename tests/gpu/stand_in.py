@@ -193,6 +193,7 @@ def modules():
     cupy.random = SimpleNamespace(RandomState=_random_state)
     runtime = SimpleNamespace(getDeviceCount=lambda: 1, getDevice=lambda: 0)
     stream = SimpleNamespace(ptr=0, synchronize=lambda: Array(0).get())
+    stream.record = lambda: SimpleNamespace(synchronize=lambda: None)  # for work that is done
     cupy.cuda = SimpleNamespace(Device=_Device, runtime=runtime, get_current_stream=lambda: stream)
     sparse.csr_matrix, sparse.issparse = Sparse, lambda given: isinstance(given, Sparse)
     return {"cupy": cupy, "cupyx.scipy.sparse": sparse}

@@ -15,6 +15,7 @@ from typing import ClassVar
 
 import numpy as np
 
+from ....core.devices import check_device
 from ....core.typing import Array
 from ....kernels.voxel.spec import LossWeights, Tallies
 from ...scene.geometry import Arrays, SceneGeometry, saved_array
@@ -50,11 +51,12 @@ _TALLY_KEYS = "exposure_tallies", "basis_tallies"
 
 
 def make_renderer(grid: SparseGrid, space: Space, runtime: Runtime) -> Renderer:
-    """Put the grid on the runtime's backend, which is imported only now."""
-    if runtime.backend == "torch":
-        from .torch_renderer import TorchRenderer
+    """Put the grid on the runtime's device, whose kernels are imported only now."""
+    if runtime.device != "cpu":
+        device = check_device(runtime.device)
+        from .cuda_renderer import CudaRenderer
 
-        return TorchRenderer(grid, space, runtime.device)
+        return CudaRenderer(grid, space, device)
     from .numba_renderer import NumbaRenderer
 
     return NumbaRenderer(grid, space)
