@@ -33,6 +33,8 @@ def _with_any_length(argument: Any, length: int) -> Any:
 def _gains(arguments: tuple[Any, ...], cpu_size: float) -> bool:
     """Whether a compiled call, which takes about 60 µs to start, will beat the plain one."""
     tensors = [argument for argument in arguments if isinstance(argument, Tensor)]
+    if torch.is_grad_enabled() and any(tensor.requires_grad for tensor in tensors):
+        cpu_size *= 4  # its backward graph starts slowly too
     return not tensors[0].is_cpu or max(tensor.numel() for tensor in tensors) >= cpu_size
 
 

@@ -54,7 +54,7 @@ def rays(
     return poses[..., :3, 3].expand_as(directions).clone(), directions
 
 
-@fused_from(2**14)
+@fused
 def ray_aabb_intersect(
     origins: Tensor, directions: Tensor, box: Tensor, planes: Tensor
 ) -> tuple[Tensor, Tensor, Tensor]:
@@ -114,9 +114,15 @@ def _sine_of_turns(turns: Tensor) -> Tensor:
     return series * turns
 
 
-@fused_from(2**13)
 def encoding(points: Tensor, n_frequencies: int) -> Tensor:
     """The positional encoding of (points, axes) coordinates."""
+    # On a CPU the graph wins only by its polynomial, over rows that fill its vectors.
+    gains = points.dtype == torch.float32 and 2 <= points.shape[1] <= 3 and n_frequencies >= 4
+    return (_encoding if gains or not points.is_cpu else _encoding.eager)(points, n_frequencies)
+
+
+@fused_from(2**13)
+def _encoding(points: Tensor, n_frequencies: int) -> Tensor:
     axes, halves = points.shape[1], [2.0 ** (k - 1) for k in range(n_frequencies)]
     if not torch.compiler.is_compiling():
         angles = [2 * math.pi * half * points for half in halves]

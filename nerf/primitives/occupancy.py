@@ -164,10 +164,9 @@ class OccGridEstimator(torch.nn.Module):
         alpha_thre = check_float(alpha_thre, "alpha_thre", 0, 1)
 
         origins, directions, boxes = rays_o.float(), rays_d.float(), self.aabbs.float()
-        intersect = functional.ray_aabb_intersect
-        if origins.is_cpu:  # where compiling would cost seconds, to save a part of a millisecond
-            intersect = intersect.eager
-        first, last, hits = intersect(origins, directions, boxes[-1], origins.new_tensor(planes))
+        first, last, hits = functional.ray_aabb_intersect(
+            origins, directions, boxes[-1], origins.new_tensor(planes)
+        )
         if t_min is not None:
             check_tensor("t_min", t_min, (len(rays_o),))
             first = torch.maximum(first, t_min.float())

@@ -1,3 +1,4 @@
+import contextlib
 import os
 import subprocess
 import sys
@@ -291,13 +292,38 @@ def test_new_batch_sizes_do_not_recompile(tensor):
         assert [len(run(count)) for count in (37, 101, 1, 0, 2000)] == [37, 101, 1, 0, 2000]
 
 
+@pytest.mark.parametrize(
+    ("shape", "options", "n_frequencies", "is_compiled"),
+    [
+        ((3000, 3), {}, 6, True),
+        ((12_000, 3), {"requires_grad": True}, 6, True),
+        ((300, 3), {}, 6, False),
+        ((3000, 3), {"requires_grad": True}, 6, False),
+        ((3000, 3), {"dtype": torch.float64}, 6, False),
+        ((3000, 3), {}, 1, False),
+        ((3000, 16), {}, 6, False),
+    ],
+)
+def test_a_cpu_compiles_only_where_that_wins(
+    monkeypatch, shape, options, n_frequencies, is_compiled
+):
+    def refuse(*_):
+        raise LookupError
+
+    monkeypatch.setattr(_compile, "_eager_devices", set())
+    monkeypatch.setattr(_compile, "_with_any_length", refuse)  # on the way into a graph
+    outcome = pytest.raises(LookupError) if is_compiled else contextlib.nullcontext()
+    with torch._dynamo.config.patch(disable=False), outcome:
+        nerf.positional_encoding(torch.zeros(shape, **options), n_frequencies)
+
+
 def test_without_a_compiler_they_run_eagerly_and_say_so_once(tmp_path):
     program = """if True:
         import torch
         from smalti import nerf
         near = torch.zeros(2**17)
         starts, ends = nerf.stratified_sampling(near, near + 1, 2, jitter=False)
-        print(nerf.positional_encoding(starts, 1)[0, :2].tolist())
+        print(nerf.positional_encoding(starts)[0, :2].tolist())
     """
     settings = {"CXX": str(tmp_path / "absent"), "TORCHINDUCTOR_CACHE_DIR": str(tmp_path)}
     done = subprocess.run(
