@@ -31,7 +31,7 @@ class Trainer(Protocol):
         """What a checkpoint holds beyond the field, by key."""
 
     def synchronize(self) -> None:
-        """Return once the steps taken are done; a device may lag behind."""
+        """Return once the steps taken are done; a GPU may still be at the last."""
 
 
 class FieldModel(Protocol):

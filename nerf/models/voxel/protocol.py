@@ -40,7 +40,7 @@ class Optimizer(Protocol):
         """Train with these exposures, give the renderer this basis, and zero the tallies."""
 
     def synchronize(self) -> None:
-        """Return once the steps taken are done."""
+        """Return once the steps taken are done, but for the last, which may keep a GPU busy."""
 
 
 class Renderer(Protocol):
