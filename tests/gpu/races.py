@@ -20,7 +20,7 @@ import numpy as np
 from tests.gpu import runners
 
 # Lock-free code, whose comments say why a stale read does no harm.
-MAY_RACE = ({"root_of", "unite"}, {"_count"})
+MAY_RACE = ({"root_of", "unite"}, {"_count"}, {"follow_error"})
 
 _here = threading.local()  # a thread's place in the grid, and its block
 

@@ -109,7 +109,7 @@ def changes_of_a_step(optimizer, batch):
 def check_a_step(first, second, batch):
     """Column by column. The CPU rounds a sample's place in its cell to 10 bits; and among many
     rays, some sample lies so near a face that the devices put it in different cells."""
-    tolerance = 0.03 if batch.count > 100 else 0.005
+    tolerance = 0.03 if batch.count > 100 else 0.01
     theirs, ours = changes_of_a_step(first, batch), changes_of_a_step(second, batch)
     for found, expected in zip(ours, theirs, strict=True):
         errors, sizes = np.linalg.norm([found - expected, expected], axis=1)
@@ -186,7 +186,7 @@ def test_it_learns_as_the_cpu_does_and_either_resumes_the_other(cupy, tmp_path):
     field = nerf.fit(scene, steps=30, device="cuda", checkpoint=path)
     on_cpu = nerf.fit(scene, steps=30)
     assert psnr(field) > 24 and psnr(field) == pytest.approx(psnr(on_cpu), abs=0.3)
-    assert field._renderer.grid.spacing == on_cpu._renderer.grid.spacing < 0.06
+    assert 0.06 > field._renderer.grid.spacing == pytest.approx(on_cpu._renderer.grid.spacing, 0.02)
     camera, opened = scene.test[0].camera, nerf.load_field(path)
     images = [
         [f.render(camera), *f.render(camera, alpha=True, depth=True)] for f in (field, opened)

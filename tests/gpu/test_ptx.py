@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 import smalti
+from smalti import nerf
 from tests.gpu import races, runners
 
 pytest.importorskip("numba_cuda")
@@ -66,9 +67,15 @@ def signatures():
 
     def note(kernel, arguments):
         seen.setdefault(kernel, {})[tuple(map(typeof, arguments))] = None
+
+    def note_and_run(kernel, arguments):
+        note(kernel, arguments)
         races.run_watched(kernel, arguments)
 
-    with runners.without_a_gpu(note) as cupy, pytest.MonkeyPatch.context() as patch:
+    with runners.without_a_gpu(note):  # in one step, no size depends on what a kernel wrote
+        scene = nerf.generated_scene(views=8, size=8)
+        nerf.fit(scene, steps=1, device="cuda").render(scene.test[0].camera)
+    with runners.without_a_gpu(note_and_run) as cupy, pytest.MonkeyPatch.context() as patch:
         run_every_image_kernel(cupy, patch)
     return seen
 
@@ -87,6 +94,15 @@ def check_design(name, ptx, is_on_tiles):
         assert "ld.shared" in ptx and "st.shared" in ptx and "bar.sync" in ptx
 
 
+def check_field_design(name, ptx):
+    assert not re.findall(r"\S*\.f64\S*|ld\.local", ptx)
+    sizes = re.findall(r"\.shared .*\[(\d+)\];", ptx)
+    assert sum(map(int, sizes)) <= 2**15  # so that two blocks fit one multiprocessor of sm_75
+    if name in ("render_rays", "trace_gradients"):
+        assert sizes and not re.findall(r"(?:div|rem)\.[su]64", ptx)
+    assert (name == "trace_gradients") == bool(re.search(r"(red|atom)\.global\.add\.f32", ptx))
+
+
 @pytest.mark.parametrize("kernel", list(kernels()))
 def test_kernel_compiles(signatures, kernel, monkeypatch):
     # Numba asks the GPU for its capability when it meets a device function.
@@ -102,5 +118,7 @@ def test_kernel_compiles(signatures, kernel, monkeypatch):
             ptx = library.get_asm_str(cc=capability)
             assert ".target sm_{}{}".format(*capability) in ptx and ".entry" in ptx
             assert "ld.global.nc" not in ptx  # a read through that cache would miss a write
-            if number == 0:
+            if ".voxel." in kernel.__module__:
+                check_field_design(kernel.__name__, ptx)
+            elif number == 0:
                 check_design(kernel.__name__, ptx, str(signature[-1]).startswith("Tiles"))
