@@ -21,7 +21,7 @@ GPU = pytest.param("cuda", marks=pytest.mark.gpu)
 SIZES = {"481x321": (data.PHOTO_SHAPE, 600, 8, 512), "1080p": ((1080, 1920), 2000, 2, 32)}
 GRAPHS, NODES, PAIRS = 1000, 160, 32
 VOLUME_SIDE, VIEW_SIDE = 256, 800
-FIT_SECONDS = {"cpu": 120, "cuda": 5}
+FIT_SECONDS, FIT_THREADS = {"cpu": 120, "cuda": 5}, 2
 
 
 class Device:
@@ -226,9 +226,10 @@ def scene(data_folder):
 @pytest.fixture(scope="module")
 def fitted(device, scene):
     """A field after the device's allowance of time, and the seconds that it took."""
-    nerf.fit(scene[0], steps=300, device=device.name)  # long enough to prune and refine
+    fit = partial(nerf.fit, scene[0], device=device.name, workers=FIT_THREADS)
+    fit(steps=300)  # long enough to prune and refine
     started = time.perf_counter()
-    field = nerf.fit(scene[0], seconds=FIT_SECONDS[device.name], device=device.name)
+    field = fit(seconds=FIT_SECONDS[device.name])
     return field, time.perf_counter() - started
 
 

@@ -39,7 +39,9 @@ SMOKE = {
     "merging": "test_kernels.py::test_edge_cues",
     "linkage": "test_volumes.py::test_linkage_against_reference",
     "eigenpairs": "test_spectra.py::test_hard_graphs",
-    "radiance fields": "test_fields.py",
+    "field rendering": "test_fields.py::test_rendering_with_many_threads",
+    "field training": "test_fields.py::test_a_step_with_many_threads",
+    "field refining": "test_fields.py::test_refining_with_many_threads",
 }
 _ABOUT = """
 import json
@@ -170,7 +172,6 @@ def run_phases(session, phases, keep_going, options):
         stages = {
             f"smoke test, {stage}": ["-x", "-m", "gpu", f"tests/gpu/{test}", *options]
             for stage, test in SMOKE.items()
-            if (ROOT / "tests/gpu" / test.partition("::")[0]).exists()
         }
         session.run(stages, SMOKE_SECONDS, SMALTI_SMOKE_TEST="1", **alone)
         found = session.results()["jobs"]
