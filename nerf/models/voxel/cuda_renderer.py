@@ -1,12 +1,13 @@
 """The voxel `Renderer` and `Optimizer` on a GPU, with CUDA kernels."""
 
 import contextlib
+import itertools
 from types import ModuleType
 from typing import Any
 
 import numpy as np
 
-from ....core.devices import device_context
+from ....core.devices import asnumpy, device_context
 from ....core.typing import DeviceArray
 from ....kernels.runtime.launch import i32, launch_blocks, launch_indices
 from ....kernels.voxel.cuda.backward import Gradients, trace_gradients
@@ -91,15 +92,13 @@ class CudaRenderer:
     ) -> tuple[np.ndarray, np.ndarray]:
         with self.on_device():
             results, rays = self._render(camera, start, stop, tone, RESULT_COLUMNS)
-            return results.get(), rays.get()
+            return asnumpy(results), asnumpy(rays)
 
     def colors(self, camera: np.ndarray, count: int, tone: np.ndarray) -> np.ndarray:
         """All `count` pixels' RGB from 0 to 1. Nothing else leaves the device."""
         with self.on_device():
-            parts = [
-                self._render(camera, start, min(start + _RAYS_AT_ONCE, count), tone, 3)[0].get()
-                for start in range(0, count, _RAYS_AT_ONCE)
-            ]
+            spans = itertools.pairwise([*range(0, count, _RAYS_AT_ONCE), count])
+            parts = [asnumpy(self._render(camera, *span, tone, 3)[0]) for span in spans]
         return np.concatenate(parts) if len(parts) > 1 else parts[0]
 
 
@@ -131,15 +130,15 @@ class CudaOptimizer:
 
     def moments(self) -> np.ndarray:
         with self.renderer.on_device():
-            return self._moments.get()
+            return asnumpy(self._moments)
 
     def errors(self) -> np.ndarray:
         with self.renderer.on_device():
-            return self.data.errors.get()
+            return asnumpy(self.data.errors)
 
     def tallies(self) -> Tallies:
         with self.renderer.on_device():
-            return Tallies(*(sums.get() for sums in self._tallies))
+            return Tallies(*map(asnumpy, self._tallies))
 
     def set_appearance(self, exposures: np.ndarray, basis: np.ndarray) -> None:
         renderer = self.renderer

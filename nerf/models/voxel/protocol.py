@@ -46,7 +46,9 @@ class Optimizer(Protocol):
 class Renderer(Protocol):
     """A sparse grid on a device."""
 
-    grid: SparseGrid  # on the device, but for its basis
+    @property
+    def grid(self) -> SparseGrid:
+        """Its arrays are on the device, but for the basis."""
 
     def host_grid(self) -> SparseGrid:
         """The grid, with its values up to date."""
