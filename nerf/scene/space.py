@@ -34,7 +34,7 @@ from ...kernels.voxel.spec import (
 from .cameras import Camera, to_table
 from .layout import CameraLayout, look_at, normalize
 
-_CONTRACTION = 0.5
+_CONTRACTION = 1.0
 _OBJECT_MARGIN = 1.25
 _DEPTH_STEPS_PER_PARALLAX = 1.5
 

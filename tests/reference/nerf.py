@@ -1,7 +1,5 @@
 """Cameras and volume rendering, a ray and a sample at a time."""
 
-import itertools
-
 import numpy as np
 
 
@@ -50,32 +48,3 @@ def slopes(function, array, step=1e-6):
     nudges = step * np.eye(array.size).reshape(-1, *array.shape)
     changes = [function(array + nudge) - function(array - nudge) for nudge in nudges]
     return np.reshape(changes, array.shape) / (2 * step)
-
-
-def march(xp, dense, cells, low, spacing, step, contraction, ray, min_weight=None):
-    """The weights, colours and s of one ray's samples. `xp` is NumPy, or torch for autograd.
-
-    No gradient reaches the grid through a sample that weighs at most `min_weight`.
-    """
-
-    def let_through(raw):
-        return xp.exp(-(xp.exp(raw[3]) * step).clip(max=20))
-
-    transmittance, samples, sh_basis = 1.0, [], xp.asarray([1, *ray[8:11]], dtype=dense.dtype)
-    for s in np.arange(ray[6] + ray[11] * step, ray[7], step):
-        along = np.sign(s) * 1.5 / max(2.5 - abs(s), 1e-4) if contraction and abs(s) > 1.5 else s
-        point = ray[:3] + along * ray[3:6]
-        if contraction and (reach := abs(point).max()) > 1:
-            point = point / reach * (1 + contraction - contraction / reach)
-        place = ((point - low) / spacing)[::-1].clip(0, np.array(cells.shape) - 1)
-        cell = place.astype(int)
-        if cells[tuple(cell)] and transmittance >= 2e-3:
-            corners = cell + list(itertools.product((0, 1), repeat=3))
-            mixed = sum(dense[tuple(c)] * float(np.prod(1 - abs(place - c))) for c in corners)
-            raw = sh_basis @ mixed.reshape(4, 4)
-            if min_weight is not None and transmittance * (1 - let_through(raw)) <= min_weight:
-                raw = raw.detach()
-            after = transmittance * let_through(raw)
-            samples.append((transmittance - after, 1 / (1 + xp.exp(-raw[:3])), float(s)))
-            transmittance = after
-    return samples

@@ -15,36 +15,31 @@ from typing import ClassVar
 
 import numpy as np
 
-from ....kernels.voxel.spec import SQUARED_WEIGHT_LANE, WEIGHT_LANE, LossWeights, Tallies
+from ....kernels.voxel.spec import SQUARED_WEIGHT_LANE, WEIGHT_LANE, Tallies
 from ...scene.geometry import Arrays, SceneGeometry, saved_array
 from ...scene.space import Space
 from ...scene.views import View
 from ..field import Field
 from ..protocol import Runtime
-from . import color_basis
-from .batches import RayBatch, new_draw, new_tallies, per_lane, training_set
+from . import color_basis, schedule
+from .batches import RayBatch, new_draw, new_tallies, training_set
 from .exposure import Exposures, solve_exposures
 from .grid import SparseGrid, full_grid, kept_cells, node_rows, resampled_grid
 from .packing import pack_values
 from .protocol import Renderer
 
 # A level lasts for this many rays, and none begins after this share of the budget.
-_MIN_RAYS, _RAYS_PER_NODE, _LAST_GROWTH = 150_000, 4, 0.5
+_MIN_RAYS, _RAYS_PER_NODE, _LAST_GROWTH = 150_000, 2, 0.5
 _GROWTH = 1.6  # along each axis
 _MIN_SPACING = 0.6  # of a training pixel's width
 _MAX_CELLS, _MAX_CELLS_PER_PIXEL, _MAX_CELLS_IN_BOX = 3_000_000, 2, 2**26
 # A node stays if its weight is this share of a surface's, or if single samples weigh this much.
 _MIN_SHARE, _MIN_PEAK = 0.015, 0.05
 
-_LEARNING_RATES = np.array(per_lane(0.15, 0.04, 0.6))
-_DECAY_FROM, _FINAL_DECAY = 0.3, 0.04
-# Each lane's total variation weight, and the ray's regularizers. On a lone object, silhouettes do
-# much of their work.
-_TV, _LONE_TV = per_lane(1e-5, 3e-4, 3e-5), per_lane(2.4e-6, 1.8e-5, 7.2e-6)
-_DIST, _FAR, _DEPTH, _WIDTH = 1e-2, 4e-3, 0.05, 2
-_LONE_DIST, _LONE_FAR = 1.2e-3, 4.8e-4
-_EVERY, _BASIS_RATE, _EXPOSE, _KEEP, _BASIS_FROM = 8, 0.03, 1, 0.5, 0.05
-_BATCH = 16
+_STEPS_PER_APPEARANCE = 8  # between updates of the exposures and the color basis
+_EXPOSURE_MEMORY = 0.5  # the weight of the earlier tallies at each
+# Until the field has a rough shape, exposures would take up what the views show.
+_RAYS_BEFORE_EXPOSURE = 300_000
 _TALLY_KEYS = "exposure_tallies", "basis_tallies"
 
 
@@ -111,7 +106,7 @@ def load(geometry: SceneGeometry, arrays: Arrays, runtime: Runtime) -> VoxelFiel
 
 
 class VoxelTrainer:
-    """The schedule of batch sizes, learning rates, pruning and upsampling."""
+    """Takes the steps, learns the appearance between them, and prunes and upsamples the grid."""
 
     has_short_steps: ClassVar[bool] = True
 
@@ -120,10 +115,8 @@ class VoxelTrainer:
     ) -> None:
         self.field, self.runtime = field, runtime
         self.rays, self.rays_at_growth = map(int, saved.get("rays", (0, 0)))
-        data, tallies = (
-            training_set(field._geometry, views, runtime.workers),
-            new_tallies(len(views)),
-        )
+        data = training_set(field._geometry, views, runtime.workers)
+        tallies = new_tallies(len(views))
         self.data = data._replace(
             errors=saved_array(saved, "errors", data.errors),
             exposures=saved_array(saved, "exposures", data.exposures),
@@ -149,8 +142,10 @@ class VoxelTrainer:
     def _learn_appearance(self, basis_rate: float) -> None:
         """Fit the exposures and step the color basis, from the rays tallied since the last time."""
         tallies, basis = self.optimizer.tallies(), self.field._renderer.grid.basis
-        self.exposure_sums = _KEEP * self.exposure_sums + tallies.exposures
-        exposures = solve_exposures(self.exposure_sums) if _EXPOSE else self.data.exposures.copy()
+        self.exposure_sums = _EXPOSURE_MEMORY * self.exposure_sums + tallies.exposures
+        exposures = self.field._exposures.values
+        if self.rays > _RAYS_BEFORE_EXPOSURE:
+            exposures = solve_exposures(self.exposure_sums)
         if basis_rate:
             basis = color_basis.adam_step(basis, tallies.basis, self.basis_moments, basis_rate)
         self.optimizer.set_appearance(exposures, basis)
@@ -188,27 +183,14 @@ class VoxelTrainer:
         level = max(_MIN_RAYS, _RAYS_PER_NODE * self.node_count)
         if share < _LAST_GROWTH and self.rays - self.rays_at_growth > level:
             self._prune_and_upsample()
-        decay = _FINAL_DECAY ** (max(0, share - _DECAY_FROM) / (1 - _DECAY_FROM))
-        is_lone = self.field._geometry.background.is_plain
-        tv_weights = _LONE_TV if is_lone else _TV
-        width = _WIDTH * self.field._renderer.grid.spacing
-        losses = (_LONE_DIST, _LONE_FAR) if is_lone else (_DIST, _FAR)
-        losses = [x(share) if callable(x) else x for x in (*losses, _DEPTH, width)]
-        loss_weights = LossWeights(*np.array(losses, np.float32))
-        settings = np.array(
-            [
-                decay * (_LEARNING_RATES(share) if callable(_LEARNING_RATES) else _LEARNING_RATES),
-                tv_weights,
-            ],
-            np.float32,
-        )
-        # A larger grid costs more to update, so more rays share each update.
-        count = 1024 * min(max(self.node_count // 20_000, 4), _BATCH)
-        draw = new_draw(len(self.data.errors), seed)
+        is_lone, grid = self.field._geometry.background.is_plain, self.field._renderer.grid
+        count, draw = schedule.batch_size(self.node_count), new_draw(len(self.data.errors), seed)
+        settings = schedule.lane_settings(share, self.rays, is_lone)
+        loss_weights = schedule.loss_weights(share, self.rays, is_lone, grid.spacing)
         self.optimizer.step(RayBatch(count, draw, settings, loss_weights))
         self.rays += count
-        if number % _EVERY == _EVERY - 1:
-            self._learn_appearance(_BASIS_RATE * decay * (share > _BASIS_FROM))
+        if (number + 1) % _STEPS_PER_APPEARANCE == 0:
+            self._learn_appearance(schedule.basis_rate(share))
 
     def arrays(self) -> dict[str, object]:
         return {

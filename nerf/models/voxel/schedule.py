@@ -1,0 +1,70 @@
+"""The batch size, learning rates and regularizers of a step, by the share of the budget spent.
+
+The constants were chosen on views that were held out of the benchmark scenes' training sets.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ....kernels.voxel.spec import LossWeights
+from .batches import per_lane
+
+_MIN_BATCH, _MAX_BATCH, _NODES_PER_BATCH = 4, 16, 20_000  # in 1,024 rays
+_LEARNING_RATES = np.array(per_lane(0.15, 0.04, 0.6))
+_BASIS_RATE, _BASIS_FROM = 0.03, 0.05
+_DECAY_FROM, _FINAL_DECAY = 0.3, 0.04
+_DEPTH_WIDTH = 2  # cells
+
+
+class _Regularizers(NamedTuple):
+    """The total variation weights of a node's three parts, then those of a ray's other losses."""
+
+    color: float
+    view: float
+    density: float
+    distortion: float
+    near_camera: float
+    depth: float
+
+
+# A capture starts with a smooth density, kept off the cameras and held to its points, so that no
+# floaters form. All three fade, since they would blur fine surfaces or move them.
+_FIRST = _Regularizers(1e-5, 3e-4, 5e-4, 6e-3, 5e-3, 0.1)
+_LAST = _Regularizers(1e-5, 3e-4, 3e-5, 6e-3, 1e-3, 0.003)
+_FADED_SHARE, _FADED_RAYS = 0.5, 1_000_000  # whichever comes first
+# On a lone object, silhouettes do much of their work.
+_LONE = _Regularizers(2.4e-6, 1.8e-5, 7.2e-6, 1.2e-3, 4.8e-4, 0.003)
+
+
+def _regularizers(share: float, rays: int, is_lone: bool) -> _Regularizers:
+    if is_lone:
+        return _LONE
+    faded = min(max(share / _FADED_SHARE, rays / _FADED_RAYS), 1)
+    return _Regularizers(*(a * (b / a) ** faded for a, b in zip(_FIRST, _LAST, strict=True)))
+
+
+def _decay(share: float) -> float:
+    return float(_FINAL_DECAY ** (max(0, share - _DECAY_FROM) / (1 - _DECAY_FROM)))
+
+
+def batch_size(nodes: int) -> int:
+    """The rays in a step. A larger grid costs more to update, so more rays share each update."""
+    return 1024 * min(max(nodes // _NODES_PER_BATCH, _MIN_BATCH), _MAX_BATCH)
+
+
+def lane_settings(share: float, rays: int, is_lone: bool) -> np.ndarray:
+    """The (2, 16) learning rates and total variation weights."""
+    tv_weights = per_lane(*_regularizers(share, rays, is_lone)[:3])
+    return np.array([_decay(share) * _LEARNING_RATES, tv_weights], np.float32)
+
+
+def loss_weights(share: float, rays: int, is_lone: bool, spacing: float) -> LossWeights:
+    """The weights of a ray's regularizers, on a grid of this spacing."""
+    weights = *_regularizers(share, rays, is_lone)[3:], _DEPTH_WIDTH * spacing
+    return LossWeights(*map(np.float32, weights))
+
+
+def basis_rate(share: float) -> float:
+    """The color basis's learning rate: none until the coefficients mean something."""
+    return _BASIS_RATE * _decay(share) * (share > _BASIS_FROM)
