@@ -12,6 +12,7 @@ from PIL import Image
 
 from smalti import nerf
 from tests.cli.test_commands import run  # noqa: F401
+from tests.gpu import runners
 
 av = pytest.importorskip("av")
 
@@ -120,3 +121,28 @@ def test_it_resumes_after_a_signal(run, capture, tmp_path, stop):  # noqa: F811
     assert run("nerf", "eval", "out")[0] == 0
     status, output, _ = run(*words, "--steps", steps + 2)
     assert status == 0 and f"Resuming after {steps:,} step" in output
+
+
+@pytest.mark.filterwarnings("always:.*frames have no picture")
+def test_the_commands_run_the_cuda_kernels(run, capture, tmp_path):  # noqa: F811
+    launched, outputs = set(), {}
+
+    def launch(kernel, arguments):
+        launched.add(kernel.__name__)
+        runners.run_serially(kernel, arguments)
+
+    with runners.without_a_gpu(launch):
+        for words, kernel in [
+            ("fit capture -o out --steps 20", "trace_gradients"),
+            ("eval out", "render_rays"),
+            ("render out --frames 2 --no-video --transparent", "render_rays"),
+            ("export out -o model.ply --resolution 32", "render_rays"),
+        ]:
+            launched.clear()
+            status, outputs[words], errors = run("nerf", *words.split(), "--device", "cuda")
+            assert status == 0 and kernel in launched, errors
+    on_gpu, on_cpu = (
+        float(re.search(r"([\d.]+) +[\d.]+ +mean", output)[1])
+        for output in (outputs["eval out"], run("nerf", "eval", "out")[1])
+    )
+    assert 20 < on_gpu == pytest.approx(on_cpu, abs=0.02)
