@@ -49,7 +49,7 @@ class Scratch(NamedTuple):
 
 
 class Shared(NamedTuple):
-    """A block's shared memory."""
+    """A block's shared memory. Each kernel allocates it: run on a CPU, it is on the stack."""
 
     counts: DeviceArray  # each ray's samples, cut short where it terminates
     sums: DeviceArray
