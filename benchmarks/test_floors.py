@@ -128,7 +128,7 @@ def test_nerf_fit(against_floor, data_folder, monkeypatch):
 
     def trace(*arguments):
         counts["samples"] += trace_gradients(*arguments)
-        starts = arguments[-1]
+        starts = arguments[8]
         counts["records"] += int((starts[:, -1] - starts[:, 0]).sum())
 
     def update(*arguments):

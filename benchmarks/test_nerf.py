@@ -13,8 +13,9 @@ import numpy as np
 import pytest
 import torch
 
+from benchmarks import captures
 from smalti import nerf
-from smalti.nerf.primitives import _compile
+from smalti.nerf.models.voxel import grid, numba_renderer, stereo
 
 THREADS = 2
 DEVICES = "cpu", pytest.param("cuda", marks=pytest.mark.gpu)
@@ -42,6 +43,10 @@ def scene_named(name, data_folder):
     if not (data_folder / "nerf" / name).is_dir():
         pytest.skip(f"needs the data set nerf/{name}; point --data at it")
     return nerf.load_scene(data_folder / "nerf" / name)
+
+
+def mean_psnr(field, views):
+    return np.mean([score.psnr for score in nerf.evaluate(field, views)])
 
 
 def timed_fit(benchmark, scene, **options):
@@ -75,71 +80,75 @@ def test_fit_generated(benchmark, note, device):
 
 def test_render_vs_tiny(race, data_folder):
     scene = scene_named("lego_100", data_folder)
-    grid = nerf.fit(scene, steps=1500, workers=THREADS)
+    field = nerf.fit(scene, steps=1500, workers=THREADS)
     network = nerf.fit(scene, model="tiny", steps=1)
     cameras = [view.camera for view in scene.test[::12]]
-    race(partial(grid.render, workers=THREADS), network.render, cameras, rounds=9, peer_rounds=2)
+    race(partial(field.render, workers=THREADS), network.render, cameras, rounds=9, peer_rounds=2)
 
 
-def finished(device, function):
-    def run(_):
-        function()
-        if device == "cuda":
-            torch.cuda.synchronize()
-
-    return run
+def depth_errors(ratios):
+    errors = abs(ratios - 1)
+    return (
+        f"{np.mean(errors > 0.1):.1%} are more than 10% off; the median is {np.median(errors):.2%}"
+    )
 
 
-@pytest.mark.parametrize("device", DEVICES)
-@pytest.mark.parametrize("encoding", ["with encoding", "without encoding"])
-def test_primitives_vs_eager(race, note, monkeypatch, device, encoding):
-    """10,000 rays of 64 samples, forward and backward, down to the rays' origins."""
-    count = 10_000 if device == "cpu" else 100_000
-    origins, directions = torch.rand(2, count, 3, device=device)
-    near, far = torch.zeros(count, device=device), torch.ones(count, device=device)
-    sigmas, rgbs = torch.rand(count, 64, device=device), torch.rand(count, 64, 3, device=device)
-    leaves = [tensor.clone().requires_grad_() for tensor in (origins, sigmas, rgbs)]
-    upstream = torch.rand(count, 64, 39, device=device)
-
-    def run():
-        outputs = []
-
-        def field(points, _):
-            outputs.extend(
-                [nerf.positional_encoding(points)] if encoding == "with encoding" else []
-            )
-            return leaves[2], leaves[1]
-
-        colours = nerf.render_rays(field, leaves[0], directions, near, far).colors
-        gradients = [torch.ones_like(colours), upstream][: 1 + len(outputs)]
-        torch.autograd.grad([colours, *outputs], leaves, gradients, allow_unused=True)
-
-    def eagerly():
-        with monkeypatch.context() as patch:
-            patch.setattr(_compile, "_eager_devices", {device})
-            run()
-
-    compiled = finished(device, run)
-    started = time.perf_counter()
-    compiled(None)
-    first_call = time.perf_counter() - started
-    race(compiled, finished(device, eagerly), [None], rounds=7)
-    note(f"the first call, which compiles or loads from torch's cache, took {first_call:.1f} s")
+@pytest.mark.parametrize("points", ["with half of its points", "without points"])
+def test_depth_of_castle(benchmark, note, data_folder, points):
+    scene = scene_named("castle", data_folder)
+    prepare = captures.with_half_of_the_points if "half" in points else captures.without_points
+    field = benchmark.pedantic(partial(nerf.fit, prepare(scene), steps=600, workers=THREADS))
+    note(depth_errors(captures.held_out_depth_ratios(field, scene)))
 
 
-def test_quadrature_vs_nerfacc(race):
-    nerfacc = pytest.importorskip("nerfacc")
-    edges = torch.rand(10_000, 65).cumsum(1) / 32
-    starts, ends = edges[:, :-1].contiguous(), edges[:, 1:].contiguous()
-    sigmas, rgbs = (torch.rand(10_000, 64, *more, requires_grad=True) for more in ((), (3,)))
+@pytest.mark.parametrize("facing", ["inward", "forward"])
+def test_depth_of_generated(benchmark, note, facing):
+    scene = nerf.generated_scene() if facing == "inward" else captures.forward_scene()
+    field = benchmark.pedantic(partial(nerf.fit, scene, steps=400, workers=THREADS))
+    note(depth_errors(captures.true_depth_ratios(field, scene.test)))
 
-    def run(render, _):
-        colours, opacities, depths, *_ = render(starts, ends, render_bkgd=torch.ones(3))
-        torch.autograd.grad(colours.sum() + opacities.sum() + depths.sum(), (sigmas, rgbs))
 
-    ours = partial(nerf.quadrature, sigmas=sigmas, rgbs=rgbs)
-    theirs = partial(nerfacc.rendering, rgb_sigma_fn=lambda *_: (rgbs, sigmas))
-    race(partial(run, ours), partial(run, theirs), [None], rounds=31)
+def test_varied_exposure(benchmark, note, data_folder):
+    scene = scene_named("fox", data_folder)
+    fit = partial(nerf.fit, steps=500, workers=THREADS)
+    fields = fit(scene), benchmark.pedantic(fit, (captures.with_varied_exposure(scene),))
+    steady, varied = (mean_psnr(field, scene.test) for field in fields)
+    note(f"{steady - varied:.2f} dB lost: {varied:.2f} against {steady:.2f}")
+
+
+@pytest.mark.full
+def test_lego_800(benchmark, note, data_folder, tmp_path):
+    """The original scene, as nerf/lego_800, scored on eight evenly spaced test views."""
+    scene = scene_named("lego_800", data_folder)
+    views, path = scene.test[:: -(-len(scene.test) // 8)], tmp_path / "field.npz"
+    field = benchmark.pedantic(partial(nerf.fit, scene, seconds=120, workers=THREADS))
+    field.save(path)
+    fitted, saved = mean_psnr(field, views), mean_psnr(nerf.load_field(path), views)
+    note(f"{fitted:.2f} dB; saved, {saved:.2f} dB in {path.stat().st_size / 1e6:.0f} MB")
+
+
+def test_2_threads_vs_1(race, note, data_folder, monkeypatch):
+    """What is serial or holds the GIL is a fit's time outside the kernels that threads share."""
+    fit, shared = partial(nerf.fit, scene_named("fox", data_folder), steps=500), []
+    fit(steps=1)
+    race(lambda _: fit(workers=2), lambda _: fit(workers=1), [None], rounds=3, peer_rounds=3)
+
+    def timed(kernel, *arguments):
+        started = time.thread_time()
+        kernel(*arguments)
+        shared.append(time.thread_time() - started)
+
+    kernels = {
+        numba_renderer: ("draw_rays", "trace_gradients", "tally_rays", "update_planes"),
+        grid: ("resample",),
+        stereo: ("match_patches",),
+    }
+    for module, names in kernels.items():
+        for name in names:
+            monkeypatch.setattr(module, name, partial(timed, getattr(module, name)))
+    started = time.process_time()
+    fit(workers=2)
+    note(f"{1 - sum(shared) / (time.process_time() - started):7.1%} is serial or holds the GIL")
 
 
 @pytest.mark.full
@@ -164,7 +173,7 @@ def test_memory_for_100_views_of_800(benchmark, note, data_folder, tmp_path):
         return usage.ru_maxrss / 1e6
 
     peak = benchmark.pedantic(run)
-    nodes = len(np.load(tmp_path / "out/field.npz")["values"])
+    nodes = len(nerf.load_field(tmp_path / "out/field.npz")._renderer.grid.nodes)
     note(f"{peak:.2f} GB at peak, with {nodes:,} nodes")
 
 

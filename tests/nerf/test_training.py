@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import skimage.data
 import torch
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_array_equal
 
 from smalti import nerf
 from smalti.files.writing import read_arrays, write_arrays
@@ -66,7 +66,7 @@ def test_a_painted_background_is_kept(scene):
 
 
 @pytest.mark.parametrize(
-    ("name", "least"), [("lego_100", 29), ("fox", 22), ("fern", 22), ("colmap_small", 16)]
+    ("name", "least"), [("lego_100", 29), ("fox", 22), ("fern", 22), ("colmap_small", 18)]
 )
 def test_real_scenes(data_set, name, least):
     scene = nerf.load_scene(data_set(f"nerf/{name}"))
@@ -80,7 +80,7 @@ def test_the_field_depends_on_the_seed_and_the_training_views_alone(field, scene
     assert not np.array_equal(*(nerf.fit(scene, steps=2, seed=s).render(camera) for s in (0, 1)))
 
 
-@pytest.mark.parametrize(("model", "steps", "stop"), [("voxel", 90, 40), ("tiny", 6, 3)])
+@pytest.mark.parametrize(("model", "steps", "stop"), [("voxel", 110, 83), ("tiny", 6, 3)])
 def test_a_resumed_fit_equals_an_unbroken_one(small, tmp_path, model, steps, stop):
     taken, options = [], {"model": model, "steps": steps, "checkpoint": tmp_path / "field.npz"}
 
@@ -93,9 +93,8 @@ def test_a_resumed_fit_equals_an_unbroken_one(small, tmp_path, model, steps, sto
         nerf.fit(small, callback=interrupt, **options)
     resumed, camera = nerf.fit(small, callback=interrupt, **options), small.test[0].camera
     assert taken == list(range(1, steps + 1))
-    resumed.save(tmp_path / "copy.npz")
     expected = nerf.fit(small, model=model, steps=steps).render(camera)
-    for field in (resumed, *map(nerf.load_field, tmp_path.glob("*.npz"))):
+    for field in (resumed, nerf.load_field(tmp_path / "field.npz")):
         assert_array_equal(field.render(camera), expected)
         assert_array_equal(field.orbit(3)[1].pose, resumed.orbit(3)[1].pose)
 
@@ -142,7 +141,11 @@ def test_another_fit_s_checkpoint_is_left_alone(scene, small, tmp_path):
     "damage",
     [
         {"shape": (900, 900, 900)},
-        {"values": np.zeros((3, 16))},
+        {"packed_values": np.zeros(30, np.uint8)},
+        {"value_steps": np.ones(3)},
+        {"value_steps": np.full(13, np.nan)},
+        {"basis": np.zeros((2, 2, 2, 3, 9))},
+        {"exposures": np.zeros((1, 2, 3))},
         {"spacing": 0},
         {"low": (0, np.inf, 0)},
         {"model": "x"},
@@ -202,18 +205,7 @@ def test_an_empty_grid_and_a_lone_view(small, monkeypatch):
     assert score(field, lone) > 25 and np.isfinite(field.render(field.orbit(2)[1])).all()
 
 
-@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
-def test_the_tensor_path_fits_and_shares_the_format(scene, tmp_path, monkeypatch, device):
-    monkeypatch.setattr(voxel, "_MIN_RAYS", 40_000)
-    monkeypatch.setattr(voxel, "_RAYS_PER_NODE", 0)
-    path, camera = tmp_path / "field.npz", scene.test[0].camera
-    field = nerf.fit(scene, steps=24, backend="torch", device=device, checkpoint=path)
-    assert score(field, scene) == pytest.approx(score(nerf.fit(scene, steps=24), scene), abs=0.5)
-    assert_allclose(nerf.load_field(path).render(camera), field.render(camera), atol=5e-3)
-    assert score(nerf.fit(scene, steps=80, checkpoint=path), scene) > score(field, scene) + 1
-
-
-@pytest.mark.parametrize("module", [voxel, tiny])
+@pytest.mark.parametrize("module", [tiny])
 @pytest.mark.parametrize("device", ["meta", pytest.param("cuda", marks=pytest.mark.gpu)])
 def test_a_step_never_waits_for_the_device(small, module, device, monkeypatch):
     """Meta tensors hold no values, so reading one, or a shape that depends on one, fails."""

@@ -10,7 +10,7 @@ from ...scene.geometry import Arrays, saved_array
 
 NEUTRAL = np.array([[1, 1, 1], [0, 0, 0]], np.float32)
 # Ridge penalties toward `NEUTRAL`, for each ray. One more keeps a view with few rays there.
-_GAIN_PRIOR, _OFFSET_PRIOR, _PRIOR_RAYS = 0.001, 0.02, 10
+_GAIN_PRIOR, _OFFSET_PRIOR, _PRIOR_RAYS = 0.01, 0.1, 10
 _MAX_GAIN = 5
 _MAX_LEFT_OUT = 200  # views
 # Projects a change of exposure onto the equal gains that brighten mid-gray as much.

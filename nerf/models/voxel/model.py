@@ -28,8 +28,6 @@ from .grid import SparseGrid, full_grid, kept_cells, node_rows, resampled_grid
 from .packing import pack_values
 from .protocol import Renderer
 
-# A level lasts for this many rays, and none begins after this share of the budget.
-_MIN_RAYS, _RAYS_PER_NODE, _LAST_GROWTH = 150_000, 2, 0.5
 _GROWTH = 1.6  # along each axis
 _MIN_SPACING = 0.6  # of a training pixel's width
 _MAX_CELLS, _MAX_CELLS_PER_PIXEL, _MAX_CELLS_IN_BOX = 3_000_000, 2, 2**26
@@ -121,6 +119,7 @@ class VoxelTrainer:
             errors=saved_array(saved, "errors", data.errors),
             exposures=saved_array(saved, "exposures", data.exposures),
         )
+        self.max_cells = min(_MAX_CELLS, _MAX_CELLS_PER_PIXEL * len(data.rgba))
         self.exposure_sums = saved_array(saved, "exposure_sums", tallies.exposures.copy())
         self.basis_moments = saved_array(saved, "basis_moments", color_basis.new_moments())
         field._exposures = Exposures(data.cameras, self.data.exposures.copy())
@@ -162,11 +161,10 @@ class VoxelTrainer:
         # An object that is thinner than a cell fills none, so the heaviest node sets the scale.
         scale = np.clip(weights.max(), 0.01 * on_surface, on_surface)
         cells, first = kept_cells(grid, (weights > _MIN_SHARE * scale) | (peaks > _MIN_PEAK))
-        most = min(_MAX_CELLS, _MAX_CELLS_PER_PIXEL * len(self.data.rgba))
         factor = min(
             _GROWTH,
             grid.spacing / (_MIN_SPACING * space.pixel_size),
-            (most / (np.count_nonzero(cells) or 1)) ** (1 / 3),
+            (self.max_cells / (np.count_nonzero(cells) or 1)) ** (1 / 3),
             (_MAX_CELLS_IN_BOX / cells.size) ** (1 / 3),
         )
         finer = resampled_grid(
@@ -180,10 +178,10 @@ class VoxelTrainer:
         )
 
     def step(self, number: int, share: float, seed: int) -> None:
-        level = max(_MIN_RAYS, _RAYS_PER_NODE * self.node_count)
-        if share < _LAST_GROWTH and self.rays - self.rays_at_growth > level:
+        is_lone, level = self.field._geometry.background.is_plain, self.rays - self.rays_at_growth
+        if schedule.is_level_over(share, level, is_lone, self.node_count, self.max_cells):
             self._prune_and_upsample()
-        is_lone, grid = self.field._geometry.background.is_plain, self.field._renderer.grid
+        grid = self.field._renderer.grid
         count, draw = schedule.batch_size(self.node_count), new_draw(len(self.data.errors), seed)
         settings = schedule.lane_settings(share, self.rays, is_lone)
         loss_weights = schedule.loss_weights(share, self.rays, is_lone, grid.spacing)

@@ -207,7 +207,7 @@ class NumbaOptimizer:
                 tally_rays(*shown, self.data.errors, self._tallies)
                 return
             try:
-                # A slab reads its neighbors' edges, so an odd one waits for those, which have begun.
+                # A slab reads its neighbors' edges, so an odd one waits for them. They have begun.
                 for neighbor in is_done[at - 1 : at + 2 : 2] if at % 2 else ():
                     neighbor.wait()
                 with _pooled(self._planes, self._two_planes) as planes:

@@ -5,7 +5,7 @@ import zlib
 import numpy as np
 
 from ....kernels.voxel.spec import DENSITY_LANE, MAX_VALUE, VALUE_LANES
-from ...scene.geometry import Arrays
+from ...scene.geometry import Arrays, saved_array
 
 _LOGIT_STEP, _LOG_DENSITY_STEP = 1 / 24, 1 / 12
 _MIN_STEP = MAX_VALUE / 2**14  # so that a difference fits 16 bits
@@ -28,12 +28,13 @@ def pack_values(values: np.ndarray, sizes: np.ndarray) -> dict[str, object]:
 
 def unpack_values(arrays: Arrays, values: np.ndarray) -> None:
     """Fill the (rows, 16) values from what `pack_values` gave."""
-    steps, size = arrays["value_steps"], 2 * len(VALUE_LANES) * len(values)
+    steps = saved_array(arrays, "value_steps", np.zeros(len(VALUE_LANES), np.float32))
+    size = 2 * len(VALUE_LANES) * len(values)
     try:
         content = zlib.decompressobj().decompress(arrays["packed_values"].tobytes(), size + 1)
     except zlib.error:
         content = b""
-    if len(content) != size or steps.shape != (len(VALUE_LANES),):
+    if len(content) != size or not steps.all():
         raise ValueError("the field is damaged: its values do not fit its grid")
     planes = np.frombuffer(content, np.uint8).reshape(len(VALUE_LANES), 2, -1)
     for lane, step, (low, high) in zip(VALUE_LANES, steps, planes, strict=True):

@@ -1,4 +1,4 @@
-"""The batch size, learning rates and regularizers of a step, by the share of the budget spent.
+"""When the grid grows, and the batch size, learning rates and regularizers of a step.
 
 The constants were chosen on views that were held out of the benchmark scenes' training sets.
 """
@@ -10,10 +10,13 @@ import numpy as np
 from ....kernels.voxel.spec import LossWeights
 from .batches import per_lane
 
+_MIN_RAYS, _MIN_RAYS_PER_NODE = 150_000, 2  # in a level
+_CAPTURE_RAYS_PER_NODE, _LONE_RAYS_PER_NODE = 4, 60  # enough for a level, whatever the budget
+_PACE, _LAST_GROWTH = 0.4, 0.5  # shares of the budget
 _MIN_BATCH, _MAX_BATCH, _NODES_PER_BATCH = 4, 16, 20_000  # in 1,024 rays
 _LEARNING_RATES = np.array(per_lane(0.15, 0.04, 0.6))
-_BASIS_RATE, _BASIS_FROM = 0.03, 0.05
-_DECAY_FROM, _FINAL_DECAY = 0.3, 0.04
+_BASIS_RATE, _BASIS_FROM = 0.06, 0.05
+_DECAY_FROM, _FINAL_DECAY = 0.3, 0.06
 _DEPTH_WIDTH = 2  # cells
 
 
@@ -34,7 +37,7 @@ _FIRST = _Regularizers(1e-5, 3e-4, 5e-4, 6e-3, 5e-3, 0.1)
 _LAST = _Regularizers(1e-5, 3e-4, 3e-5, 6e-3, 1e-3, 0.003)
 _FADED_SHARE, _FADED_RAYS = 0.5, 1_000_000  # whichever comes first
 # On a lone object, silhouettes do much of their work.
-_LONE = _Regularizers(2.4e-6, 1.8e-5, 7.2e-6, 1.2e-3, 4.8e-4, 0.003)
+_LONE = _Regularizers(6e-7, 6e-6, 1.8e-6, 1.2e-3, 4.8e-4, 0.003)
 
 
 def _regularizers(share: float, rays: int, is_lone: bool) -> _Regularizers:
@@ -46,6 +49,18 @@ def _regularizers(share: float, rays: int, is_lone: bool) -> _Regularizers:
 
 def _decay(share: float) -> float:
     return float(_FINAL_DECAY ** (max(0, share - _DECAY_FROM) / (1 - _DECAY_FROM)))
+
+
+def is_level_over(share: float, rays: int, is_lone: bool, nodes: int, max_nodes: int) -> bool:
+    """Whether to prune and upsample a grid that has had these rays.
+
+    A surface can hardly move once its surroundings are pruned, so a long budget lingers on the
+    coarse levels, where hollows are carved.
+    """
+    if share >= _LAST_GROWTH or rays <= max(_MIN_RAYS, _MIN_RAYS_PER_NODE * nodes):
+        return False
+    enough = _LONE_RAYS_PER_NODE if is_lone else _CAPTURE_RAYS_PER_NODE
+    return rays > enough * nodes or (share / _PACE) ** 2 > nodes / max_nodes
 
 
 def batch_size(nodes: int) -> int:

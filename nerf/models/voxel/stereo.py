@@ -62,7 +62,7 @@ def _partners(geometry: SceneGeometry, views: Sequence[View], own: Camera) -> np
 
 
 def _clear_peaks(scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The rows that have one clear peak, and where a parabola puts each one's between the planes."""
+    """The rows that have one clear peak, and where a parabola puts it between the planes."""
     peaks = np.where(scores == maximum_filter1d(scores, 5), scores, -1)
     second, first = np.partition(peaks, -2)[:, -2:].T
     best = scores.argmax(axis=1)
