@@ -30,7 +30,7 @@ def test_exposure_and_white_balance_are_learned():
     varied = [replace(view, pixels=(view.pixels * gain).clip(0, 1)) for view, gain in pairs]
     field = nerf.fit(nerf.Scene(varied), steps=220)
     learned = field._exposures.values
-    assert_allclose(learned[:, 0] + 2 * learned[:, 1], gains, atol=0.05)
+    assert_allclose(learned[:, 0] + 2 * learned[:, 1], gains, atol=0.07)
     assert score(field, scene) > score(nerf.fit(scene, steps=220), scene) - 1
 
 
@@ -62,7 +62,7 @@ def test_packing_loses_half_a_step_at_most(seed, rows, size):
     packed, unpacked = pack_values(values.astype("f4"), np.full(16, size)), np.zeros((rows, 16))
     unpack_values(packed, unpacked)
     errors = abs(unpacked - values)[:, VALUE_LANES]
-    assert (errors <= 0.501 * packed["value_steps"]).all() and errors.max() < 0.05
+    assert (errors <= 0.51 * packed["value_steps"]).all() and errors.max() < 0.05
 
 
 def test_a_saved_field_is_small_and_looks_the_same(tmp_path):

@@ -61,12 +61,12 @@ def test_stereo_finds_points_on_the_surfaces(forward):
 
 def test_points_place_a_blank_wall(forward):
     grid = np.mgrid[1:2, -1:1:30j, -1:1:30j].reshape(3, -1).T
-    pixels = np.broadcast_to(np.linspace(0.3, 0.7, 64)[:, None, None], (64, 64, 3))
-    view = replace(forward.train[0], pixels=pixels, depths=(1, 9))
+    pixels = np.broadcast_to(np.linspace(0.46, 0.54, 64)[:, None, None], (64, 64, 3))
 
     def depth(points):
-        field = nerf.fit(nerf.Scene([replace(view, points=points)]), steps=100)
-        return np.median(field.render(view.camera, depth=True)[1][24:40, 24:40])
+        views = [replace(v, pixels=pixels, depths=(1, 9), points=points) for v in forward.train]
+        field = nerf.fit(nerf.Scene(views), steps=150)
+        return np.median(field.render(forward.test[0].camera, depth=True)[1][24:40, 24:40])
 
     assert depth(grid) == pytest.approx(3, rel=0.1)
     assert depth(None) != pytest.approx(3, rel=0.3)
@@ -82,6 +82,6 @@ def test_points_that_no_fitted_pixel_shows_are_left_out(forward):
 
 @pytest.mark.parametrize("prepare", [captures.with_half_of_the_points, captures.without_points])
 def test_real_scenes_have_the_depth_of_held_out_points(data_set, prepare):
-    scene = nerf.load_scene(data_set("nerf/castle"), max_size=256)
-    ratios = captures.held_out_depth_ratios(nerf.fit(prepare(scene), steps=250), scene)
+    scene = nerf.load_scene(data_set("nerf/castle"), max_size=354)
+    ratios = captures.held_out_depth_ratios(nerf.fit(prepare(scene), steps=400), scene)
     assert len(ratios) > 1000 and np.mean(abs(ratios - 1) > 0.1) < 0.1

@@ -10,9 +10,9 @@ from ...scene.geometry import Arrays, saved_array
 
 NEUTRAL = np.array([[1, 1, 1], [0, 0, 0]], np.float32)
 # Ridge penalties toward `NEUTRAL`, for each ray. One more keeps a view with few rays there.
-_GAIN_PRIOR, _OFFSET_PRIOR, _PRIOR_RAYS = 0.01, 0.1, 10
+_GAIN_PRIOR, _OFFSET_PRIOR, _PRIOR_RAYS = 0.001, 0.02, 10
 _MAX_GAIN = 5
-_MAX_LEFT_OUT = 200  # views
+_MAX_LEFT_OUT = 64  # views
 # Projects a change of exposure onto the equal gains that brighten mid-gray as much.
 _BRIGHTNESS = np.outer([1, 1, 1, 2, 2, 2], NEUTRAL) / 3
 _STANDARD_ERRORS = 2  # a slope under this many counts as chance
@@ -100,6 +100,13 @@ class Exposures:
         softening, shrinkage = self._softening_and_shrinkage
         blend = self._blend(self._squared_distances(camera), softening)
         return self.mean + (blend @ shrinkage).reshape(NEUTRAL.shape)
+
+    def less_smooth_part(self, share: float) -> np.ndarray:
+        """The values, less this share of what neighbors predict, which the field can then learn."""
+        if len(self.values) < 3:
+            return self.values
+        smooth = self._departures @ self._softening_and_shrinkage[1]
+        return self.values - (share * smooth).astype(np.float32).reshape(self.values.shape)
 
     def arrays(self) -> dict[str, object]:
         return {"exposure_cameras": self.cameras, "exposures": self.values}

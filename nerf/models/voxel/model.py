@@ -36,8 +36,6 @@ _MIN_SHARE, _MIN_PEAK = 0.015, 0.05
 
 _STEPS_PER_APPEARANCE = 8  # between updates of the exposures and the color basis
 _EXPOSURE_MEMORY = 0.5  # the weight of the earlier tallies at each
-# Until the field has a rough shape, exposures would take up what the views show.
-_RAYS_BEFORE_EXPOSURE = 300_000
 _TALLY_KEYS = "exposure_tallies", "basis_tallies"
 
 
@@ -142,9 +140,8 @@ class VoxelTrainer:
         """Fit the exposures and step the color basis, from the rays tallied since the last time."""
         tallies, basis = self.optimizer.tallies(), self.field._renderer.grid.basis
         self.exposure_sums = _EXPOSURE_MEMORY * self.exposure_sums + tallies.exposures
-        exposures = self.field._exposures.values
-        if self.rays > _RAYS_BEFORE_EXPOSURE:
-            exposures = solve_exposures(self.exposure_sums)
+        fitted = Exposures(self.data.cameras, solve_exposures(self.exposure_sums))
+        exposures = fitted.less_smooth_part(schedule.exposure_leak(self.rays))
         if basis_rate:
             basis = color_basis.adam_step(basis, tallies.basis, self.basis_moments, basis_rate)
         self.optimizer.set_appearance(exposures, basis)

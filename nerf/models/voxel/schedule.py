@@ -17,7 +17,8 @@ _MIN_BATCH, _MAX_BATCH, _NODES_PER_BATCH = 4, 16, 20_000  # in 1,024 rays
 _LEARNING_RATES = np.array(per_lane(0.15, 0.04, 0.6))
 _BASIS_RATE, _BASIS_FROM = 0.06, 0.05
 _DECAY_FROM, _FINAL_DECAY = 0.3, 0.06
-_DEPTH_WIDTH = 2  # cells
+_DEPTH_CELLS, _MIN_DEPTH_WIDTH = 2, 0.1  # a wide pull clears floaters, but hardly moves a surface
+_ROUGH_RAYS, _EXPOSURE_LEAK = 300_000, 0.05
 
 
 class _Regularizers(NamedTuple):
@@ -34,7 +35,7 @@ class _Regularizers(NamedTuple):
 # A capture starts with a smooth density, kept off the cameras and held to its points, so that no
 # floaters form. All three fade, since they would blur fine surfaces or move them.
 _FIRST = _Regularizers(1e-5, 3e-4, 5e-4, 6e-3, 5e-3, 0.1)
-_LAST = _Regularizers(1e-5, 3e-4, 3e-5, 6e-3, 1e-3, 0.003)
+_LAST = _Regularizers(1e-5, 3e-4, 3e-5, 6e-3, 1.5e-3, 0.02)
 _FADED_SHARE, _FADED_RAYS = 0.5, 1_000_000  # whichever comes first
 # On a lone object, silhouettes do much of their work.
 _LONE = _Regularizers(6e-7, 6e-6, 1.8e-6, 1.2e-3, 4.8e-4, 0.003)
@@ -76,8 +77,16 @@ def lane_settings(share: float, rays: int, is_lone: bool) -> np.ndarray:
 
 def loss_weights(share: float, rays: int, is_lone: bool, spacing: float) -> LossWeights:
     """The weights of a ray's regularizers, on a grid of this spacing."""
-    weights = *_regularizers(share, rays, is_lone)[3:], _DEPTH_WIDTH * spacing
+    weights = *_regularizers(share, rays, is_lone)[3:], max(_DEPTH_CELLS * spacing, _MIN_DEPTH_WIDTH)
     return LossWeights(*map(np.float32, weights))
+
+
+def exposure_leak(rays: int) -> float:
+    """The share of the exposures' smooth part that an update leaves to the field.
+
+    Until the field has a rough shape, that part is mostly what the views show, so it gets all.
+    """
+    return 1 if rays < _ROUGH_RAYS else _EXPOSURE_LEAK
 
 
 def basis_rate(share: float) -> float:
