@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from smalti import nerf
 from smalti.kernels.voxel.spec import BASIS_RAYS, VIEW_LANES, LossWeights
-from smalti.nerf.models.voxel import model
+from smalti.nerf.models.voxel import model, schedule
 from smalti.nerf.models.voxel.batches import RayBatch, new_draw, new_tallies
 from smalti.nerf.models.voxel.grid import SparseGrid, kept_cells, node_rows, resampled_grid
 from smalti.nerf.models.voxel.numba_renderer import NumbaRenderer
@@ -172,8 +172,9 @@ def test_refining_with_many_threads(each_cupy):
 
 @pytest.fixture
 def short_levels(monkeypatch):
-    monkeypatch.setattr(model, "_MIN_RAYS", 20_000)
-    monkeypatch.setattr(model, "_RAYS_PER_NODE", 1)
+    monkeypatch.setattr(schedule, "_MIN_RAYS", 20_000)
+    monkeypatch.setattr(schedule, "_MIN_RAYS_PER_NODE", 1)
+    monkeypatch.setattr(schedule, "_LONE_RAYS_PER_NODE", 1)
 
 
 @pytest.mark.usefixtures("short_levels")
