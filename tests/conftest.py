@@ -27,7 +27,7 @@ _RUNS_KERNELS = re.compile(
 # These spend their time in torch, or in another process, or on a data set's scores.
 _RUNS_MOSTLY_ELSEWHERE = re.compile(
     r"dinov2|test_backbone|example|gpu/test_devices"
-    r"|nerf/.*(\[tiny|network|tensor_path|torch\]|real_scenes)"
+    r"|nerf/.*(\[tiny|network|torch\]|real_scenes)"
 )
 
 

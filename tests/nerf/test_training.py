@@ -213,7 +213,7 @@ def test_a_step_never_waits_for_the_device(small, module, device, monkeypatch):
         monkeypatch.setattr("smalti.nerf.primitives._compile._eager_devices", {"meta"})
         monkeypatch.setattr(torch, "Generator", lambda _, made=torch.Generator: made())
     trainer = module.make_trainer(
-        SceneGeometry.of(small.train), small.train, {}, 0, Runtime(device, "torch")
+        SceneGeometry.of(small.train), small.train, {}, 0, Runtime(device)
     )
     trainer.step(0, 0, 0)
     if device == "meta":
