@@ -142,7 +142,7 @@ class Draw(NamedTuple):
     first: int
     stride: int
     seed: int
-    error_floor: float  # float32: a candidate's chance is in proportion to its error plus this
+    error_floor: np.float32  # a candidate's chance is in proportion to its error plus this
 
 
 class Tallies(NamedTuple):

@@ -28,7 +28,7 @@ def link_neighbors(
 @helper
 def mix_corners(
     grid: tuple[tuple[int, ...], np.ndarray, np.ndarray], z: float, y: float, x: float
-) -> tuple[Any, float]:
+) -> tuple[Any, np.float32]:
     """The trilinear sum of the stored corners around a position, and the sum of their weights."""
     (_, lines, columns), ranks, values = grid
     sums, present = splat(np.float32(0), 16), np.float32(0)

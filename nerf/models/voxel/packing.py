@@ -8,7 +8,7 @@ from ....kernels.voxel.spec import DENSITY_LANE, MAX_VALUE, VALUE_LANES
 from ...scene.geometry import Arrays, saved_array
 
 _LOGIT_STEP, _LOG_DENSITY_STEP = 1 / 24, 1 / 12
-_MIN_STEP = MAX_VALUE / 2**14  # so that a difference fits 16 bits
+_MIN_STEP = MAX_VALUE / 2**14  # so that a value fits 16 bits; differences wrap around
 
 
 def pack_values(values: np.ndarray, sizes: np.ndarray) -> dict[str, object]:
@@ -39,4 +39,4 @@ def unpack_values(arrays: Arrays, values: np.ndarray) -> None:
     planes = np.frombuffer(content, np.uint8).reshape(len(VALUE_LANES), 2, -1)
     for lane, step, (low, high) in zip(VALUE_LANES, steps, planes, strict=True):
         zigzag = high.astype(np.int32) << 8 | low
-        values[:, lane] = (zigzag >> 1 ^ -(zigzag & 1)).cumsum(dtype=np.int32) * step
+        values[:, lane] = (zigzag >> 1 ^ -(zigzag & 1)).cumsum(dtype=np.int16) * step

@@ -34,8 +34,8 @@ class _Regularizers(NamedTuple):
 
 # A capture starts with a smooth density, kept off the cameras and held to its points, so that no
 # floaters form. All three fade, since they would blur fine surfaces or move them.
-_FIRST = _Regularizers(1e-5, 3e-4, 5e-4, 6e-3, 5e-3, 0.1)
-_LAST = _Regularizers(1e-5, 3e-4, 3e-5, 6e-3, 1.5e-3, 0.02)
+_FIRST = _Regularizers(1e-5, 3e-4, 5e-4, 1e-2, 5e-3, 0.1)
+_LAST = _Regularizers(1e-5, 3e-4, 3e-5, 1e-2, 1.5e-3, 0.02)
 _FADED_SHARE, _FADED_RAYS = 0.5, 1_000_000  # whichever comes first
 # On a lone object, silhouettes do much of their work.
 _LONE = _Regularizers(6e-7, 6e-6, 1.8e-6, 1.2e-3, 4.8e-4, 0.003)
@@ -61,7 +61,7 @@ def is_level_over(share: float, rays: int, is_lone: bool, nodes: int, max_nodes:
     if share >= _LAST_GROWTH or rays <= max(_MIN_RAYS, _MIN_RAYS_PER_NODE * nodes):
         return False
     enough = _LONE_RAYS_PER_NODE if is_lone else _CAPTURE_RAYS_PER_NODE
-    return rays > enough * nodes or (share / _PACE) ** 2 > nodes / max_nodes
+    return rays > enough * nodes or (share / _PACE) ** 2 > min(nodes / max_nodes, 1)
 
 
 def batch_size(nodes: int) -> int:
@@ -77,8 +77,11 @@ def lane_settings(share: float, rays: int, is_lone: bool) -> np.ndarray:
 
 def loss_weights(share: float, rays: int, is_lone: bool, spacing: float) -> LossWeights:
     """The weights of a ray's regularizers, on a grid of this spacing."""
-    weights = *_regularizers(share, rays, is_lone)[3:], max(_DEPTH_CELLS * spacing, _MIN_DEPTH_WIDTH)
-    return LossWeights(*map(np.float32, weights))
+    weights = (
+        *_regularizers(share, rays, is_lone)[3:],
+        max(_DEPTH_CELLS * spacing, _MIN_DEPTH_WIDTH),
+    )
+    return LossWeights(*np.array(weights, np.float32))
 
 
 def exposure_leak(rays: int) -> float:

@@ -43,8 +43,8 @@ def _corners(gray: np.ndarray) -> np.ndarray:
     side = max(4, int(np.sqrt(gray.size / _MAX_CORNERS)))
     rows, columns = (size // side for size in gray.shape)
     indices = np.arange(gray.size, dtype=np.int32).reshape(gray.shape)
-    squares = indices[: rows * side, : columns * side].reshape(rows, side, columns, side)
-    squares = squares.swapaxes(1, 2).reshape(rows * columns, side * side)
+    blocks = indices[: rows * side, : columns * side].reshape(rows, side, columns, side)
+    squares = blocks.swapaxes(1, 2).reshape(rows * columns, side * side)
     best = squares[np.arange(len(squares)), strength.take(squares).argmax(axis=1)]
     return best[strength.take(best) > _MIN_CORNERNESS]
 

@@ -49,7 +49,9 @@ def test_rays_follow_the_r8_term(backend):
     camera, space = nerf.Camera(6, 5, (4, 4, 3, 2.5), POSES[0], lens), geometry.space
     table = space.table([camera])
     if backend == "numba":
-        views = NumbaRenderer(grid, space).trace(table, 0, 30, [0] * 3, 1)[1][:, 8:11]
+        views = NumbaRenderer(grid, space).trace(table, 0, 30, np.zeros((3, 4), "f4"), 1)[1][
+            :, 8:11
+        ]
     else:
         torch = pytest.importorskip("torch")
         from smalti.nerf.models.casting import RayCaster
