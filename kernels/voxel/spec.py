@@ -80,7 +80,7 @@ WEIGHT_LANE, COUNT_LANE, SQUARED_WEIGHT_LANE = 7, 11, 15
 
 
 class Placement(NamedTuple):
-    """Where a grid lies, and how rays step through it. Each number is a float32, or a tensor."""
+    """Where a grid lies, and how rays step through it. Each number is a float32."""
 
     low: tuple[float, float, float]  # node 0's x, y and z
     scale: float  # cells to a unit
@@ -142,7 +142,7 @@ class Draw(NamedTuple):
     first: int
     stride: int
     seed: int
-    error_floor: float  # float32: a candidate's chance is in proportion to its error plus this
+    error_floor: np.float32  # a candidate's chance is in proportion to its error plus this
 
 
 class Tallies(NamedTuple):

@@ -15,45 +15,39 @@ from typing import ClassVar
 
 import numpy as np
 
-from ....kernels.voxel.spec import SQUARED_WEIGHT_LANE, WEIGHT_LANE, LossWeights, Tallies
+from ....core.devices import check_device
+from ....core.typing import Array
+from ....kernels.voxel.spec import Tallies
 from ...scene.geometry import Arrays, SceneGeometry, saved_array
 from ...scene.space import Space
 from ...scene.views import View
 from ..field import Field
 from ..protocol import Runtime
-from . import color_basis
-from .batches import RayBatch, new_draw, new_tallies, per_lane, training_set
+from . import color_basis, schedule
+from .batches import RayBatch, new_draw, new_tallies, training_set
 from .exposure import Exposures, solve_exposures
 from .grid import SparseGrid, full_grid, kept_cells, node_rows, resampled_grid
 from .packing import pack_values
 from .protocol import Renderer
 
-# A level lasts for this many rays, and none begins after this share of the budget.
-_MIN_RAYS, _RAYS_PER_NODE, _LAST_GROWTH = 150_000, 4, 0.5
 _GROWTH = 1.6  # along each axis
 _MIN_SPACING = 0.6  # of a training pixel's width
-_MAX_CELLS, _MAX_CELLS_PER_PIXEL, _MAX_CELLS_IN_BOX = 3_000_000, 2, 2**26
+_MAX_CELLS, _MAX_CELLS_PER_PIXEL, _MAX_CELLS_IN_BOX = 4_000_000, 2, 2**27
 # A node stays if its weight is this share of a surface's, or if single samples weigh this much.
 _MIN_SHARE, _MIN_PEAK = 0.015, 0.05
 
-_LEARNING_RATES = np.array(per_lane(0.15, 0.04, 0.6))
-_DECAY_FROM, _FINAL_DECAY = 0.3, 0.04
-# Each lane's total variation weight, and the ray's regularizers. On a lone object, silhouettes do
-# much of their work.
-_TV, _LONE_TV = per_lane(1e-5, 3e-4, 3e-5), per_lane(2.4e-6, 1.8e-5, 7.2e-6)
-_DIST, _FAR, _DEPTH, _WIDTH = 1e-2, 4e-3, 0.05, 2
-_LONE_DIST, _LONE_FAR = 1.2e-3, 4.8e-4
-_EVERY, _BASIS_RATE, _EXPOSE, _KEEP, _BASIS_FROM = 8, 0.03, 1, 0.5, 0.05
-_BATCH = 16
+_STEPS_PER_APPEARANCE = 8  # between updates of the exposures and the color basis
+_EXPOSURE_MEMORY = 0.5  # the weight of the earlier tallies at each
 _TALLY_KEYS = "exposure_tallies", "basis_tallies"
 
 
 def make_renderer(grid: SparseGrid, space: Space, runtime: Runtime) -> Renderer:
-    """Put the grid on the runtime's backend, which is imported only now."""
-    if runtime.backend == "torch":
-        from .torch_renderer import TorchRenderer
+    """Put the grid on the runtime's device, whose kernels are imported only now."""
+    if runtime.device != "cpu":
+        device = check_device(runtime.device)
+        from .cuda_renderer import CudaRenderer
 
-        return TorchRenderer(grid, space, runtime.device)
+        return CudaRenderer(grid, space, device)
     from .numba_renderer import NumbaRenderer
 
     return NumbaRenderer(grid, space)
@@ -70,12 +64,18 @@ class VoxelField(Field):
         super().__init__(geometry, geometry.space)
         self._renderer, self._exposures = make_renderer(grid, geometry.space, runtime), exposures
 
+    def _tone(self, camera: np.ndarray) -> np.ndarray:
+        tone = np.zeros((3, 4), np.float32)
+        tone[:2, :3], tone[2, :3] = self._exposures.at(camera), self.background
+        return tone
+
     def _trace(
         self, camera: np.ndarray, start: int, stop: int, workers: int
     ) -> tuple[np.ndarray, np.ndarray]:
-        tone = np.zeros((3, 4), np.float32)
-        tone[:2, :3], tone[2, :3] = self._exposures.at(camera), self.background
-        return self._renderer.trace(camera, start, stop, tone, workers)
+        return self._renderer.trace(camera, start, stop, self._tone(camera), workers)
+
+    def _colors(self, camera: np.ndarray, count: int) -> np.ndarray | None:
+        return self._renderer.colors(camera, count, self._tone(camera))
 
     def _seen_basis(self) -> np.ndarray:
         """The (n, 3, 16) color basis along the training cameras' axes."""
@@ -111,7 +111,7 @@ def load(geometry: SceneGeometry, arrays: Arrays, runtime: Runtime) -> VoxelFiel
 
 
 class VoxelTrainer:
-    """The schedule of batch sizes, learning rates, pruning and upsampling."""
+    """Takes the steps, learns the appearance between them, and prunes and upsamples the grid."""
 
     has_short_steps: ClassVar[bool] = True
 
@@ -120,95 +120,71 @@ class VoxelTrainer:
     ) -> None:
         self.field, self.runtime = field, runtime
         self.rays, self.rays_at_growth = map(int, saved.get("rays", (0, 0)))
-        data, tallies = (
-            training_set(field._geometry, views, runtime.workers),
-            new_tallies(len(views)),
-        )
+        data = training_set(field._geometry, views, runtime.workers)
+        tallies = new_tallies(len(views))
         self.data = data._replace(
             errors=saved_array(saved, "errors", data.errors),
             exposures=saved_array(saved, "exposures", data.exposures),
         )
+        self.max_cells = min(_MAX_CELLS, _MAX_CELLS_PER_PIXEL * len(data.rgba))
         self.exposure_sums = saved_array(saved, "exposure_sums", tallies.exposures.copy())
         self.basis_moments = saved_array(saved, "basis_moments", color_basis.new_moments())
         field._exposures = Exposures(data.cameras, self.data.exposures.copy())
         tallies = Tallies(*map(partial(saved_array, saved), _TALLY_KEYS, tallies))
-        self._use_renderer(field._renderer, saved.get("moments"), tallies)
+        moments = node_rows(self.node_count)
+        if "moments" in saved:
+            moments[:] = saved["moments"]
+        self.optimizer = field._renderer.optimizer(moments, self.data, tallies, runtime.workers)
         # Compile now, while the budget is not running.
-        resampled_grid(field._renderer.grid, np.ones((1, 1, 1), bool), np.ones(3, int), 1, 1)
+        self.optimizer.regridded(lambda grid, sums, _: self._refined(grid, 0 * sums, 0 * sums))
 
-    def _use_renderer(
-        self, renderer: Renderer, earlier_moments: np.ndarray | None, tallies: Tallies
-    ) -> None:
-        """Train this renderer's grid from now on."""
-        moments = node_rows(len(renderer.grid.nodes))
-        if earlier_moments is not None:
-            moments[:] = earlier_moments
-        optimizer = renderer.optimizer(moments, self.data, tallies, self.runtime.workers)
-        self.field._renderer, self.optimizer, self.node_count = renderer, optimizer, len(moments)
+    @property
+    def node_count(self) -> int:
+        return len(self.field._renderer.grid.nodes)
 
     def _learn_appearance(self, basis_rate: float) -> None:
         """Fit the exposures and step the color basis, from the rays tallied since the last time."""
         tallies, basis = self.optimizer.tallies(), self.field._renderer.grid.basis
-        self.exposure_sums = _KEEP * self.exposure_sums + tallies.exposures
-        exposures = solve_exposures(self.exposure_sums) if _EXPOSE else self.data.exposures.copy()
+        self.exposure_sums = _EXPOSURE_MEMORY * self.exposure_sums + tallies.exposures
+        fitted = Exposures(self.data.cameras, solve_exposures(self.exposure_sums))
+        exposures = fitted.less_smooth_part(schedule.exposure_leak(self.rays))
         if basis_rate:
             basis = color_basis.adam_step(basis, tallies.basis, self.basis_moments, basis_rate)
         self.optimizer.set_appearance(exposures, basis)
         self.field._exposures = Exposures(self.data.cameras, exposures)
 
-    def _prune_and_upsample(self) -> None:
+    def _refined(self, grid: SparseGrid, weights: Array, squares: Array) -> SparseGrid:
         """Prune the nodes that got little rendering weight, and upsample the rest."""
-        grid, space = self.field._renderer.host_grid(), self.field._space
-        weights, squares = self.optimizer.moments()[:, [WEIGHT_LANE, SQUARED_WEIGHT_LANE]].T
-        peaks = squares / np.maximum(weights, 1e-20)
+        space, peaks = self.field._space, squares / weights.clip(1e-20, None)
         view_size = len(self.data.rgba) / len(self.data.cameras)
         passes = (self.rays - self.rays_at_growth) / view_size
         on_surface = passes * (grid.spacing / space.pixel_size) ** 2
         # An object that is thinner than a cell fills none, so the heaviest node sets the scale.
-        scale = np.clip(weights.max(), 0.01 * on_surface, on_surface)
+        scale = min(max(float(weights.max()), 0.01 * on_surface), on_surface)
         cells, first = kept_cells(grid, (weights > _MIN_SHARE * scale) | (peaks > _MIN_PEAK))
-        most = min(_MAX_CELLS, _MAX_CELLS_PER_PIXEL * len(self.data.rgba))
         factor = min(
             _GROWTH,
             grid.spacing / (_MIN_SPACING * space.pixel_size),
-            (most / (np.count_nonzero(cells) or 1)) ** (1 / 3),
+            (self.max_cells / (int(cells.sum()) or 1)) ** (1 / 3),
             (_MAX_CELLS_IN_BOX / cells.size) ** (1 / 3),
         )
-        finer = resampled_grid(
+        return resampled_grid(
             grid, cells, first, factor if factor > 1.1 else 1, self.runtime.workers
-        )
-        self.rays_at_growth = self.rays
-        exposures = self.field._exposures.values.copy()
-        self.data = self.data._replace(errors=self.optimizer.errors(), exposures=exposures)
-        self._use_renderer(
-            make_renderer(finer, space, self.runtime), None, self.optimizer.tallies()
         )
 
     def step(self, number: int, share: float, seed: int) -> None:
-        level = max(_MIN_RAYS, _RAYS_PER_NODE * self.node_count)
-        if share < _LAST_GROWTH and self.rays - self.rays_at_growth > level:
-            self._prune_and_upsample()
-        decay = _FINAL_DECAY ** (max(0, share - _DECAY_FROM) / (1 - _DECAY_FROM))
-        is_lone = self.field._geometry.background.is_plain
-        tv_weights = _LONE_TV if is_lone else _TV
-        width = _WIDTH * self.field._renderer.grid.spacing
-        losses = (_LONE_DIST, _LONE_FAR) if is_lone else (_DIST, _FAR)
-        losses = [x(share) if callable(x) else x for x in (*losses, _DEPTH, width)]
-        loss_weights = LossWeights(*np.array(losses, np.float32))
-        settings = np.array(
-            [
-                decay * (_LEARNING_RATES(share) if callable(_LEARNING_RATES) else _LEARNING_RATES),
-                tv_weights,
-            ],
-            np.float32,
-        )
-        # A larger grid costs more to update, so more rays share each update.
-        count = 1024 * min(max(self.node_count // 20_000, 4), _BATCH)
-        draw = new_draw(len(self.data.errors), seed)
+        is_lone, level = self.field._geometry.background.is_plain, self.rays - self.rays_at_growth
+        if schedule.is_level_over(share, level, is_lone, self.node_count, self.max_cells):
+            self.optimizer = self.optimizer.regridded(self._refined)
+            self.field._renderer, self.rays_at_growth = self.optimizer.renderer, self.rays
+        grid = self.field._renderer.grid
+        count, draw = schedule.batch_size(self.node_count), new_draw(len(self.data.errors), seed)
+        settings = schedule.lane_settings(share, self.rays, is_lone)
+        loss_weights = schedule.loss_weights(share, self.rays, is_lone, grid.spacing)
         self.optimizer.step(RayBatch(count, draw, settings, loss_weights))
         self.rays += count
-        if number % _EVERY == _EVERY - 1:
-            self._learn_appearance(_BASIS_RATE * decay * (share > _BASIS_FROM))
+        if (number + 1) % _STEPS_PER_APPEARANCE == 0:
+            self._learn_appearance(schedule.basis_rate(share))
 
     def arrays(self) -> dict[str, object]:
         return {

@@ -43,8 +43,8 @@ def _corners(gray: np.ndarray) -> np.ndarray:
     side = max(4, int(np.sqrt(gray.size / _MAX_CORNERS)))
     rows, columns = (size // side for size in gray.shape)
     indices = np.arange(gray.size, dtype=np.int32).reshape(gray.shape)
-    squares = indices[: rows * side, : columns * side].reshape(rows, side, columns, side)
-    squares = squares.swapaxes(1, 2).reshape(rows * columns, side * side)
+    blocks = indices[: rows * side, : columns * side].reshape(rows, side, columns, side)
+    squares = blocks.swapaxes(1, 2).reshape(rows * columns, side * side)
     best = squares[np.arange(len(squares)), strength.take(squares).argmax(axis=1)]
     return best[strength.take(best) > _MIN_CORNERNESS]
 
@@ -62,7 +62,7 @@ def _partners(geometry: SceneGeometry, views: Sequence[View], own: Camera) -> np
 
 
 def _clear_peaks(scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The rows that have one clear peak, and where a parabola puts each one's between the planes."""
+    """The rows that have one clear peak, and where a parabola puts it between the planes."""
     peaks = np.where(scores == maximum_filter1d(scores, 5), scores, -1)
     second, first = np.partition(peaks, -2)[:, -2:].T
     best = scores.argmax(axis=1)
