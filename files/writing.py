@@ -132,7 +132,7 @@ def write_arrays(path: str | PathLike[str], kind: str, version: int, **arrays: o
 
 
 def read_arrays(path: str | PathLike[str], kind: str, version: int) -> dict[str, np.ndarray]:
-    """Load what `write_arrays` saved."""
+    """Load what `write_arrays` saved, at this version or an earlier one."""
     try:
         with Path(path).open("rb") as stream, np.lib.npyio.NpzFile(stream) as archive:
             arrays = dict(archive)
@@ -140,7 +140,7 @@ def read_arrays(path: str | PathLike[str], kind: str, version: int) -> dict[str,
         arrays = {}
     if str(arrays.get(FORMAT_KEY)) != kind:
         raise ValueError(f"{path} is not a smalti {kind} file, or is damaged")
-    if arrays["version"] != version:
+    if arrays["version"] not in range(1, version + 1):
         raise ValueError(f"{path} has {kind} format {arrays['version']}; upgrade smalti to read it")
     return arrays
 

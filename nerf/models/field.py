@@ -250,7 +250,4 @@ def write_checkpoint(path: str | PathLike[str], field: Field, **state: object) -
 
 def read_field(path: str | PathLike[str]) -> dict[str, np.ndarray]:
     """The arrays of a saved field or checkpoint. Format 1 has a subset of today's keys."""
-    try:
-        return read_arrays(path, KIND, VERSION)
-    except ValueError:
-        return read_arrays(path, KIND, 1)
+    return read_arrays(path, KIND, VERSION)
