@@ -1,6 +1,7 @@
 """Runs one job over files and folders, and reports on the terminal."""
 
 import contextlib
+import os
 import time
 from collections.abc import Sequence
 from pathlib import Path
@@ -36,9 +37,10 @@ class _CompileNotice(event.Listener):
 
     def __init__(self, job: str, options: dict[str, Any]) -> None:
         self._job, self._options, self._has_begun = job, options, False
+        self._process = os.getpid()  # a forked worker inherits the listener
 
     def on_start(self, _: object = None) -> None:
-        if self._has_begun:
+        if self._has_begun or os.getpid() != self._process:
             return
         self._has_begun, options = True, self._options
         if errors.is_terminal:

@@ -15,6 +15,8 @@ from .executors import local_processes
 
 _MAX_AHEAD = 3
 _AHEAD = """
+import gc
+gc.disable()
 from smalti.graphseg.backends.cpu.warm_up import late_stages
 for stage in late_stages({}, {})[{}::{}]:
     stage()

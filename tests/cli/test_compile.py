@@ -1,7 +1,8 @@
+import os
 import subprocess
 import sys
 
-from smalti.cli import compiling
+from smalti.cli import batch, compiling
 
 
 def test_compile_reaches_the_kernels_of_a_first_segment(capsys, monkeypatch):
@@ -33,3 +34,16 @@ LATE_STAGES = """if True:
 
 def test_what_is_compiled_ahead_is_what_a_job_needs():
     subprocess.run([sys.executable, "-c", LATE_STAGES], check=True)
+
+
+def test_a_forked_worker_starts_no_compilers_of_its_own(monkeypatch):
+    started = []
+    monkeypatch.setattr(batch, "compile_ahead", lambda *job: started.append(job))
+    notice = batch._CompileNotice("segment", {"workers": 8})
+    with monkeypatch.context() as worker:
+        worker.setattr(os, "getpid", lambda: -1)
+        notice.on_start()
+    assert not started
+    notice.on_start()
+    notice.on_start()
+    assert started == [(True, False, 8)]

@@ -5,18 +5,17 @@ from functools import partial
 
 import numpy as np
 
-from ....core.arrays import as_readonly_contiguous
 from ....kernels.ghs.cpu.boruvka import merge_all
 from ....kernels.ghs.cpu.contraction import initial_graph
-from ....kernels.ghs.cpu.cues import CueWeigher
+from ....kernels.ghs.cpu.cues import CueWeigher, first_edge_sums, first_region_sums
 from ....kernels.ghs.cpu.luminance import empty_luminance, labels_of
 from ....kernels.ghs.cpu.texture import measure_luminance
 from ....kernels.ghs.spec import AREA, CUE, EDGE
 from ....kernels.slic.cpu.connectivity import enforce_connectivity
 from ...disjoint_set import component_labels
+from ...ghs.contrast import FAINT_GAP, FAINT_STEP, PRIOR_PAIRS
 from ...ghs.defaults import DEFAULT_SCHEDULE
 from ...options import check_schedule
-from .images import working_colors
 from .superpixels import renumber
 
 
@@ -41,8 +40,11 @@ def _cut() -> None:
 
 def _measure() -> None:
     (labels, edges), luminance = _two_regions(), empty_luminance((1, 2, 2), (1, 1, 1))
-    measure_luminance(luminance, labels_of(luminance, labels, 1), 2, edges, 1)
-    working_colors(as_readonly_contiguous(np.zeros((2, 3))), (0, 1), True)
+    textures, steps = measure_luminance(luminance, labels_of(luminance, labels, 1), 2, edges, 1)
+    colors, ones, sums = np.ones((2, 3)), np.ones(2), np.empty((2, AREA + 4))
+    first_region_sums((colors, colors, ones, textures), PRIOR_PAIRS, np.empty(2), sums, 0, 0)
+    floors = PRIOR_PAIRS, FAINT_STEP, FAINT_GAP
+    first_edge_sums(edges, ones, steps, (colors, ones), floors, sums, ones, 0, 0)
 
 
 def late_stages(merges: bool, is_ward: bool) -> list[Callable[[], None]]:

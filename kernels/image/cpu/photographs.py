@@ -97,6 +97,15 @@ def _passes_by_histogram(
     return not is_dim or _are_correlated(pixels, sample, low, gain)
 
 
+@helper
+def _is_plausible(ends: np.ndarray, channels: int) -> bool:
+    """Whether the extremes are neither a sensor's raw counts nor far outside the range."""
+    low, high, least, most = ends[0], ends[1], ends[2], ends[3]
+    is_raw = high > MAX_DISPLAY_VALUE and (channels == 1 or low > MAX_BLACK * high)
+    span = high - low
+    return 1e-300 < span < np.inf and least >= low - span and most <= high + span and not is_raw
+
+
 @kernel
 def _scan_and_mark(
     images: np.ndarray,
@@ -104,28 +113,45 @@ def _scan_and_mark(
     fences: np.ndarray,
     sample: np.ndarray,
     extremes: np.ndarray,
-    counts: np.ndarray,
     ends: np.ndarray,
     ranges: np.ndarray,
     is_ordinary: np.ndarray,
     start: int,
     stop: int,
-) -> None:
-    """With no rows of `fences`, `ends` is known already."""
-    channels = images.shape[4]
+) -> int:
+    """Returns how many are left unmarked. With no rows of `fences`, `ends` is known already."""
+    channels, left = images.shape[4], 0
     for number in range(start, stop):
         if len(fences):
             scan_images(images, mask, fences, extremes, ends, number, number + 1)
-        low, high, least, most = ends[number, 0], ends[number, 1], ends[number, 2], ends[number, 3]
-        pixels, span = images[number].reshape(images[0].size // channels, channels), high - low
-        is_raw = high > MAX_DISPLAY_VALUE and (channels == 1 or low > MAX_BLACK * high)
-        is_tight = 1e-300 < span < np.inf and least >= low - span and most <= high + span
-        is_ordinary[number] = (is_tight and not is_raw) and (
-            _fills_its_range(pixels, sample, low, high, extremes)
-            or _passes_by_histogram(pixels, sample, low, high, counts)
+        low, high = ends[number, 0], ends[number, 1]
+        pixels = images[number].reshape(images[0].size // channels, channels)
+        is_ordinary[number] = _is_plausible(ends[number], channels) and _fills_its_range(
+            pixels, sample, low, high, extremes
         )
+        left += not is_ordinary[number]
         for channel in range(channels):
             ranges[number, channel, 0], ranges[number, channel, 1] = low, high
+    return left
+
+
+@kernel
+def _mark_by_histogram(
+    images: np.ndarray,
+    sample: np.ndarray,
+    counts: np.ndarray,
+    ends: np.ndarray,
+    is_ordinary: np.ndarray,
+    start: int,
+    stop: int,
+) -> None:
+    """A kernel of its own, since most photographs need not wait for it to compile."""
+    channels = images.shape[4]
+    for number in range(start, stop):
+        if not is_ordinary[number] and _is_plausible(ends[number], channels):
+            low, high = ends[number, 0], ends[number, 1]
+            pixels = images[number].reshape(images[0].size // channels, channels)
+            is_ordinary[number] = _passes_by_histogram(pixels, sample, low, high, counts)
 
 
 def mark_ordinary(
@@ -144,10 +170,12 @@ def mark_ordinary(
         ends = np.empty((len(images), 4))
 
     def task(start: int, stop: int) -> None:
-        scratch = np.empty((4, _LANES), images.dtype), np.empty(_BINS, np.int32)
-        _scan_and_mark(
-            images, mask, fences, sample, *scratch, ends, ranges, is_ordinary, start, stop
-        )
+        block = np.empty((4, _LANES), images.dtype)
+        if _scan_and_mark(
+            images, mask, fences, sample, block, ends, ranges, is_ordinary, start, stop
+        ):
+            counts = np.empty(_BINS, np.int32)
+            _mark_by_histogram(images, sample, counts, ends, is_ordinary, start, stop)
 
     map_ranges(task, len(images), work, workers)
     return ends
