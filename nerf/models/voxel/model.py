@@ -32,7 +32,7 @@ from .protocol import Renderer
 
 _GROWTH = 1.6  # along each axis
 _MIN_SPACING = 0.6  # of a training pixel's width
-_MAX_CELLS, _MAX_CELLS_PER_PIXEL, _MAX_CELLS_IN_BOX = 4_000_000, 2, 2**27
+_MAX_CELLS, _MAX_CELLS_PER_PIXEL, _MAX_CELLS_IN_BOX = 3_000_000, 2, 2**27
 # A node stays if its weight is this share of a surface's, or if single samples weigh this much.
 _MIN_SHARE, _MIN_PEAK = 0.015, 0.05
 

@@ -14,7 +14,8 @@ _MIN_RAYS, _MIN_RAYS_PER_NODE = 150_000, 2  # in a level
 _CAPTURE_RAYS_PER_NODE, _LONE_RAYS_PER_NODE = 4, 60  # enough for a level, whatever the budget
 _PACE, _LAST_GROWTH = 0.4, 0.5  # shares of the budget
 _MIN_BATCH, _MAX_BATCH, _NODES_PER_BATCH = 4, 16, 20_000  # in 1,024 rays
-_LEARNING_RATES = np.array(per_lane(0.15, 0.04, 0.6))
+_FIRST_COLOR_RATE, _LEAST_COLOR_RATE, _COLOR_RAYS = 0.15, 0.04, 2_000_000
+_VIEW_RATE, _DENSITY_RATE = 0.04, 0.6
 _BASIS_RATE, _BASIS_FROM = 0.06, 0.05
 _DECAY_FROM, _FINAL_DECAY = 0.3, 0.06
 _DEPTH_CELLS, _MIN_DEPTH_WIDTH = 2, 0.1  # a wide pull clears floaters, but hardly moves a surface
@@ -72,7 +73,10 @@ def batch_size(nodes: int) -> int:
 def lane_settings(share: float, rays: int, is_lone: bool) -> np.ndarray:
     """The (2, 16) learning rates and total variation weights."""
     tv_weights = per_lane(*_regularizers(share, rays, is_lone)[:3])
-    return np.array([_decay(share) * _LEARNING_RATES, tv_weights], np.float32)
+    # Colors settle long before the shape does, and a high rate then only adds noise.
+    color_rate = max(_FIRST_COLOR_RATE / (1 + rays / _COLOR_RAYS) ** 0.5, _LEAST_COLOR_RATE)
+    rates = _decay(share) * np.array(per_lane(color_rate, _VIEW_RATE, _DENSITY_RATE))
+    return np.array([rates, tv_weights], np.float32)
 
 
 def loss_weights(share: float, rays: int, is_lone: bool, spacing: float) -> LossWeights:
