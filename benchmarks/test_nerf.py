@@ -108,12 +108,21 @@ def test_depth_of_generated(benchmark, note, facing):
     note(depth_errors(captures.true_depth_ratios(field, scene.test)))
 
 
+def psnr_at_best_gain(field, view):
+    """The PSNR once each channel of the render is scaled to fit, as if the exposure were known."""
+    made, seen = (image.reshape(-1, 3) for image in (field.render(view.camera), view.image))
+    gains = (made * seen).sum(axis=0) / (made * made).sum(axis=0)
+    return -10 * np.log10(np.mean((made * gains - seen) ** 2))
+
+
 def test_varied_exposure(benchmark, note, data_folder):
     scene = scene_named("fox", data_folder)
     fit = partial(nerf.fit, steps=500, workers=THREADS)
     fields = fit(scene), benchmark.pedantic(fit, (captures.with_varied_exposure(scene),))
     steady, varied = (mean_psnr(field, scene.test) for field in fields)
     note(f"{steady - varied:.2f} dB lost: {varied:.2f} against {steady:.2f}")
+    steady, varied = (np.mean([psnr_at_best_gain(f, view) for view in scene.test]) for f in fields)
+    note(f"{steady - varied:.2f} dB lost with each held-out view's gains fitted")
 
 
 @pytest.mark.full
@@ -127,6 +136,7 @@ def test_lego_800(benchmark, note, data_folder, tmp_path):
     note(f"{fitted:.2f} dB; saved, {saved:.2f} dB in {path.stat().st_size / 1e6:.0f} MB")
 
 
+@pytest.mark.full
 def test_2_threads_vs_1(race, note, data_folder, monkeypatch):
     """What is serial or holds the GIL is a fit's time outside the kernels that threads share."""
     fit, shared = partial(nerf.fit, scene_named("fox", data_folder), steps=500), []

@@ -28,12 +28,7 @@ if hasattr(os, "register_at_fork"):
 
 
 def is_one_call(work: float, workers: int) -> bool:
-    """Whether `map_ranges` would leave so much work whole.
-
-    A driver then runs its kernels from one compiled call. The Python between them holds the GIL,
-    and that is what limits a collection's threads. These one-call twins are kept because they save
-    22% on a photograph, and 74% at 64 pixels.
-    """
+    """Whether `map_ranges` would leave so much work whole."""
     return work < (_MAX_WORK_PER_CALL if workers == 1 else 2 * _MIN_SHARED_WORK)
 
 
