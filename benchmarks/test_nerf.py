@@ -14,7 +14,9 @@ import pytest
 import torch
 
 from benchmarks import captures
+from benchmarks.peak import peak_gigabytes
 from smalti import nerf
+from smalti.nerf import evaluation
 from smalti.nerf.models.voxel import grid, numba_renderer, stereo
 
 THREADS = 2
@@ -112,7 +114,7 @@ def psnr_at_best_gain(field, view):
     """The PSNR once each channel of the render is scaled to fit, as if the exposure were known."""
     made, seen = (image.reshape(-1, 3) for image in (field.render(view.camera), view.image))
     gains = (made * seen).sum(axis=0) / (made * made).sum(axis=0)
-    return -10 * np.log10(np.mean((made * gains - seen) ** 2))
+    return evaluation.psnr(made * gains, seen)
 
 
 def test_varied_exposure(benchmark, note, data_folder):
@@ -175,14 +177,7 @@ def test_memory_for_100_views_of_800(benchmark, note, data_folder, tmp_path):
     for path in source.glob("*.json"):
         (tmp_path / path.name).write_bytes(path.read_bytes())
     words = "nerf", "fit", tmp_path, "-o", tmp_path / "out", "--steps", "2500"
-
-    def run():
-        process = subprocess.Popen([sys.executable, "-m", "smalti", *words])
-        _, status, usage = os.wait4(process.pid, 0)
-        assert status == 0
-        return usage.ru_maxrss / 1e6
-
-    peak = benchmark.pedantic(run)
+    peak = benchmark.pedantic(peak_gigabytes, words)
     nodes = len(nerf.load_field(tmp_path / "out/field.npz")._renderer.grid.nodes)
     note(f"{peak:.2f} GB at peak, with {nodes:,} nodes")
 

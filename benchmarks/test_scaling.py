@@ -1,6 +1,5 @@
 """Scaling with threads, and with rasters that are larger than memory."""
 
-import subprocess
 import sys
 import time
 
@@ -10,6 +9,7 @@ import rasterio
 
 import smalti
 from benchmarks import data
+from benchmarks.peak import peak_gigabytes
 from benchmarks.serial import serial_seconds
 
 _BAND = 4096
@@ -45,13 +45,6 @@ def write_mosaic(path, photos, side):
     return path
 
 
-# A child's recorded peak starts from its parent's, so a small process stands between them.
-MEASURED = """if True:
-    import os, sys
-    _, status, usage = os.wait4(os.spawnv(os.P_NOWAIT, sys.argv[1], sys.argv[1:]), 0)
-    print(usage.ru_maxrss)
-    sys.exit(bool(status))
-"""
 BY_WARD = "--region-size", "24", "--weight", "ward"
 
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="reads peak memory in Linux's units")
@@ -59,10 +52,9 @@ on_linux = pytest.mark.skipif(sys.platform != "linux", reason="reads peak memory
 
 def segment(path, output, *options):
     """The command's seconds, and the peak memory in GB of the process that works on the file."""
-    command = [sys.executable, "-m", "smalti", "segment", path, "-o", output, "--workers", "2"]
     started = time.perf_counter()
-    printed = subprocess.check_output([sys.executable, "-c", MEASURED, *command, *options])
-    return time.perf_counter() - started, int(printed.split()[-1]) * 1024 / 1e9
+    peak = peak_gigabytes("segment", path, "-o", output, "--workers", "2", *options)
+    return time.perf_counter() - started, peak
 
 
 @pytest.mark.full
