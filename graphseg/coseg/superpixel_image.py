@@ -5,12 +5,11 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 
 from ...core.arrays import as_readonly_contiguous
 from ...kernels.coseg.affinity import gaussian_weights
 from ..backends.cpu.images import working_colors
+from ..disjoint_set import component_labels
 from ..graph import region_graph
 from ..types import RegionGraph
 
@@ -86,8 +85,7 @@ class SuperpixelImage:
     def parts(self, is_inside: np.ndarray) -> np.ndarray:
         """The connected components of some superpixels. Each of the others is one of its own."""
         edges = self.graph.edges[is_inside[self.graph.edges].all(axis=1)]
-        links = coo_array((np.ones(len(edges)), edges.T), (len(is_inside),) * 2)
-        return connected_components(links, directed=False)[1]
+        return component_labels(len(is_inside), edges)
 
     def affinity(self, color_sigma: float, spatial_sigma: float = np.inf) -> np.ndarray:
         """For each superpixel, a row of Gaussian weights on the area of all, that sums to 1."""

@@ -243,10 +243,10 @@ class _Job:
         key = stamp_of(settings, *records)
         if session.pool.stop is None:  # the GPUs are the workers', and this step runs here
             options = options._replace(device="cpu")
-        probabilities, agreement, groups = _solution(session, options, records, marks, key)
+        solution = _solution(session, options, records, marks, key)
 
         def with_probabilities() -> Iterator[Item]:
-            for (item, sha256), probability in zip(described, probabilities, strict=True):
+            for (item, sha256), probability in zip(described, solution.probabilities, strict=True):
                 yield item._replace(extra=(sha256, probability, examples.get(item.name)))
 
         suffixes = [_MASK, *[_CUTOUT] * self.cutout]
@@ -263,7 +263,7 @@ class _Job:
         )
         session.write("Masks", task, with_probabilities(), len(described))
 
-        self._summarize(session, names, records, Solution(probabilities, agreement, groups), key)
+        self._summarize(session, names, records, solution, key)
 
     @staticmethod
     def _summarize(

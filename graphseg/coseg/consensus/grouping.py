@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import expit
 
 from ....kernels.runtime.blas import map_items, single_threaded_blas
 from ..features.tokens import normalized
@@ -30,7 +29,7 @@ class Summaries(NamedTuple):
 
         def summarize(number: int) -> tuple[np.ndarray, np.ndarray]:
             node = nodes[number]
-            weights = node.object_weights(expit(12 * (node.prior - tuning.prior_threshold)))
+            weights = node.object_weights(node.salience(tuning))
             return node.features().mean(weights), normalized(node.descriptor.astype(np.float32))
 
         pairs = map_items(summarize, range(len(nodes)), workers)

@@ -57,6 +57,10 @@ class ImageNode(NamedTuple):
         """The coefficients of a function on the superpixels."""
         return (self.mass * function) @ self.basis
 
+    def salience(self, tuning: Tuning) -> np.ndarray:
+        """Each superpixel's probability of being the object, by the prior alone."""
+        return expit(12 * (self.prior - tuning.prior_threshold))
+
     def object_weights(self, probability: np.ndarray) -> np.ndarray:
         """Each superpixel's weight in the object's mean features."""
         return probability * self.image.area_fractions * np.exp(_FOCUS * self.prior.clip(max=3))

@@ -31,7 +31,7 @@ def _grown(node: ImageNode, votes: np.ndarray, tuning: Tuning) -> np.ndarray:
     """The object's probabilities in an image with a few marks, by mean shift from those marks."""
     features, area = node.features(), node.image.area_fractions
     is_for, is_against = votes > 0, votes < 0
-    salient = expit(12 * (node.prior - tuning.prior_threshold))
+    salient = node.salience(tuning)
     if not is_for.any():  # then the marks only take away
         rejected = _grown(node, -votes, tuning)
         marked = features.similarity(features.mean(is_against * area))
@@ -85,7 +85,8 @@ def steer(
         inner, outer = (node.image.area_fractions * side + 1e-12 for side in (mask, 1 - mask))
         means = mean_features(node._replace(prior=0 * mask), mask)
         directions.append(object_direction(means[None]))
-        levels.append([np.average(receive(node), weights=side) for side in (outer, inner)])
+        received = receive(node)
+        levels.append([np.average(received, weights=side) for side in (outer, inner)])
         trusts.append(np.average(node.prior > tuning.prior_threshold / 2, weights=inner))
     floor, top = np.mean(levels, axis=0)
     # Objectness is no help in finding what it passes over in the examples.

@@ -81,7 +81,7 @@ def first_edge_sums(
     start: int,
     stop: int,
 ) -> None:
-    """Fill in the edges' sums, and their superpixel steps. `steps` is from `boundary_steps`."""
+    """Fill in the edges' sums, and their superpixel steps. `steps` is from `measure_luminance`."""
     (colors, roughness), (prior, faint_step, faint_gap) = regions, floors
     for edge in range(unsigned(start), unsigned(stop)):
         one, other, squares = unsigned(edges[edge, 0]), unsigned(edges[edge, 1]), 0.0
