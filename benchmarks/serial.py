@@ -38,6 +38,7 @@ def serial_seconds(call):
         mock.patch.multiple(
             team,
             submit=run_here,
+            usable_cores=lambda: 64,
             Member=one_piece_at_a_time,
             check_stop=lambda: starts.append(time.perf_counter()),
             time=mock.Mock(sleep=lambda _: None),

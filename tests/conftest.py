@@ -8,7 +8,7 @@ import pytest
 import skimage.data
 from hypothesis import HealthCheck, settings
 
-from smalti.kernels.runtime import pool
+from smalti.kernels.runtime import pool, team
 from tests.gpu import runners
 
 settings.register_profile(
@@ -51,6 +51,12 @@ def ctrl_c():
     before = signal.signal(signal.SIGINT, signal.default_int_handler)
     yield
     signal.signal(signal.SIGINT, before)
+
+
+@pytest.fixture(autouse=True)
+def many_cores(monkeypatch):
+    """Let a team be as large as `workers`, so that a small machine tests large teams too."""
+    monkeypatch.setattr(team, "usable_cores", lambda: 64)
 
 
 @pytest.fixture

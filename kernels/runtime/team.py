@@ -23,6 +23,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ...core.limits import usable_cores
 from ...core.threads import check_stop
 from .atomics import atomic_add, atomic_load, atomic_max, pause
 from .jit import helper
@@ -54,7 +55,8 @@ class Plan(NamedTuple):
 
 def plan_team(count: int, work: float, steps: int, workers: int) -> Plan:
     """For about `steps` steps over `count` items, which take `work` nanoseconds in all."""
-    threads = min(threads_for(work, workers), count)
+    # Threads wait by spinning, so one without a core of its own would take it from one at work.
+    threads = min(threads_for(work, workers), count, usable_cores())
     pieces = min(count, pieces_for(work / steps, threads, _MIN_SPARE_WORK))
     return Plan(threads, pieces, pieces_per_call(work / steps / pieces))
 

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from smalti.core.threads import inside_task
+from smalti.kernels.runtime import team
 from smalti.kernels.runtime.team import END, STEP, Plan, advance, claim, finish, run_team
 
 
@@ -50,3 +51,9 @@ def test_a_stopped_task_leaves_the_team():
     with inside_task(stop), pytest.raises(KeyboardInterrupt):
         run_team(take_pieces, Plan(2, 2, 1))
     assert not table[-1].any()
+
+
+@pytest.mark.parametrize(("cores", "workers", "threads"), [(2, 32, 2), (1, 2, 1), (8, 3, 3)])
+def test_a_team_is_no_larger_than_the_usable_cores(monkeypatch, cores, workers, threads):
+    monkeypatch.setattr(team, "usable_cores", lambda: cores)
+    assert team.plan_team(1000, 1e9, 10, workers).threads == threads
