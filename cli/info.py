@@ -4,8 +4,6 @@ import os
 import platform
 from importlib import metadata
 
-from .console import say
-
 _PACKAGES = (
     "smalti numpy scipy numba llvmlite torch transformers distributed "
     "numba-cuda cupy cupy-cuda12x cupy-cuda13x"
@@ -58,5 +56,7 @@ def describe() -> list[tuple[str, str]]:
 
 def run() -> None:
     """Show the devices, versions and threads in use."""
+    from .console import say  # on use: the GPU check calls `describe` where rich may be missing
+
     for subject, facts in describe():
         say(f"{subject:9} {facts}")

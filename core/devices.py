@@ -79,10 +79,8 @@ def device_context(given: object, device: str | None = None) -> Iterator[ModuleT
             pointer = sys.modules["torch"].cuda.current_stream(given.device).cuda_stream
             if pointer == 0:
                 stream = cupy.cuda.Stream.null
-            elif hasattr(cupy.cuda.Stream, "from_external"):
-                stream = cupy.cuda.Stream.from_external(_TorchStream(pointer))
             else:
-                stream = cupy.cuda.ExternalStream(pointer)
+                stream = cupy.cuda.Stream.from_external(_TorchStream(pointer))
             stack.enter_context(stream)
         yield cupy
 

@@ -23,3 +23,14 @@ def purity(labels, truth):
 def ball(shape, radius):
     center = (np.reshape(shape, (-1, *[1] * len(shape))) - 1) / 2
     return ((np.indices(shape) - center) ** 2).sum(axis=0) <= radius**2
+
+
+def mutual_covering(one, other):
+    """The lesser covering of two partitions by each other. Unrelated ones score under 0.5."""
+    inside = one >= 0
+    table = np.zeros((one.max() + 1, other.max() + 1))
+    np.add.at(table, (one[inside], other[inside]), 1)
+    rows = table.sum(axis=1)
+    columns = table.sum(axis=0)
+    overlaps = table / (rows[:, None] + columns - table)
+    return min(rows @ overlaps.max(axis=1), columns @ overlaps.max(axis=0)) / table.sum()

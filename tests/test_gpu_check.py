@@ -4,9 +4,11 @@ import json
 import re
 import subprocess
 import sys
+from importlib import metadata
 from types import SimpleNamespace
 
 import pytest
+from packaging.requirements import Requirement
 
 from benchmarks.tools import gpu, report
 
@@ -126,3 +128,43 @@ def test_the_report_sets_the_devices_side_by_side(tmp_path):
         "1080p, a batch through `slic` | 125 ms | 0.125 ms | 1,000.0× | ≤ 0.25 ms | `a` 70%, b 30%"
     )
     assert f"| {row} |" in text
+
+
+def test_the_check_needs_only_the_packages_that_the_manual_lists(tmp_path):
+    """Its tests load, and a collection runs on the device's stand-in, with no other package."""
+    page = (gpu.ROOT / "docs" / "gpu.md").read_text("utf-8")
+    listed = re.search(r"It needs (.*?), but no installed smalti", page, re.DOTALL)[1]
+    site, packages = tmp_path / "site", tmp_path / "packages"
+    gpu.copy_package(site)
+    packages.mkdir()
+    names = [name for name in re.split(r",\s|\sand\s", listed) if name != "CuPy"]
+    for top in _top_level_paths(names):
+        (packages / top.name).symlink_to(top)
+    start = f"import site; site.addsitedir({str(packages)!r}); import pytest; pytest.main()"
+    files = gpu.files_with_gpu_tests("tests") + gpu.files_with_gpu_tests("benchmarks")
+    chosen = "test_a_collection_runs_on_the_device and serial"
+    done = subprocess.run(
+        [sys.executable, "-S", "-c", start, "-k", chosen, *files],
+        cwd=gpu.ROOT,
+        env=gpu.environment_for(site),
+        capture_output=True,
+        text=True,
+    )
+    assert re.search(r"= 1 passed(?!.*error)", done.stdout), done.stdout + done.stderr
+
+
+def _top_level_paths(names):
+    """What these installed packages, and all that they require, put in site-packages."""
+    waiting, seen, paths = list(map(Requirement, names)), set(), set()
+    while waiting:
+        wanted = waiting.pop()
+        if str(wanted) in seen:
+            continue
+        seen.add(str(wanted))
+        installed = metadata.distribution(wanted.name)
+        paths |= {installed.locate_file(file.parts[0]) for file in installed.files}
+        for needed in map(Requirement, installed.requires or []):
+            extras = ({"extra": extra} for extra in ("", *wanted.extras))
+            if needed.marker is None or any(map(needed.marker.evaluate, extras)):
+                waiting.append(needed)
+    return {path for path in paths if path.name not in ("..", "__pycache__")}

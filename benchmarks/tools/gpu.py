@@ -52,10 +52,14 @@ print(json.dumps(dict(describe())))
 
 def copy_package(site):
     """To the same place each time, and with the same dates, so that Numba's cache stays good."""
-    layout = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["tool"]["setuptools"]
+    settings = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))
     shutil.rmtree(site, ignore_errors=True)
-    for package, folder in layout["package-dir"].items():
+    for package, folder in settings["tool"]["setuptools"]["package-dir"].items():
         shutil.copytree(ROOT / folder, site.joinpath(*package.split(".")))
+    version = settings["project"]["version"]  # a result's stamp includes it
+    metadata = site / f"smalti-{version}.dist-info" / "METADATA"
+    metadata.parent.mkdir()
+    metadata.write_text(f"Metadata-Version: 2.1\nName: smalti\nVersion: {version}\n", "utf-8")
 
 
 def environment_for(site):

@@ -7,6 +7,7 @@ Numba widens every sum to 64 bits. `i32` and `u32` narrow it again, and an unsig
 the test for a negative one.
 """
 
+import importlib
 import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -28,6 +29,23 @@ _libraries: dict[tuple[Any, ...], Any] = {}  # by kernel and kinds of arguments
 
 i32: Any = np.int32
 u32: Any = np.uint32
+
+
+def _import_array_support() -> None:
+    """Import the module of numba-cuda that names `np.row_stack`, which NumPy 2.5 removed.
+
+    It only registers an overload for that name, so NumPy gets a placeholder during the import.
+    """
+    if hasattr(np, "row_stack"):
+        return
+    vars(np)["row_stack"] = lambda arrays: np.vstack(arrays)
+    try:
+        importlib.import_module("numba.cuda.np.arrayobj")
+    finally:
+        del vars(np)["row_stack"]
+
+
+_import_array_support()
 
 
 class Tiles(NamedTuple):

@@ -6,6 +6,7 @@ Compiled for the CPU as one thread, they have Numba's types and bounds checks, a
 
 import contextlib
 import functools
+import operator
 import sys
 import types
 
@@ -30,6 +31,7 @@ def rebuilt(jitted, rebuild_helper, **replaced):
     """The plain function, seeing rebuilt helpers, and another `cuda`, `THREADS` or `TILE`."""
     function = jitted.py_func
     names = function.__globals__ | replaced
+    names["fmul_rn"] = operator.mul  # no runner fuses a product
     for name in function.__code__.co_names:
         if is_jitted(names.get(name)):
             names[name] = rebuild_helper(names[name])

@@ -1,7 +1,7 @@
 """NumPy and SciPy standing in for CuPy, and as strict as it is.
 
 Its arrays refuse to mix with NumPy's, or to become one unasked. It has only the names listed here,
-each of which was checked against the source of CuPy 13 and 14: check a name before you add it.
+each of which was checked against the source of CuPy 14: check a name before you add it.
 """
 
 import contextlib
@@ -12,7 +12,7 @@ import scipy.sparse
 
 FUNCTIONS = """
     arange ascontiguousarray atleast_3d broadcast_to concatenate eye flatnonzero full
-    isfinite log moveaxis ones searchsorted sign sort sqrt square stack take_along_axis tile unique
+    isfinite log moveaxis ones searchsorted sign sqrt square stack take_along_axis tile unique
     where zeros
 """
 LINEAR_ALGEBRA = "cholesky eigh inv solve"
@@ -162,8 +162,13 @@ def _empty(shape, dtype=float):
 
 
 def argsort(array, axis=-1):
-    """CuPy's is always stable."""
-    return np.argsort(array, axis, stable=True)
+    """CuPy's is always stable. It is a radix sort, so a NaN with its sign bit set comes first."""
+    is_last = ~(np.isnan(array) & np.signbit(array))
+    return np.lexsort((array, is_last), axis)
+
+
+def sort(array, axis=-1):
+    return np.take_along_axis(array, argsort(array, axis), axis)
 
 
 def _ufunc(name):
@@ -186,6 +191,7 @@ def modules():
     vars(cupy).update({name: _on_device(getattr(np, name)) for name in FUNCTIONS.split()})
     cupy.ndarray, cupy.asarray, cupy.empty = Array, _asarray, _empty
     cupy.argsort = _on_device(argsort)
+    cupy.sort = _on_device(sort)
     cupy.add, cupy.maximum, cupy.minimum = map(_ufunc, ("add", "maximum", "minimum"))
     cupy.linalg = SimpleNamespace(
         **{name: _on_device(getattr(np.linalg, name)) for name in LINEAR_ALGEBRA.split()}

@@ -55,8 +55,8 @@ class CudaTensor(torch.Tensor):
     is_cuda, device = True, "cuda:0"
 
 
-@pytest.mark.parametrize(("pointer", "version"), [(0, 13), (77, 13), (77, 14)])
-def test_a_tensor_is_worked_on_in_torch_s_stream(one_gpu, monkeypatch, pointer, version):
+@pytest.mark.parametrize("pointer", [0, 77])
+def test_a_tensor_is_worked_on_in_torch_s_stream(one_gpu, monkeypatch, pointer):
     streams = []
 
     @contextlib.contextmanager
@@ -66,10 +66,7 @@ def test_a_tensor_is_worked_on_in_torch_s_stream(one_gpu, monkeypatch, pointer, 
         streams.append("left")
 
     one_gpu.cuda.Stream = SimpleNamespace(null=stream(0))
-    if version == 13:
-        one_gpu.cuda.ExternalStream = stream
-    else:
-        one_gpu.cuda.Stream.from_external = lambda given: stream(given.__cuda_stream__()[1])
+    one_gpu.cuda.Stream.from_external = lambda given: stream(given.__cuda_stream__()[1])
     one_gpu.from_dlpack = lambda tensor: streams.append("read") or one_gpu.asarray(tensor.numpy())
     monkeypatch.setattr(
         torch.cuda, "current_stream", lambda _: SimpleNamespace(cuda_stream=pointer)

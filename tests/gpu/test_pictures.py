@@ -11,7 +11,7 @@ from smalti.graphseg.backends import get_backend
 from smalti.graphseg.inputs.images import check_images
 from smalti.graphseg.inputs.value_range import Survey, survey_images
 from smalti.graphseg.options import ImageOptions
-from tests.checks import assert_valid, ball, purity
+from tests.checks import assert_valid, ball, mutual_covering, purity
 from tests.gpu import stand_in
 from tests.gpu.batches import on_random_batches
 from tests.reference import ghs as reference
@@ -73,7 +73,7 @@ def test_labels_match_the_cpu_s(cupy, photo, kind):
     assert_alike(ours.superpixels.get(), theirs.superpixels, inside)
     assert_valid(ours.cut().get(), inside)
     # One early merge that goes the other way can change a few large regions.
-    assert metrics.rand_index(ours.cut().get(), theirs.cut()) > 0.9
+    assert mutual_covering(ours.cut().get(), theirs.cut()) > 0.85
     np.testing.assert_array_equal(given.get(), image)
 
 
@@ -243,7 +243,7 @@ def test_a_batch_of_mixed_kinds_matches_the_cpu_s(cupy, photo, method):
         ours, process_batch(images, method, min_size=40).labels, strict=True
     ):
         assert_valid(found)
-        assert metrics.rand_index(found, expected) > 0.95
+        assert mutual_covering(found, expected) > 0.9
 
 
 def test_the_shortcut_for_photographs_agrees_with_the_whole_rule(cupy, photo):

@@ -33,6 +33,15 @@ def test_statistics_are_the_cpu_s(cupy, statistic, dtype):
             np.testing.assert_allclose(found.get(), expected, rtol=1e-9, atol=1e-12, strict=True)
 
 
+@pytest.mark.parametrize("statistic", ["median", "mode"])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_a_nan_of_either_sign_spoils_its_own_region(cupy, statistic, dtype):
+    values = np.array([[1, np.copysign(np.nan, -1), 3], [1, np.nan, 3], [2, 2, 3]], dtype)
+    labels = cupy.asarray(np.indices(values.shape)[0])
+    found = smalti.reduce_regions(labels, cupy.asarray(values), statistic=statistic)
+    np.testing.assert_array_equal(found.get(), [np.nan, np.nan, 2])
+
+
 @pytest.fixture
 def to_gpu(cupy, monkeypatch):
     """Moves a tensor to the GPU. With no GPU, every tensor passes for one that is there."""

@@ -2,6 +2,8 @@
 
 import importlib
 import re
+import subprocess
+import sys
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -80,6 +82,12 @@ def signatures():
     return seen
 
 
+def check_no_fused_products(ptx):
+    """The assembler may fuse any product that does not state its rounding."""
+    assert "mul.rn.f32" in ptx
+    assert not re.findall(r"fma\.\S*f32|mul\.f32", ptx)
+
+
 def check_design(name, ptx, is_on_tiles):
     if is_on_tiles:
         assert "%ctaid.y" in ptx and "%ctaid.z" in ptx
@@ -114,11 +122,34 @@ def test_kernel_compiles(signatures, kernel, monkeypatch):
         library = _compile_pyfunc_with_fixup(
             kernel.py_func, signature, abi="numba", device=False, **options
         )[0]
+        assert library.get_cubin(cc=CAPABILITIES[-1]).code.startswith(b"\x7fELF")
         for capability in CAPABILITIES:
             ptx = library.get_asm_str(cc=capability)
             assert ".target sm_{}{}".format(*capability) in ptx and ".entry" in ptx
             assert "ld.global.nc" not in ptx  # a read through that cache would miss a write
+            if kernel.__module__.endswith("slic.cuda.clustering"):
+                check_no_fused_products(ptx)
             if ".voxel." in kernel.__module__:
                 check_field_design(kernel.__name__, ptx)
             elif number == 0:
                 check_design(kernel.__name__, ptx, str(signature[-1]).startswith("Tiles"))
+
+
+def test_kernels_compile_with_no_row_stack_and_leave_numpy_as_it_was():
+    """NumPy 2.5 removed `row_stack`, so an older one is made to lack it too."""
+    program = """if True:
+        import numpy as np
+        from numba import njit
+
+        njit(lambda: 0)()  # Numba's own registries follow NumPy's version, not its names
+        vars(np).pop("row_stack", None)
+        from numba import cuda
+        from smalti.kernels.runtime import launch
+
+        def fill(out):
+            out[0] = 1
+
+        assert ".entry" in cuda.compile_ptx(fill, "void(int32[::1])", cc=(9, 0))[0]
+        assert not hasattr(np, "row_stack")
+    """
+    subprocess.run([sys.executable, "-c", program], check=True)

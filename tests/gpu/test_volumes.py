@@ -5,8 +5,7 @@ import pytest
 import scipy.sparse
 
 import smalti
-from smalti import metrics
-from tests.checks import assert_valid, ball
+from tests.checks import assert_valid, ball, mutual_covering
 from tests.gpu.test_pictures import assert_alike
 from tests.reference import linkage as reference
 from tests.reference.regions import in_raster_order
@@ -97,13 +96,13 @@ def test_a_caller_s_superpixels_merge_as_on_the_cpu(cupy, stack, case):
     np.testing.assert_array_equal(ours.superpixels.get(), theirs.superpixels, strict=True)
     np.testing.assert_allclose(ours.heights, theirs.heights, atol=5e-3)
     ours, theirs = both(cupy, smalti.segment, stack, superpixels=labels, n_regions=9, **options)
-    assert metrics.rand_index(ours.get(), theirs) > 0.99
+    assert mutual_covering(ours.get(), theirs) > 0.98
 
 
 def test_a_boundary_map_with_slic_s_superpixels(cupy, photo):
     edges = abs(np.gradient(photo[..., 1].astype(np.float32), axis=0)) / 128
     ours, theirs = both(cupy, smalti.segment, photo, boundary=edges, n_regions=30)
-    assert metrics.rand_index(ours.get(), theirs) > 0.9
+    assert mutual_covering(ours.get(), theirs) > 0.9
     hidden = smalti.segment(cupy.asarray(photo), boundary=edges, mask=edges < 0)
     assert (hidden.get() == -1).all()
     edges[:] = np.nan
@@ -168,3 +167,10 @@ def test_sparse_and_empty_graphs(cupy):
     assert alone.cut(scale=1).get().tolist() == [0, 1, 2]
     with pytest.raises(ValueError, match="from 0 to 2"):
         smalti.agglomerate(cupy.asarray([[0, 3]]), [1.0], n_nodes=3)
+
+
+def test_the_measure_of_agreement_fails_unrelated_partitions(photo):
+    one, other = (smalti.segment(image, n_regions=30) for image in (photo, photo[::-1, ::-1]))
+    assert mutual_covering(one, other) < 0.5
+    assert mutual_covering(one, np.zeros_like(one)) < 0.5
+    assert mutual_covering(one, 29 - one) == pytest.approx(1)

@@ -32,9 +32,21 @@ def test_the_public_batch_call(cupy, photo):
     assert_same_graph(on_host(resident.graph_of(1)), expected)
 
 
+def test_a_collection_runs_on_the_device(cupy, photo, tmp_path):
+    """With `spacing`, tifffile writes the labels, so this needs no imagecodecs."""
+    pictures = [photo[:90], photo[90:180], photo[:70, :, 0]]
+    report = smalti.process_collection(pictures, tmp_path, device="cuda", spacing=(2, 1))
+    assert report.written == 3, report.errors
+    for number, picture in enumerate(pictures):
+        found = smalti.read_labels(tmp_path / f"{number:06}.segments.tif")
+        expected = smalti.segment(cupy.asarray(picture), spacing=(2, 1))
+        np.testing.assert_array_equal(found, expected.get())
+
+
 @pytest.mark.parametrize("command", ["superpixels", "segment"])
 def test_commands_take_a_device(cupy, photo, tmp_path, command):
     pytest.importorskip("imagecodecs")
+    pytest.importorskip("typer")
     from typer.testing import CliRunner
 
     from smalti.cli.main import app

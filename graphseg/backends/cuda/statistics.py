@@ -20,6 +20,8 @@ def sum_labels(labels: CheckedLabels, values: DeviceArray) -> DeviceArray:
 def _sorted_by_region(labels: DeviceArray, column: DeviceArray) -> tuple[DeviceArray, DeviceArray]:
     """The flat labels and values in the order of both. Masked pixels come first."""
     xp = namespace(labels)
+    if column.dtype.kind == "f":  # CuPy sorts by bits, so a NaN with its sign set would come first
+        column = xp.where(column != column, column.dtype.type(np.nan), column)
     order = xp.argsort(column)
     order = order.take(xp.argsort(labels.take(order)))
     return labels.take(order), column.take(order)

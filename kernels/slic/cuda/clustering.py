@@ -2,6 +2,9 @@
 
 A centre gathers its members from the cells around it, so the update needs no atomics.
 Its row holds the channels, then x, y and, in a volume, z, each times its scale.
+
+Every product of floats is `fmul_rn`, which a GPU never fuses with an addition. A fused product is
+not rounded, so two positions that tie on a CPU would not tie here.
 """
 
 import math
@@ -9,6 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numba import cuda
+from numba.cuda.libdevice import fmul_rn
 
 from ....core.arrays import namespace
 from ....core.typing import DeviceArray
@@ -76,13 +80,13 @@ def _squares(
     in_color = f32(0)
     for channel in range(channels):
         gap = f32(color[channel]) - table[unsigned(at + channel)]
-        in_color += gap * gap
-    across = f32(place[0]) * metric.x - table[unsigned(at + channels)]
-    down = f32(place[1]) * metric.y - table[unsigned(at + channels + 1)]
-    in_space = across * across + down * down
+        in_color += fmul_rn(gap, gap)
+    across = fmul_rn(f32(place[0]), metric.x) - table[unsigned(at + channels)]
+    down = fmul_rn(f32(place[1]), metric.y) - table[unsigned(at + channels + 1)]
+    in_space = fmul_rn(across, across) + fmul_rn(down, down)
     if metric.is_volume:
-        deep = f32(place[2]) * metric.z - table[unsigned(at + channels + 2)]
-        in_space += deep * deep
+        deep = fmul_rn(f32(place[2]), metric.z) - table[unsigned(at + channels + 2)]
+        in_space += fmul_rn(deep, deep)
     return in_color, in_space
 
 
@@ -140,7 +144,7 @@ def _start_centers(centers: DeviceArray, points: _Points, metric: _Metric) -> No
             total = 0
             for sample in range(taken):
                 total += _feature(points, image, cell, sample, feature)
-            center[feature] = f32(total) / f32(taken) * _scale(metric, feature - channels)
+            center[feature] = fmul_rn(f32(total) / f32(taken), _scale(metric, feature - channels))
         least, best = f32(np.inf), 0
         for sample in range(taken):
             color, place = points.colors[image, cell, sample], points.places[cell, sample]
@@ -149,7 +153,7 @@ def _start_centers(centers: DeviceArray, points: _Points, metric: _Metric) -> No
                 least, best = in_color + in_space, sample
         for feature in range(features):
             value = _feature(points, image, cell, best, feature)
-            center[feature] = f32(value) * _scale(metric, feature - channels)
+            center[feature] = fmul_rn(f32(value), _scale(metric, feature - channels))
 
 
 class _Progress(NamedTuple):
@@ -180,7 +184,8 @@ def _assign_samples(
         if sample == 0:
             squares = f32(0)
             for axis in range(progress.moves.shape[2] if iteration > 1 else 0):
-                squares += progress.moves[image, cell, axis] * progress.moves[image, cell, axis]
+                move = progress.moves[image, cell, axis]
+                squares += fmul_rn(move, move)
             if iteration == 1 or f32(math.sqrt(squares)) > progress.least_move:
                 progress.due[image] = iteration
 
@@ -213,11 +218,11 @@ def _move_centers(
                     values += _feature(points, image, cell, sample, feature)
                     members += 1
             share = f32(points.sizes[cell]) / f32(taken)
-            total += share * f32(values)
-            weight += share * f32(members)
+            total += fmul_rn(share, f32(values))
+            weight += fmul_rn(share, f32(members))
         after = before = centers[image, center, feature]
         if weight > f32(0):
-            after = total / weight * _scale(metric, feature - channels)
+            after = fmul_rn(total / weight, _scale(metric, feature - channels))
         centers[image, center, feature] = after
         if feature >= channels:
             progress.moves[image, center, feature - channels] = after - before

@@ -9,7 +9,6 @@ import numpy as np
 import pytest
 import scipy.sparse
 import torch
-import torch_geometric.data
 
 import smalti
 
@@ -43,9 +42,9 @@ def test_the_graph_has_one_block_for_each_image(batch):
 
 
 def test_pyg_gets_a_batch_that_it_can_part(batch):
-    expected = torch_geometric.data.Batch.from_data_list(
-        [batch.graph_of(at).to_pyg() for at in range(4)]
-    )
+    from torch_geometric.data import Batch  # on use: the GPU check loads this file without it
+
+    expected = Batch.from_data_list([batch.graph_of(at).to_pyg() for at in range(4)])
     for found in (batch.graph.to_pyg(), pickle.loads(pickle.dumps(batch.to_pyg()))):
         assert type(found) is type(expected) and found.num_graphs == 4
         pairs = zip(
