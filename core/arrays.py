@@ -24,8 +24,23 @@ def is_dask(array: object) -> bool:
     return array_type is not None and isinstance(array, array_type)
 
 
+def in_torch_transform() -> bool:
+    """Whether `torch.func` or forward mode is active. Their tensors need not `require_grad`."""
+    torch = sys.modules["torch"]
+    is_forward_mode = torch.autograd.forward_ad._current_level >= 0
+    return is_forward_mode or torch._C._are_functorch_transforms_active()
+
+
 def needs_gradient(array: object) -> bool:
-    return is_tensor(array) and array.requires_grad and sys.modules["torch"].is_grad_enabled()
+    """Whether this is a tensor that may carry a derivative, in reverse or in forward mode."""
+    if not is_tensor(array):
+        return False
+    torch = sys.modules["torch"]
+    if array.requires_grad and torch.is_grad_enabled():
+        return True
+    if torch._C._are_functorch_transforms_active():
+        return array.is_floating_point()
+    return torch.autograd.forward_ad.unpack_dual(array).tangent is not None
 
 
 def check_no_gradient(given: object, name: str) -> None:

@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
+from ...core.arrays import in_torch_transform
 from ...core.optional import import_optional
 
 if TYPE_CHECKING:
@@ -50,6 +51,8 @@ def fused(function: Callable[..., Any], cpu_size: float = math.inf) -> Any:
     def run(*arguments: Any) -> Any:
         first = arguments[0]
         if torch.compiler.is_compiling() or first.device.type in _eager_devices or len(first) < 2:
+            return function(*arguments)
+        if in_torch_transform():  # a compiled graph would drop the tangents
             return function(*arguments)
         if not _gains(arguments, cpu_size):
             return function(*arguments)

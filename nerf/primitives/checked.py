@@ -265,6 +265,7 @@ def render_rays(
             # What a sample finds may begin anywhere after the sample before it.
             weights = weights + torch.nn.functional.pad(weights[:, 1:], (0, 1))
             more = importance_sampling(t_starts, t_ends, weights, n_importance, **drawing)
+        more = more.detach()  # forward mode ignores no_grad
         t_starts = torch.cat([t_starts, more], 1).sort(1).values
         t_ends = torch.cat([t_starts[:, 1:], t_ends[:, -1:]], 1)
     return render(t_starts, t_ends)

@@ -187,6 +187,7 @@ class OccGridEstimator(torch.nn.Module):
             )
         center, half = (boxes[0, 3:] + boxes[0, :3]) / 2, (boxes[0, 3:] - boxes[0, :3]) / 2
         rays = torch.column_stack([(origins - center) / half, directions / half, first, even])
+        rays = rays.detach()  # forward mode ignores no_grad
         march = marching.by_kernels if operators.kernels_take(rays) else marching.by_torch
         ray_indices, t_starts, t_ends = march(
             rays, steps.long(), self.binaries, (step_size, cone_angle)
@@ -269,7 +270,7 @@ class OccGridEstimator(torch.nn.Module):
             check_tensor("the result of occ_eval_fn", values, (len(cells),), (len(cells), 1))
             # A NaN or an infinity would never decay.
             occs[cells] = torch.maximum(
-                occs[cells] * ema_decay, values.flatten().to(occs).nan_to_num(0, 1)
+                occs[cells] * ema_decay, values.detach().flatten().to(occs).nan_to_num(0, 1)
             )
         # The mean of equal values can round to above them all.
         threshold = torch.minimum(occs.mean(), occs.max()).clamp(max=occ_thre)

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from ...core.arrays import in_torch_transform
 from ...kernels.rendering.cpu import quadrature
 from ...kernels.rendering.cpu.quadrature import Samples, Sums
 from . import compositing
@@ -22,11 +23,8 @@ _ABSENT = np.empty((0, 0), np.float32)
 
 def kernels_take(*tensors: Tensor) -> bool:
     """Whether these are CPU tensors that float32 holds, outside `torch.func` and forward mode."""
-    return (
-        all(tensor.is_cpu and tensor.dtype != torch.float64 for tensor in tensors)
-        and not torch._C._are_functorch_transforms_active()
-        and torch.autograd.forward_ad._current_level < 0
-    )
+    fit = all(tensor.is_cpu and tensor.dtype != torch.float64 for tensor in tensors)
+    return fit and not in_torch_transform()
 
 
 def as_array(tensor: Tensor) -> np.ndarray:
@@ -140,6 +138,10 @@ def _differentiable_backward(
     return pull_back(tuple(torch.zeros_like(s) if slope is None else slope for s, slope in pairs))
 
 
+def _is_batched(slope: Tensor | None) -> bool:
+    return slope is not None and not torch._C._has_storage(slope)
+
+
 class Composite(torch.autograd.Function):
     """`compositing.dense` or `.packed` of float32 samples. `firsts` is each ray's flat index.
 
@@ -165,9 +167,7 @@ class Composite(torch.autograd.Function):
         gradients: Sequence[Tensor]
         if ctx.is_traced or torch.compiler.is_compiling():
             gradients = _backward_op(*arguments)
-        elif torch.is_grad_enabled() or not all(
-            s is None or torch._C._has_storage(s) for s in slopes
-        ):
+        elif torch.is_grad_enabled() or in_torch_transform() or any(map(_is_batched, slopes)):
             gradients = _differentiable_backward(samples, firsts, slopes)
         else:
             gradients = _backward(*arguments)
