@@ -146,7 +146,7 @@ def view(
     device: Device = "cpu",
     workers: Workers = None,
 ) -> None:
-    """Turn the field in a browser. Only this machine can connect."""
+    """Turn the field in a browser. Only the printed address, with its token, shows it."""
     from . import nerf_model
 
     nerf_model.view(fitted, port, device, workers)

@@ -2,10 +2,15 @@
 
 import contextlib
 import io
+import secrets
 import time
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from http import HTTPStatus
 from typing import Any, Self
-from urllib.parse import urlsplit
+from unittest import mock
+from urllib.parse import parse_qs, urlsplit
 
 import numpy as np
 from scipy.spatial.transform import Rotation
@@ -19,6 +24,7 @@ from .models.field import Field
 from .scene.cameras import Camera
 
 viser = import_optional("viser", "capture", "the viewer")
+websocket_server = import_optional("websockets.asyncio.server", "capture", "the viewer")
 
 _HOST = "127.0.0.1"
 _SECONDS_WHILE_MOVING, _SECONDS_AT_REST, _SECONDS_TO_SETTLE = 0.05, 1.5, 0.2
@@ -27,12 +33,41 @@ _POLICY_VIOLATION = 1008  # WebSocket's code
 
 
 class _LocalServer(viser.ViserServer):  # type: ignore[name-defined]
-    """A viser server that opens no tunnel, and that pages from other hosts cannot use."""
+    """A viser server that asks for a token, opens no tunnel, and refuses other hosts' pages."""
 
     def __init__(self, port: int) -> None:
-        with contextlib.redirect_stdout(io.StringIO()):  # its banner
+        self.token = secrets.token_hex(24)
+        serve = websocket_server.serve
+
+        def serve_with_token(*arguments: Any, process_request: Any, **options: Any) -> Any:
+            checked = partial(self._check_token, process_request)
+            return serve(*arguments, process_request=checked, **options)
+
+        # viser has no hook for requests. It starts its server before its constructor returns.
+        with (
+            mock.patch.object(websocket_server, "serve", serve_with_token),
+            contextlib.redirect_stdout(io.StringIO()),  # its banner
+        ):
             super().__init__(_HOST, port, "smalti", verbose=False)
         self._websock_server.on_client_connect(self._check_origin)
+
+    def _check_token(self, respond: Callable[..., Any], connection: Any, request: Any) -> Any:
+        """Pass on a request for the page or the WebSocket, if its query or path is the token.
+
+        The page opens a WebSocket at its own path, with no query, so it is moved to the token's
+        path. A cookie would also go to other users' ports on this host.
+        """
+        path, _, query = request.path.partition("?")
+        in_query = parse_qs(query).get("token")
+        given = in_query[0] if in_query else path.strip("/")
+        if not secrets.compare_digest(given.encode(errors="replace"), self.token.encode()):
+            text = "Open the whole address that smalti nerf view printed, with its token.\n"
+            return connection.respond(HTTPStatus.FORBIDDEN, text)
+        if in_query and "Upgrade" not in request.headers:
+            response = connection.respond(HTTPStatus.FOUND, "")
+            response.headers["Location"] = f"/{self.token}/"
+            return response
+        return respond(connection, replace(request, path="/"))
 
     async def _check_origin(self, client: Any) -> None:
         """A browser lets any site open a WebSocket to loopback, and names that site."""
@@ -66,7 +101,7 @@ class Viewer:
         self._to_scene, self._shown = np.linalg.inv(frame), dict[int, _Shown]()
         self._pixels_per_second = 2e5
         self._server = server = _LocalServer(port)
-        self.url = f"http://{_HOST}:{server.get_port()}"
+        self.url = f"http://{_HOST}:{server.get_port()}/?token={server.token}"
         server.gui.configure_theme(show_share_button=False, show_logo=False)
         server.gui.add_markdown("Drag to turn, right-drag to move, and scroll to zoom.")
         server.scene.set_up_direction("+y")

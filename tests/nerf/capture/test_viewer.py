@@ -5,6 +5,7 @@ import signal
 import subprocess
 import sys
 import time
+from http.client import HTTPConnection
 from urllib.parse import urlsplit
 
 import numpy as np
@@ -32,7 +33,9 @@ def test_it_listens_on_loopback_and_for_local_pages_only(field, monkeypatch):
     monkeypatch.setattr("viser._viser.ViserTunnel", lambda *_: pytest.fail("it opened a tunnel"))
     with Viewer(field, 0) as viewer:
         address, protocols = viewer.url.replace("http", "ws"), [f"viser-v{viser.__version__}"]
-        with connect(address, origin=viewer.url, subprotocols=protocols, proxy=None) as socket:
+        with connect(
+            address, origin="http://127.0.0.1", subprotocols=protocols, proxy=None
+        ) as socket:
             assert socket.recv(30)
         for origin in ("http://site.test", "null"):
             with (
@@ -55,6 +58,42 @@ def viewing(path):
             assert process.communicate(timeout=30) == ("", "") and process.returncode == 0
         finally:
             process.kill()
+
+
+def status_of(address, path):
+    with contextlib.closing(HTTPConnection(address.hostname, address.port)) as connection:
+        connection.request("GET", path)
+        return connection.getresponse().status
+
+
+@pytest.mark.usefixtures("ctrl_c")
+def test_the_page_and_the_websocket_need_the_printed_token(field, tmp_path):
+    from websockets.exceptions import InvalidStatus
+    from websockets.sync.client import connect
+
+    field.save(tmp_path / "field.npz")
+    options = {"subprotocols": [f"viser-v{viser.__version__}"], "proxy": None}
+    with viewing(tmp_path) as earlier:
+        stale = urlsplit(earlier).query
+    with viewing(tmp_path) as url:
+        address = urlsplit(url)
+        token = address.query.removeprefix("token=")
+        socket_address, origin = f"ws://{address.netloc}", f"http://{address.netloc}"
+        assert status_of(address, f"/?token={token}") == 302
+        assert status_of(address, f"/{token}/") == 200
+        with connect(f"{socket_address}/{token}", origin=origin, **options) as socket:
+            assert socket.recv(30)
+        for path in (
+            "/",
+            "/index.html",
+            "/?token=",
+            "/?token=%C3%A9",
+            f"/?{stale}",
+            f"/{token[:-1]}",
+        ):
+            assert status_of(address, path) == 403
+            with pytest.raises(InvalidStatus, match="403"):
+                connect(socket_address + path, origin=origin, **options)
 
 
 def wait_for(page, is_wanted):
