@@ -27,7 +27,11 @@ def _decoded(path: Path, report: Callable[[int, int], object]) -> Generator[tupl
     if not path.stat().st_size:
         raise ValueError(f"cannot use {path}: it is empty, and not a video")
     try:
-        with path.open("rb") as stream, av.open(stream, "r", container_options=options) as video:
+        with (
+            path.open("rb") as stream,
+            # Titles are not used, and old files have them in any encoding.
+            av.open(stream, "r", container_options=options, metadata_errors="replace") as video,
+        ):
             if (track := video.streams.best("video")) is None:
                 raise ValueError(f"cannot use {path}: it has sound, but no picture")
             check_size((track.width, track.height), MAX_PIXELS)
@@ -46,6 +50,22 @@ def _shrunk(frame: Any, aspect: float, side: int, layout: str) -> np.ndarray:
     size = np.array([frame.width * aspect, frame.height])
     width, height = np.rint(size * min(1, side / size.max())).clip(1).astype(int).tolist()
     return frame.to_ndarray(width=width, height=height, format=layout, interpolation="AREA")
+
+
+def _as_displayed(pixels: np.ndarray, frame: Any) -> np.ndarray:
+    """The frame's pixels turned and mirrored by its display matrix, to the nearest quarter turn."""
+    matrix = frame.side_data.get("DISPLAYMATRIX")
+    if matrix is None:
+        return pixels
+    # FFmpeg shows the pixel at (x, y) at (a x + c y, b x + d y).
+    (a, b), (c, d) = np.frombuffer(matrix, np.int32).reshape(3, 3)[:2, :2].tolist()
+    if abs(b) > abs(a):
+        pixels, across, down = pixels.swapaxes(0, 1), c, b
+    else:
+        across, down = a, d
+    if across < 0:
+        pixels = pixels[:, ::-1]
+    return pixels[::-1] if down < 0 else pixels
 
 
 def pick_frames(sharpness: np.ndarray, motion: np.ndarray) -> np.ndarray:
@@ -82,4 +102,4 @@ def read_frames(path: Path, numbers: Collection[int], side: int) -> Iterator[np.
     with contextlib.closing(_decoded(path, lambda *_: None)) as frames:
         for number, (frame, aspect) in zip(range(max(wanted) + 1), frames, strict=False):
             if number in wanted:
-                yield np.rot90(_shrunk(frame, aspect, side, "rgb24"), round(frame.rotation / 90))
+                yield _as_displayed(_shrunk(frame, aspect, side, "rgb24"), frame)
