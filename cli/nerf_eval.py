@@ -7,6 +7,7 @@ import numpy as np
 
 from smalti import nerf
 
+from ..nerf.evaluation import mean_score
 from ..nerf.scene.formats.loading import is_unposed
 from ..nerf.training import was_fitted_to
 from .console import complain, say
@@ -63,8 +64,10 @@ def run(
         scores, folder = nerf.evaluate(field, scene.test, workers=workers), None
     _, psnrs, ssims = zip(*scores, strict=True)
     say("PSNR (dB)    SSIM  View")
-    for name, decibels, ssim in [*scores, ("mean", np.mean(psnrs), np.mean(ssims))]:
+    for name, decibels, ssim in [*scores, ("mean", mean_score(psnrs), mean_score(ssims))]:
         say(f"{decibels:9.2f}  {ssim:6.4f}  {name}")
+    if any(view.mask is not None for view in scene.test):
+        say("Masked pixels are left out.")
     color = tuple(np.rint(255 * field.background).astype(int).tolist())
     name = {(255, 255, 255): "white", (0, 0, 0): "black"}.get(color, f"RGB {color}")
     say(f"Background: {name}, wherever the field is clear or a picture is transparent.")

@@ -12,8 +12,9 @@ from rich.progress import Progress as Bars
 from smalti import nerf
 
 from ..files.atomic import check_not_foreign
+from ..files.edits import is_intact, set_aside
 from ..nerf.capture.assessment import MIN_PICTURES
-from ..nerf.evaluation import psnr
+from ..nerf.evaluation import mean_score, psnr
 from ..nerf.scene.formats.loading import is_unposed
 from ..nerf.training import check_options, was_fitted_to
 from .console import counted, errors, say
@@ -23,11 +24,12 @@ from .nerf_folder import (
     MASKS,
     SOURCE,
     SceneSource,
+    field_file,
     fit_files,
     locked,
     plain_warnings,
+    save_field,
     saved_source,
-    set_fit_aside,
 )
 from .nerf_inputs import find_object, with_cameras
 
@@ -35,7 +37,9 @@ _VALIDATION_VIEWS, _WORK_PER_EVALUATION = 3, 15
 
 
 def _mean_psnr(field: nerf.Field, views: Sequence[nerf.View], workers: int | None) -> float:
-    return float(np.mean([psnr(field.render(v.camera, workers=workers), v.image) for v in views]))
+    return mean_score(
+        psnr(field.render(view.camera, workers=workers), view.image, view.mask) for view in views
+    )
 
 
 class _ProgressReporter:
@@ -103,8 +107,8 @@ def _what_changed(source: SceneSource, scene: nerf.Scene, folder: Path) -> str |
         return None
     if source.cameras and saved.cameras != source.cameras:
         return "cameras"
-    has_masks = source.masks or source.is_object
-    if has_masks and replace(saved, masks=source.masks, is_object=source.is_object) == source:
+    is_correctable = source.masks or source.is_object or source.cameras
+    if is_correctable and replace(saved, masks=source.masks, is_object=source.is_object) == source:
         return "masks or pictures" if was_fitted_to(paths[-1], scene) is False else None
     return None
 
@@ -119,6 +123,11 @@ def _checkpoint(folder: Path) -> Path:
     raise ValueError(
         f"{folder / FIELD} has no {CHECKPOINT} to go on from; move it, or write elsewhere"
     )
+
+
+def _has_newer_edit(folder: Path) -> bool:
+    """Whether the field's file is newer than the checkpoint, and may hold an edit."""
+    return field_file(folder).name == FIELD and not is_intact(folder / FIELD)
 
 
 @plain_warnings()
@@ -146,7 +155,7 @@ def fit(
     )
     with locked(folder), Bars(console=errors, transient=True) as bars:
         if changed := _what_changed(source, scene, folder):
-            aside = set_fit_aside(folder)
+            aside = set_aside(folder, fit_files(folder))
             say(f"The {changed} are new, so the fit starts again. The earlier one is in {aside}.")
         watch, checkpoint = _ProgressReporter(bars, scene.test, workers), _checkpoint(folder)
 
@@ -158,7 +167,7 @@ def fit(
         def publish(field: nerf.Field) -> None:
             if checkpoint.name == FIELD:
                 checkpoint.rename(folder / CHECKPOINT)
-            field.save(folder / FIELD)
+            save_field(field, folder)
 
         try:
             field = nerf.fit(
@@ -169,7 +178,8 @@ def fit(
                 publish(watch.last.field)
             raise
         source.save(folder)
-        publish(field)
+        if watch.last or checkpoint.name == FIELD or not _has_newer_edit(folder):
+            publish(field)
     if watch.last:
         say(f"Fitted {counted(watch.last.steps, 'step')} in {watch.last.seconds:.1f} s.")
     else:

@@ -1,7 +1,6 @@
 """The folder that `smalti nerf fit` writes, and its record of where the scene is."""
 
 import contextlib
-import itertools
 import json
 import warnings
 from collections.abc import Iterator
@@ -12,9 +11,12 @@ from pathlib import Path
 from smalti import nerf
 
 from ..core.threads import check_workers
-from ..files.atomic import TEMP_PATTERN
+from ..files.atomic import TEMP_PATTERN, check_not_foreign
+from ..files.edits import STAMP, is_intact, set_aside, write_stamped
+from ..files.encoding import encode_json
 from ..files.output_directory import lock
-from ..files.writing import write_json
+from ..nerf.capture.project import MODEL
+from ..nerf.models.field import encode_field
 from ..nerf.scene.formats.object_masks import cut_out
 from .console import complain, say
 
@@ -37,7 +39,7 @@ class SceneSource:
     def read(self, folder: Path, workers: int | None) -> nerf.Scene:
         """The scene, before `--object` and `--all-views` are applied."""
         return nerf.load_scene(
-            folder / CAPTURE if self.cameras else self.scene,
+            folder / CAPTURE / MODEL if self.cameras else self.scene,
             images=self.images,
             masks=self.masks,
             max_size=self.max_size,
@@ -54,8 +56,24 @@ class SceneSource:
 
     def save(self, folder: Path) -> None:
         """Write `scene.json`, without the options that are not in use."""
+        if saved_source(folder) == self:
+            return
         used = {key: value for key, value in asdict(self).items() if value or key == "images"}
-        write_json(folder / SOURCE, "scene source", 1, **used)
+        _replace(folder / SOURCE, encode_json("scene source", 1, {"smalti_stamp": STAMP} | used))
+
+
+def _replace(path: Path, content: bytes) -> None:
+    """Write one of the fit's files. The old one is set aside if it may hold an edit."""
+    check_not_foreign(path)
+    if path.exists() and not is_intact(path):
+        aside = set_aside(path.parent, [path])
+        complain(f"{path} may hold an edit, so it is kept in {aside}")
+    write_stamped(path, content)
+
+
+def save_field(field: nerf.Field, folder: Path) -> None:
+    """Write `field.npz`."""
+    _replace(folder / FIELD, encode_field(field, STAMP))
 
 
 def saved_source(folder: Path) -> SceneSource | None:
@@ -99,12 +117,3 @@ def field_file(fitted: Path) -> Path:
         missing = fitted / FIELD if fitted.is_dir() else fitted
         raise FileNotFoundError(f"{missing} does not exist; make it with smalti nerf fit")
     return max(paths, key=lambda path: path.stat().st_mtime_ns)
-
-
-def set_fit_aside(folder: Path) -> Path:
-    """Move the folder's fit into a new sub-folder, and return that."""
-    aside = next(p for n in itertools.count(1) if not (p := folder / f"earlier-{n}").exists())
-    aside.mkdir()
-    for path in fit_files(folder):
-        path.rename(aside / path.name)
-    return aside

@@ -11,7 +11,7 @@ from rich.progress import TaskID
 
 from smalti import nerf
 
-from ..nerf.capture.project import WORKING_SIDE, is_current, model_digest
+from ..nerf.capture.project import WAITING, WORKING_SIDE, is_current, model_digest
 from ..nerf.scene.formats.frames import relative_names
 from .console import complain, counted, errors, progress_bars, say
 from .nerf_folder import CAPTURE, MASKS, SceneSource, fit_files, saved_source
@@ -48,13 +48,18 @@ def with_cameras(source: SceneSource, folder: Path, workers: int | None) -> Scen
     has_fit = fit_files(folder)
     if has_fit and not is_same_place and not is_current(path, folder / CAPTURE, side, exclude):
         raise ValueError(f"{folder} holds a fit of another scene; remove it, or write elsewhere")
-    before = model_digest(folder / CAPTURE)
+    stages = set()
     with stage_bars() as show:
+
+        def note(stage: str, done: int, total: int) -> None:
+            stages.add(stage)
+            show(stage, done, total)
+
         capture = nerf.find_cameras(
-            path, folder / CAPTURE, max_size=side, exclude=exclude, workers=workers, progress=show
+            path, folder / CAPTURE, max_size=side, exclude=exclude, workers=workers, progress=note
         )
     total, cameras = len(capture.placed) + len(capture.unplaced), model_digest(capture.folder)
-    did = "Reusing" if cameras == before else "Found"
+    did = "Found" if stages - {WAITING} else "Reusing"
     say(f"{did} the cameras of {len(capture.placed)} of {total} pictures, in {capture.folder}.")
     by_reason = defaultdict(list)
     for name, reason in capture.unplaced.items():

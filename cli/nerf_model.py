@@ -6,10 +6,11 @@ from pathlib import Path
 from smalti import nerf
 
 from .console import say
-from .nerf_folder import field_file
+from .nerf_folder import field_file, plain_warnings
 from .nerf_inputs import stage_bars
 
 
+@plain_warnings()
 def export(
     fitted: Path,
     output: Path | None,

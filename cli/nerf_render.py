@@ -10,13 +10,15 @@ import numpy as np
 from smalti import nerf
 
 from ..files.atomic import written_by_smalti
-from ..files.views import write_depth
-from ..files.writing import to_bytes, write_picture
+from ..files.edits import is_edited, is_intact, make_room
+from ..files.views import write_depth, write_render
+from ..files.writing import to_bytes
 from ..nerf.scene.formats.camera_paths import in_scene_coordinates, read_camera_path
 from .console import complain, counted, progress_bars, say
 from .nerf_folder import field_file, locked, plain_warnings, saved_source
 
 _VIDEOS = "video.mp4", "depth.mp4"
+_FRAME_SUFFIXES = {"frames": ".png", "depth": ".tif", "opacity": ".png"}  # by their folder
 _DEFAULT_FPS = 30
 
 
@@ -51,12 +53,31 @@ def depth_picture(depth: np.ndarray, near: float, far: float) -> np.ndarray:
     return to_bytes((0.15 + 0.85 * disparities) * (depth > 0))[..., None].repeat(3, axis=2)
 
 
-def _remove_earlier_frames(folder: Path, counts: dict[str, int]) -> None:
-    """Remove an earlier render's frames, from a count on, which would pass for part of this one."""
-    for pattern, count in counts.items():
-        for path in folder.glob(pattern):
-            if path.stem.isdecimal() and int(path.stem) >= count and written_by_smalti(path):
-                path.unlink()
+def _has_mark(path: Path) -> bool:
+    """Whether a frame or a video names smalti as its writer."""
+    if path.name not in _VIDEOS:
+        return written_by_smalti(path)
+    from ..files.video import is_own_video
+
+    return is_own_video(path)
+
+
+def _frame_paths(folder: Path, kind: str, count: int) -> list[Path]:
+    return [folder / kind / f"{number:05}{_FRAME_SUFFIXES[kind]}" for number in range(count)]
+
+
+def _leftover_frames(folder: Path, wanted: set[Path]) -> list[Path]:
+    """An earlier render's other frames, which would pass for part of this one. Edited ones stay."""
+    leftovers = []
+    for kind, suffix in _FRAME_SUFFIXES.items():
+        for path in sorted(set((folder / kind).glob(f"*{suffix}")) - wanted):
+            if not path.stem.isdecimal():
+                continue
+            if written_by_smalti(path) and not is_edited(path):
+                leftovers.append(path)
+            else:
+                complain(f"{path} is not from this render, and is left as it is")
+    return leftovers
 
 
 def _scene_of(field: Path, workers: int | None) -> nerf.Scene:
@@ -120,29 +141,35 @@ def run(
     span = depth_range([field.render(c, depth=True, workers=workers)[1] for c in previews])
 
     has_alpha = transparent or opacity
+    kinds = ["frames", "depth", "opacity"] if opacity else ["frames", "depth"]
+    paths = {kind: _frame_paths(folder, kind, len(cameras)) for kind in kinds}
+    wanted = [frame for kind in kinds for frame in paths[kind]]
     with contextlib.ExitStack() as stack:
-        stack.enter_context(locked(folder, "frames", "depth", "opacity"))
+        stack.enter_context(locked(folder, *_FRAME_SUFFIXES))
+        leftovers = _leftover_frames(folder, set(wanted))
+        videos = [folder / name for name in _VIDEOS]
+        make_room(folder, wanted + leftovers + (videos if fps else []), _has_mark)
         if fps:
             add_color, add_depth = (
-                stack.enter_context(writing_video(folder / name, first.width, first.height, fps))
-                for name in _VIDEOS
+                stack.enter_context(writing_video(path, first.width, first.height, fps))
+                for path in videos
             )
         else:
-            for path in filter(Path.is_file, (folder / name for name in _VIDEOS)):
+            for path in filter(Path.is_file, videos):
                 complain(f"{path} is not from this render, and is left as it is")
         bars = stack.enter_context(progress_bars())
         for number, camera in enumerate(bars.track(cameras, description="Rendering")):
             image, depth = field.render(camera, depth=True, alpha=has_alpha, workers=workers)
-            picture = to_bytes(_on(field.background, image) if has_alpha else image)
-            write_picture(folder / "frames" / f"{number:05}.png", image if transparent else picture)
+            picture = _on(field.background, image) if has_alpha else image
+            write_render(paths["frames"][number], image if transparent else picture)
             if opacity:
-                write_picture(folder / "opacity" / f"{number:05}.png", image[..., 3])
-            write_depth(folder / "depth" / f"{number:05}.tif", depth)
+                write_render(paths["opacity"][number], image[..., 3])
+            write_depth(paths["depth"][number], depth)
             if fps:
-                add_color(picture)
+                add_color(to_bytes(picture))
                 add_depth(depth_picture(depth, *span))
-        counts = dict.fromkeys(("frames/*.png", "depth/*.tif"), len(cameras))
-        _remove_earlier_frames(folder, counts | {"opacity/*.png": len(cameras) * opacity})
-    videos = ", with video.mp4 and depth.mp4" if fps else ""
+        for leftover in filter(is_intact, leftovers):
+            leftover.unlink()
+    also = ", with video.mp4 and depth.mp4" if fps else ""
     written = f"{counted(len(cameras), 'frame')} of {first.width}×{first.height}"
-    say(f"Wrote {written} to {folder}{videos}.")
+    say(f"Wrote {written} to {folder}{also}.")

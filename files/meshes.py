@@ -7,19 +7,20 @@ from typing import Any
 import numpy as np
 
 from ..core.optional import import_optional
-from .atomic import atomic_write, check_not_foreign
+from .edits import STAMP, check_replaceable, write_stamped
 from .encoding import SOFTWARE
 from .writing import to_bytes
 
 trimesh = import_optional("trimesh", "capture", "writing a mesh")
 
 _PLY_MARK = f"comment {SOFTWARE}\n".encode()
+_PLY_STAMP = f"comment smalti_stamp {STAMP}\n".encode()
 _UNLIT = "KHR_materials_unlit"
 _MAX_HEADER = 1 << 16
 
 
-def _is_ours(path: Path) -> bool:
-    """Whether smalti wrote this model, and no other program has saved it since."""
+def _has_mark(path: Path) -> bool:
+    """Whether the model names smalti, and no other program, as its writer."""
     try:
         with path.open("rb") as stream:
             head = stream.read(_MAX_HEADER)
@@ -36,7 +37,7 @@ def check_mesh_path(path: Path) -> None:
     """Raise unless a model may be written there."""
     if path.suffix.lower() not in (".glb", ".ply"):
         raise ValueError(f"a model's file must end in .glb or .ply, not {path}")
-    check_not_foreign(path, _is_ours)
+    check_replaceable(path, _has_mark)
 
 
 def _ply(vertices: np.ndarray, faces: np.ndarray | None, colors: np.ndarray) -> bytes:
@@ -46,7 +47,7 @@ def _ply(vertices: np.ndarray, faces: np.ndarray | None, colors: np.ndarray) -> 
         model = trimesh.Trimesh(vertices, faces, vertex_colors=to_bytes(colors), process=False)
     header, end, body = model.export(file_type="ply").partition(b"end_header")
     lines = [line for line in header.splitlines(keepends=True) if not line.startswith(b"comment")]
-    return b"".join([*lines[:2], _PLY_MARK, *lines[2:], end, body])
+    return b"".join([*lines[:2], _PLY_MARK, _PLY_STAMP, *lines[2:], end, body])
 
 
 def _glb(vertices: np.ndarray, faces: np.ndarray | None, colors: np.ndarray) -> bytes:
@@ -62,7 +63,8 @@ def _glb(vertices: np.ndarray, faces: np.ndarray | None, colors: np.ndarray) -> 
         primitive = tree["meshes"][0]["primitives"][0]
         if faces is not None:
             primitive["attributes"]["COLOR_0"] = primitive["attributes"].pop("_LINEAR")
-        primitive["material"], tree["asset"]["generator"] = 0, SOFTWARE
+        primitive["material"] = 0
+        tree["asset"].update(generator=SOFTWARE, extras={"smalti_stamp": STAMP})
         matte = {"pbrMetallicRoughness": {"metallicFactor": 0}, "doubleSided": True}
         tree.update(materials=[matte | {"extensions": {_UNLIT: {}}}], extensionsUsed=[_UNLIT])
 
@@ -75,5 +77,4 @@ def write_mesh(
     """Write vertices with sRGB colors from 0 to 1. Without faces, they are a point cloud."""
     check_mesh_path(path)
     encode = _glb if path.suffix.lower() == ".glb" else _ply
-    with atomic_write(path, _is_ours) as stream:
-        stream.write(encode(vertices, faces, colors))
+    write_stamped(path, encode(vertices, faces, colors), _has_mark)

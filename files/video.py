@@ -1,13 +1,14 @@
 """Writes images as an MP4 video."""
 
 import contextlib
+import io
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import numpy as np
 
 from ..core.optional import import_optional
-from .atomic import atomic_write
+from .edits import STAMP, check_replaceable, write_stamped
 
 av = import_optional("av", "nerf", "video", "pass --no-video")
 
@@ -15,8 +16,8 @@ _COMMENT = "smalti"
 _BT709, _LIMITED_RANGE = 1, 1  # FFmpeg's codes
 
 
-def _is_ours(path: Path) -> bool:
-    """Whether smalti wrote this video."""
+def is_own_video(path: Path) -> bool:
+    """Whether the video names smalti as its writer."""
     try:
         with path.open("rb") as stream, av.open(stream, "r", "mp4") as video:
             return video.metadata.get("comment") == _COMMENT
@@ -29,8 +30,10 @@ def writing_video(
     path: Path, width: int, height: int, rate: int
 ) -> Iterator[Callable[[np.ndarray], None]]:
     """Yield a function that adds an 8-bit RGB frame. H.264 pads an odd side by a pixel."""
-    with atomic_write(path, _is_ours) as stream, av.open(stream, "w", "mp4") as video:
-        video.metadata["comment"] = _COMMENT
+    check_replaceable(path, is_own_video)
+    stream = io.BytesIO()
+    with av.open(stream, "w", "mp4") as video:
+        video.metadata.update(comment=_COMMENT, description=STAMP)
         track = video.add_stream("h264", rate, {"crf": "18", "preset": "veryfast"})
         track.width, track.height = width + width % 2, height + height % 2
         track.pix_fmt = "yuv420p"
@@ -47,3 +50,4 @@ def writing_video(
 
         yield add
         video.mux(track.encode())
+    write_stamped(path, stream.getvalue(), is_own_video)

@@ -1,7 +1,8 @@
-"""The files of a camera's view: its photograph and mask, oriented as it expects, and its depth."""
+"""The files of a camera's view: its photograph and mask, oriented as it expects, and renders."""
 
 import contextlib
 import functools
+import io
 import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -12,12 +13,13 @@ import numpy as np
 import tifffile
 from PIL import ExifTags, Image
 
-from .atomic import atomic_write
-from .encoding import SOFTWARE
+from .edits import STAMP, write_stamped
+from .encoding import SOFTWARE, encode_picture
 from .picture import MAX_PIXELS, Picture, check_size, upright
 from .profiles import apply_profile, changes_colors
 from .reading import formats_for
 from .samples import BitDepth, is_16_bit, needs_own_decoder, peaks_of, read_samples, to_full_scale
+from .writing import to_bytes
 
 _MODES = {1: "L", 3: "RGB", 4: "CMYK"}
 # The three steps of an orientation, in the order of `_swap_and_flips`.
@@ -238,7 +240,13 @@ def read_object_mask(path: Path, size: tuple[int, int], orientation: int) -> np.
         raise ValueError(f"it is {width}×{height}, which is not the shape of its picture")
 
 
+def write_render(path: Path, image: np.ndarray) -> None:
+    """Write an image of floats from 0 to 1 as a PNG."""
+    write_stamped(path, encode_picture(to_bytes(image), STAMP))
+
+
 def write_depth(path: Path, depth: np.ndarray) -> None:
     """Write a depth map as a float TIFF."""
-    with atomic_write(path) as stream:
-        tifffile.imwrite(stream, depth, photometric="minisblack", software=SOFTWARE)
+    stream, notes = io.BytesIO(), {"smalti_stamp": STAMP}
+    tifffile.imwrite(stream, depth, photometric="minisblack", software=SOFTWARE, metadata=notes)
+    write_stamped(path, stream.getvalue())

@@ -3,17 +3,24 @@
 import hashlib
 import json
 import os
+import warnings
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
 
+import numpy as np
+
 from ...core.checks import check_int
 from ...core.threads import check_workers
 from ...files.atomic import check_not_foreign
+from ...files.edits import STAMP, is_intact, set_aside, write_stamped
+from ...files.encoding import encode_json
 from ...files.output_directory import lock
-from ...files.writing import write_json
+from ...files.stamps import detach_stamp
 from ..scene.cameras import MAX_SIDE
+from ..scene.formats.colmap import is_text_model, read_model
+from ..scene.formats.colmap_text import PosedImage, read_text_model
 from .assessment import MIN_PICTURES
 from .sources import (
     Report,
@@ -26,8 +33,10 @@ from .sources import (
 )
 
 WORKING_SIDE = 1600
+WAITING = "Waiting for another run"  # the one stage that a reused capture may report
 _RECORD, _KIND = "capture.json", "capture"
-_MODEL = "sparse/0"
+MODEL = "sparse/0"
+_IMAGES = "images"
 
 
 @dataclass(frozen=True)
@@ -60,7 +69,8 @@ def _record(folder: Path) -> dict:
 
 def model_digest(folder: Path) -> str:
     """A hash of the project's cameras and points."""
-    return digest_of({path.name: path for path in sorted((folder / _MODEL).glob("*.bin"))})
+    pattern = "*.txt" if is_text_model(folder / MODEL) else "*.bin"
+    return digest_of({path.name: path for path in sorted((folder / MODEL).glob(pattern))})
 
 
 def _key(files: dict[str, Path], max_size: int) -> str:
@@ -68,13 +78,48 @@ def _key(files: dict[str, Path], max_size: int) -> str:
 
 
 def _kept(folder: Path, key: str) -> Capture | None:
-    """The capture in the folder, if it is whole and was made from this source."""
+    """The capture in the folder, with any edits, if it is usable and was made from this source."""
     record = _record(folder)
-    if record.get("source") != key or record.get("model") != model_digest(folder):
+    if record.get("source") != key:
         return None
-    if not all((folder / name).is_file() for name in record["files"]):
+    files = _file_names(record["placed"])
+    posed = set(files.values())
+    if record.get("model") != model_digest(folder):
+        try:
+            posed = {image.name for image in read_model(folder / MODEL)}
+        except (ValueError, FileNotFoundError):
+            if is_text_model(folder / MODEL):  # a slip in an edit, which the message locates
+                raise
+            return None
+    usable = {name for name in posed if (folder / _IMAGES / name).is_file()}
+    if not usable:
         return None
-    return Capture(folder, tuple(record["placed"]), record["unplaced"])
+    removed = {name: "removed from the project" for name in files if files[name] not in usable}
+    placed = tuple(name for name in files if name not in removed)
+    return Capture(folder, placed, record["unplaced"] | removed)
+
+
+def _geometry(images: list[PosedImage]) -> np.ndarray:
+    """All the lenses, poses and points of a model, as one row of numbers."""
+    ordered = sorted(images, key=lambda image: image.name)
+    parts = [(i.lens.parameters, i.world_from_camera, i.points) for i in ordered]
+    return np.concatenate([[], *(np.ravel(numbers) for part in parts for numbers in part)])
+
+
+def _prefer_edited_text(folder: Path) -> None:
+    """Set smalti's binary model aside if it hides a text model that differs from it."""
+    model = folder / MODEL
+    if not (model / "images.txt").exists() or is_text_model(model):
+        return
+    text, binary = _geometry(read_text_model(model)), _geometry(read_model(model))
+    if text.shape == binary.shape and np.allclose(text, binary):
+        return
+    if _record(folder).get("model") == model_digest(folder):
+        aside = set_aside(folder, sorted(model.glob("*.bin")))
+        message = f"the text model in {model} is used, and the binary one was moved to {aside}"
+    else:
+        message = f"the edited binary model in {model} is used, and not the text one beside it"
+    warnings.warn(message, stacklevel=3)
 
 
 def is_current(source: Path, folder: Path, max_size: int, exclude: Iterable[Path]) -> bool:
@@ -82,14 +127,39 @@ def is_current(source: Path, folder: Path, max_size: int, exclude: Iterable[Path
     return bool(_kept(folder, _key(source_files(source, [folder, *exclude]), max_size)))
 
 
-def _own_files(folder: Path) -> set[Path]:
-    """The project's files, which may be replaced. Anything else among them is an error."""
+def _files_in(folder: Path) -> list[Path]:
+    return [path for path in sorted(folder.rglob("*")) if path.is_file() and path.name[0] != "."]
+
+
+def _check_no_foreign_files(folder: Path) -> None:
+    """Raise `FileExistsError` for pictures, or a whole project, that smalti did not put there."""
     check_not_foreign(folder / _RECORD)
     listed = {folder / name for name in _record(folder).get("files", ())}
-    found = {p for part in ("images", _MODEL) for p in (folder / part).rglob("*") if p.is_file()}
-    for path in sorted(found - listed):
-        check_not_foreign(path, lambda other: other.name.startswith("."))
-    return found & listed
+    # What has been added to smalti's own model is an edit of it.
+    for part in [_IMAGES] if listed else [_IMAGES, MODEL]:
+        for path in _files_in(folder / part):
+            check_not_foreign(path, listed.__contains__)
+
+
+def _clear(folder: Path) -> None:
+    """Remove the project; or set all of it aside, if any of its files may hold an edit."""
+    _check_no_foreign_files(folder)
+    if not (folder / _RECORD).exists():
+        return
+    stamps = _record(folder).get("stamps", {})
+    files = [*_files_in(folder / _IMAGES), *_files_in(folder / MODEL)]
+
+    def is_as_written(path: Path) -> bool:
+        stamp = stamps.get(path.relative_to(folder).as_posix())
+        return stamp == detach_stamp(path.read_bytes(), STAMP)
+
+    if is_intact(folder / _RECORD) and all(map(is_as_written, files)):
+        _write_record(folder, stamps)
+        for path in files:
+            path.unlink()
+    else:
+        aside = set_aside(folder, [*files, folder / _RECORD])
+        warnings.warn(f"the earlier project may hold edits, so it is kept in {aside}", stacklevel=4)
 
 
 def _file_names(names: Iterable[str]) -> dict[str, str]:
@@ -105,17 +175,22 @@ def _file_names(names: Iterable[str]) -> dict[str, str]:
     return given
 
 
-def _install(folder: Path, files: dict[str, Path], **record: object) -> None:
+def _write_record(folder: Path, stamps: dict[str, str], **result: object) -> None:
+    """Record the project's files. Without a `result`, the project counts as unfinished."""
+    unfinished = {"source": "", "placed": [], "unplaced": {}}
+    content = {"smalti_stamp": STAMP, "files": list(stamps), "stamps": stamps} | unfinished | result
+    write_stamped(folder / _RECORD, encode_json(_KIND, 1, content))
+
+
+def _install(folder: Path, files: dict[str, Path], **result: object) -> None:
     """Move new files in, in place of the old. At every step the record lists all that are there."""
-    old = _own_files(folder)
-    both = sorted({*files, *(path.relative_to(folder).as_posix() for path in old)})
-    write_json(folder / _RECORD, _KIND, 1, source="", files=both, placed=[], unplaced={})
-    for path in old:
-        path.unlink()
+    _clear(folder)
+    stamps = {name: detach_stamp(path.read_bytes(), STAMP) for name, path in files.items()}
+    _write_record(folder, stamps)
     for name, path in files.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         os.replace(path, folder / name)
-    write_json(folder / _RECORD, _KIND, 1, files=list(files), model=model_digest(folder), **record)
+    _write_record(folder, stamps, model=model_digest(folder), **result)
 
 
 def _copies(
@@ -149,8 +224,9 @@ def find_cameras(
     source : path
         A folder of photographs, or a video. It is only read.
     output : path
-        A folder for upright copies of the pictures and their COLMAP model. What it holds is
-        returned at once if `source` has not changed, and else replaced.
+        A folder for upright copies of the pictures and their COLMAP model. If `source` has not
+        changed, what it holds is returned at once, with any edits. Otherwise it is replaced, or
+        moved into a sub-folder `earlier-N` if it may hold edits.
     max_size : int
         The copies' longest side.
     exclude : iterable of paths
@@ -171,11 +247,13 @@ def find_cameras(
 
     key = _key(files, max_size)
     if not _record(folder):
-        _own_files(folder)  # no lock is left in somebody else's project
-    with lock(folder, lambda: report("Waiting for another run", 0, 1)) as directory:
+        _check_no_foreign_files(folder)  # no lock is left in somebody else's project
+    with lock(folder, lambda: report(WAITING, 0, 1)) as directory:
+        if _record(folder).get("source") == key:
+            _prefer_edited_text(folder)
         if capture := _kept(folder, key):
             return capture
-        _own_files(folder)  # before the work, and not only after it
+        _check_no_foreign_files(folder)  # before the work, and not only after it
         work = Path(directory.temp_dir)
         copies, unread = _copies(files, work / "images", max_size, workers, report)
         if len(copies) < MIN_PICTURES:
@@ -192,8 +270,8 @@ def find_cameras(
             image.name = names[placed[image.name].name]
         (work / "model").mkdir()
         model.write(work / "model")
-        made = {f"images/{names[copy.name]}": copy.path for copy in placed.values()}
-        made |= {f"{_MODEL}/{path.name}": path for path in (work / "model").iterdir()}
+        made = {f"{_IMAGES}/{names[copy.name]}": copy.path for copy in placed.values()}
+        made |= {f"{MODEL}/{path.name}": path for path in (work / "model").iterdir()}
         unplaced = dict(sorted((unread | unplaced).items()))
         _install(folder, made, source=key, placed=list(names), unplaced=unplaced)
     return Capture(folder, tuple(names), unplaced)

@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
+from ...files.atomic import written_by_smalti
 from ...files.discovery import find_images
 from ...files.encoding import dump_picture
 from ...files.picture import Picture, upright
@@ -37,6 +38,13 @@ def is_video(path: Path) -> bool:
     return path.suffix.lower() in VIDEO_SUFFIXES and not path.is_dir()
 
 
+def _output_folders(folder: Path) -> list[Path]:
+    """The folders that earlier fits made below this one, whose pictures are no photographs."""
+    captures = [path.parent for path in folder.rglob("capture.json") if written_by_smalti(path)]
+    fits = [path.parent for path in folder.rglob("scene.json") if written_by_smalti(path)]
+    return captures + [fit / name for fit in fits for name in ("eval", "masks", "render")]
+
+
 def source_files(source: Path, exclude: Iterable[Path] = ()) -> dict[str, Path]:
     """The video, or the photographs below a folder, by name. `exclude` are folders within it."""
     if not source.exists():
@@ -50,7 +58,8 @@ def source_files(source: Path, exclude: Iterable[Path] = ()) -> dict[str, Path]:
     found = find_images([folder])
     if found.errors:
         raise found.errors[0]
-    inner = {path.resolve() for path in exclude if folder.resolve() in path.resolve().parents}
+    skipped = [*exclude, *_output_folders(folder)]
+    inner = {path.resolve() for path in skipped if folder.resolve() in path.resolve().parents}
     files = {
         os.fsencode(name).decode(errors="replace"): Path(path)
         for name, path in sorted(found.images.items())
@@ -107,7 +116,6 @@ def copy_frames(video: Path, folder: Path, side: int, report: Report) -> Iterato
     numbers = sharp_frames(video, lambda *counts: report("Picking sharp frames", *counts))
     frames = read_frames(video, numbers, side)
     for done, (number, pixels) in enumerate(zip(numbers, frames, strict=True), 1):
-        # Without smalti's tag, or `smalti cosegment` would skip the frames as results.
         image = Image.fromarray(np.ascontiguousarray(pixels))
         image.save(path := folder / f"{number}.png", compress_level=1)
         yield WorkingCopy(f"frame_{number:06}.png", path, image.size, Lens())

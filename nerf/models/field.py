@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from ...core.checks import check_int
 from ...core.threads import check_workers
+from ...files.encoding import encode_arrays
 from ...files.writing import read_arrays, write_arrays
 from ...kernels.voxel.spec import MEAN_S, OPACITY
 from ..scene.cameras import Camera, check_vectors
@@ -235,17 +236,22 @@ class Field(ABC):
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write a compact `.npz` file for `load_field`. `fit` cannot go on from it."""
-        _write(path, self, self._arrays(is_exact=False))
+        write_arrays(path, KIND, VERSION, **_saved_arrays(self, is_exact=False))
 
 
-def _write(path: str | PathLike[str], field: Field, arrays: dict[str, object]) -> None:
+def _saved_arrays(field: Field, is_exact: bool) -> dict[str, object]:
     shared = {"model": field.model} | field._geometry.arrays() | field._origin
-    write_arrays(path, KIND, VERSION, **shared, **arrays)
+    return {**shared, **field._arrays(is_exact=is_exact)}
+
+
+def encode_field(field: Field, stamp: str) -> bytes:
+    """The bytes that `Field.save` writes, with a stamp."""
+    return encode_arrays(KIND, VERSION, _saved_arrays(field, is_exact=False), stamp)
 
 
 def write_checkpoint(path: str | PathLike[str], field: Field, **state: object) -> None:
     """Save a field exactly, with the `state` of its training."""
-    _write(path, field, field._arrays(is_exact=True) | state)
+    write_arrays(path, KIND, VERSION, **_saved_arrays(field, is_exact=True) | state)
 
 
 def read_field(path: str | PathLike[str]) -> dict[str, np.ndarray]:

@@ -1,5 +1,7 @@
 """COLMAP's sparse models, binary or text."""
 
+import shutil
+import tempfile
 from dataclasses import replace
 from pathlib import Path
 
@@ -13,6 +15,7 @@ from .frames import Frame, ViewLoader, image_folders, stated_frame
 from .transforms import DISTORTION_KEYS, check_camera_model
 
 _MIN_POINTS = 10
+_BINARY_FILES = "cameras.bin", "images.bin", "points3D.bin"
 
 
 def find_models(folder: Path) -> list[Path]:
@@ -49,8 +52,13 @@ def _read_binary(folder: Path) -> list[PosedImage]:
     """Read a binary model's registered images, with pycolmap."""
     pycolmap = import_optional("pycolmap", "colmap", "a binary COLMAP model")
     try:
-        model = pycolmap.Reconstruction(str(folder))
-    except (ValueError, RuntimeError, IndexError, MemoryError) as error:
+        # A tool from before COLMAP 3.12 edits these three files and leaves `frames.bin`, whose
+        # old poses pycolmap would prefer. Every version keeps the poses in `images.bin`.
+        with tempfile.TemporaryDirectory() as copy:
+            for name in _BINARY_FILES:
+                shutil.copyfile(folder / name, Path(copy, name))
+            model = pycolmap.Reconstruction(copy)
+    except (FileNotFoundError, ValueError, RuntimeError, IndexError, MemoryError) as error:
         raise ValueError(f"cannot read the COLMAP model in {folder}: {error}") from None
     images = []
     for image in (image for image in model.images.values() if image.has_pose):
@@ -63,16 +71,20 @@ def _read_binary(folder: Path) -> list[PosedImage]:
     return images
 
 
-def _read(folder: Path) -> list[PosedImage]:
-    """Read a model's images, from the binary files if there are both kinds, as COLMAP does."""
-    is_binary = all((folder / f"{part}.bin").exists() for part in ("cameras", "images", "points3D"))
-    is_text = not is_binary and (folder / "cameras.txt").exists()
-    return read_text_model(folder) if is_text else _read_binary(folder)
+def is_text_model(folder: Path) -> bool:
+    """Whether the text files are the model. The binary ones come first, as in COLMAP."""
+    is_binary = all((folder / name).exists() for name in _BINARY_FILES)
+    return not is_binary and (folder / "cameras.txt").exists()
+
+
+def read_model(folder: Path) -> list[PosedImage]:
+    """Read a model's registered images."""
+    return read_text_model(folder) if is_text_model(folder) else _read_binary(folder)
 
 
 def read_colmap(folders: list[Path], loader: ViewLoader) -> Scene:
     """Read the model that has the most registered images."""
-    folder, images = max(((f, _read(f)) for f in folders), key=lambda model: len(model[1]))
+    folder, images = max(((f, read_model(f)) for f in folders), key=lambda model: len(model[1]))
     if not images:
         raise ValueError(f"the COLMAP model in {folder} has no posed images; run its mapper first")
     around = [folder, *folder.absolute().parents[:3]]
