@@ -1,10 +1,11 @@
-"""ImageJ and OME metadata: a TIFF's voxel size, channel names, and the files of its planes."""
+"""Microscopes' metadata: a TIFF's voxel size and channel names."""
 
-import os
 from collections.abc import Sequence
 from xml.etree import ElementTree
 
 from tifffile import TiffFile, TiffPageSeries
+
+from .slides import slide_pixel_size
 
 VoxelSize = tuple[tuple[float, ...] | None, str | None]  # the sides, and their unit
 
@@ -17,36 +18,9 @@ _SYMBOLS = {
 _MICRONS = {"pm": 1e-6, "Å": 1e-4, "nm": 1e-3, _MICRON: 1, "mm": 1e3, "cm": 1e4, "m": 1e6}
 
 
-def _ome_images(file: TiffFile) -> tuple[list[ElementTree.Element], str | None]:
-    """The images that the file describes, and the identifier by which they refer to it."""
-    try:
-        root = ElementTree.fromstring(file.ome_metadata or "<none/>")
-    except ElementTree.ParseError:  # tifffile then reads the pages as they are
-        return [], None
-    return root.findall("{*}Image"), root.get("UUID")
-
-
-def find_ome_siblings(file: TiffFile) -> tuple[str, ...]:
-    """The other files that hold planes of this file's images. Each must be there."""
-    (images, own), names = _ome_images(file), set()
-    for image in images:
-        holders = {uuid.get("FileName", ""): uuid.text for uuid in image.iterfind(".//{*}UUID")}
-        others = {name for name, uuid in holders.items() if uuid != own and name != file.filename}
-        if len(others) < len(holders):
-            names |= others - {""}
-    paths = tuple(os.path.join(file.filehandle.dirname, name) for name in sorted(names))
-    if missing := [os.path.basename(path) for path in paths if not os.path.isfile(path)]:
-        more = f" and {len(missing) - 3} more" * (len(missing) > 3)
-        raise ValueError(
-            f"it is part of an OME-TIFF set that lacks {', '.join(missing[:3])}{more}; "
-            "put the set's files in one folder"
-        )
-    return paths
-
-
 def _ome_pixels(file: TiffFile, series: TiffPageSeries) -> ElementTree.Element:
     """The `Pixels` element that describes the series."""
-    images = _ome_images(file)[0]
+    images = ElementTree.fromstring(file.ome_metadata or "").findall("{*}Image")
     if len(images) == len(file.series):
         images = [image for image, s in zip(images, file.series, strict=True) if s is series]
     return next(i for i in images if i.get("Name", "") == series.name).findall("{*}Pixels")[0]
@@ -87,10 +61,12 @@ def _imagej_sides(file: TiffFile) -> list[tuple[float | None, str]]:
 
 def read_voxel_size(file: TiffFile, series: TiffPageSeries, axes: int) -> VoxelSize:
     """The sides along the last `axes` of (z, y, x), in the unit of x. None unless all are known."""
-    if series.kind != "ome" and not file.is_imagej:
-        return None, None
-    given = _ome_sides(file, series) if series.kind == "ome" else _imagej_sides(file)
-    return in_one_unit(given[-axes:])
+    if series.kind == "ome" or file.is_imagej:
+        given = _ome_sides(file, series) if series.kind == "ome" else _imagej_sides(file)
+        if (size := in_one_unit(given[-axes:]))[0]:
+            return size
+    sides = slide_pixel_size(file, series)
+    return in_one_unit([(side, _MICRON) for side in sides]) if len(sides) == axes else (None, None)
 
 
 def in_one_unit(given: Sequence[tuple[str | float | None, str]]) -> VoxelSize:

@@ -50,7 +50,7 @@ class Picture:
     geotags : tuple
         The georeferencing, for `write_labels`. Empty if there is none.
     spacing : tuple of float or None
-        The voxel size along each spatial axis, from ImageJ or OME metadata.
+        The voxel size along each spatial axis, from ImageJ, OME or a slide's metadata.
     unit : str or None
         The unit of `spacing`.
     alpha : uint8 array or None

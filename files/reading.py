@@ -12,9 +12,11 @@ from typing import BinaryIO, cast, get_args
 
 import numpy as np
 from PIL import ExifTags, Image, ImageFile, UnidentifiedImageError
+from tifffile import TiffFileError
 
 from ..core.optional import import_optional
 from .alpha import is_alpha, split_alpha
+from .other_formats import explain_format, is_other_format
 from .picture import (
     MAX_PIXELS,
     Admit,
@@ -59,6 +61,11 @@ _JP2_GEO_BOXES = (b"uuid\xb1\x4b\xf8\xbd", b"uuid\x96\xa9\xf1\xf1", b"asoc")  # 
 _PNG_ORIENTATION_MARKS = (b"eXIf", b"exif", b"XML:com.adobe.xmp")  # a chunk, and keys of text
 
 
+def is_image_file(path: str) -> bool:
+    """Whether a file in a folder is an input. A refused format then fails by name."""
+    return os.path.splitext(path)[1].lower() in IMAGE_SUFFIXES or is_other_format(path)
+
+
 def formats_for(path: Path) -> tuple[str, ...]:
     """The Pillow formats that a file of this name may be decoded as."""
     if path.suffix.lower() not in _HEIF_SUFFIXES:
@@ -83,7 +90,7 @@ def _open_header(stream: BinaryIO, formats: tuple[str, ...]) -> Image.Image:
             stream.seek(0)
             with contextlib.suppress(SyntaxError, IndexError, TypeError, struct.error):
                 return factory(stream, "")
-    raise UnidentifiedImageError
+    raise UnidentifiedImageError("it is not an image in a known format")
 
 
 def _decode_jpeg(content: bytes, mode: str) -> np.ndarray | None:
@@ -272,7 +279,8 @@ def read_admitted(
             raster = _read_raster(path, "VRT", max_pixels, admit)
             return raster and mask_nan(raster)
         return _read_photograph(path, stream, max_pixels, pages, admit)
-    except UnidentifiedImageError as error:
-        raise ValueError(f"cannot read {path}: it is not an image in a known format") from error
+    except (UnidentifiedImageError, TiffFileError) as error:
+        reason = explain_format(os.fspath(path)) or error
+        raise ValueError(f"cannot read {path}: {reason}") from error
     except Exception as error:  # each codec has errors of its own for a damaged file
         raise ValueError(f"cannot read {path}: {error}") from error

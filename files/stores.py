@@ -61,6 +61,17 @@ def is_store(folder: str) -> bool:
     return folder.lower().endswith(STORE_SUFFIX)
 
 
+def _auxiliary_names(folder: str, names: list[str]) -> set[str]:
+    """The arrays of a group that CF's attributes name as coordinates, or as their cells' bounds."""
+    found: set[str] = set()
+    for name in [".", *names]:
+        with contextlib.suppress(OSError, ValueError):  # it is named when it is read
+            if node := read_node(os.path.join(folder, name)):
+                for key in ("coordinates", "bounds"):
+                    found.update(str(node.attributes.get(key, "")).split())
+    return found
+
+
 def _leaves(folder: str, depth: int) -> Iterator[tuple[str, bool]]:
     """The images that are no results, and the arrays outside them; and which are the former."""
     try:
@@ -75,8 +86,10 @@ def _leaves(folder: str, depth: int) -> Iterator[tuple[str, bool]]:
         yield folder, True
     elif node.array and isinstance(shape := node.array.get("shape"), list) and len(shape) > 1:
         yield folder, False
+    auxiliary = _auxiliary_names(folder, names)
     for name in names:
-        yield from _leaves(os.path.join(folder, name), depth + 1)
+        if name not in auxiliary:
+            yield from _leaves(os.path.join(folder, name), depth + 1)
 
 
 def find_store_images(store: str) -> list[str]:

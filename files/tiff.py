@@ -12,7 +12,8 @@ import tifffile
 from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, TiffFile, TiffPage, TiffPageSeries
 
 from .alpha import is_alpha, split_alpha
-from .microscopy import find_ome_siblings, read_channel_names, read_voxel_size
+from .microscopy import read_channel_names, read_voxel_size
+from .ome import open_tiff
 from .picture import (
     Admit,
     Extent,
@@ -27,7 +28,8 @@ from .picture import (
 )
 from .profiles import cmyk_to_rgb, to_srgb
 from .sidecars import find_sidecars
-from .tiff_windows import TiffPlanes, find_planes
+from .slides import slide_pixel_size
+from .tiff_windows import TiffPlanes, find_planes, lacks_tiles
 
 # Pixel scale, tie points, transformation, GeoKeys, GDAL's metadata and nodata, and RPCs.
 _GDAL_TAGS = (33550, 33922, 34264, 34735, 42112, 42113, 50844)
@@ -88,8 +90,6 @@ def _is_associated(series: TiffPageSeries, main: TiffPageSeries) -> bool:
 def _main_series(file: TiffFile) -> list[TiffPageSeries]:
     """The main image. Pages that were saved one at a time form several series, but one stack."""
     parts = [s for s in file.series if not (s.keyframe.is_reduced or s.keyframe.is_mask)]
-    if len(parts) > 1 and file.is_ome:  # each file of a set describes the others' images too
-        parts = [s for s in parts if any(page and page.parent is file for page in s)]
     parts = parts or file.series[:1]
     main = max(parts, key=lambda s: s.keyframe.imagewidth * s.keyframe.imagelength)
     parts = [series for series in parts if not _is_associated(series, main)]
@@ -123,16 +123,30 @@ def _tagged_alpha(page: TiffPage, channels: int) -> int | None:
     return next((channel for channel, meaning in extras if meaning in _ALPHAS), None)
 
 
-def _as_shown(picture: Picture, page: TiffPage) -> Picture:
+def _is_from_microscope(series: TiffPageSeries) -> bool:
+    file = series.keyframe.parent
+    if series.kind not in _PLAIN_KINDS or file.is_ome or file.is_imagej:
+        return True
+    return bool(slide_pixel_size(file, series))
+
+
+def _photometric(series: TiffPageSeries) -> int:
+    """How the values are to be read. A microscope's palette or inversion is only for display."""
+    given = series.keyframe.photometric
+    is_display = given in (PHOTOMETRIC.PALETTE, PHOTOMETRIC.MINISWHITE)
+    return PHOTOMETRIC.MINISBLACK if is_display and _is_from_microscope(series) else given
+
+
+def _as_shown(picture: Picture, page: TiffPage, photometric: int) -> Picture:
     """Separate alpha, and undo palettes, inks and inverted greys."""
     if (channel := _tagged_alpha(page, channels := picture.pixels.shape[-1])) is not None:
         associated = page.extrasamples[channel - channels] == EXTRASAMPLE.ASSOCALPHA
         if associated or is_alpha(picture.pixels[..., channel], expected=True):
             picture = split_alpha(picture, channel, associated=associated)
     pixels = picture.pixels
-    if page.photometric == PHOTOMETRIC.PALETTE and page.colormap is not None:
+    if photometric == PHOTOMETRIC.PALETTE and page.colormap is not None:
         return replace(picture, pixels=page.colormap.T.take(pixels[..., 0], axis=0))
-    if page.photometric == PHOTOMETRIC.MINISWHITE:
+    if photometric == PHOTOMETRIC.MINISWHITE:
         return replace(picture, pixels=-pixels if pixels.dtype.kind == "f" else ~pixels)
     is_decoded = page.compression in (COMPRESSION.JPEG, COMPRESSION.OJPEG)
     if page.photometric in (PHOTOMETRIC.CIELAB, PHOTOMETRIC.YCBCR) and not is_decoded:
@@ -185,16 +199,21 @@ class _MainImage(NamedTuple):
         return math.prod(self.shape) // max(math.prod(self.sizes), 1)
 
     @property
-    def is_first_page(self) -> bool:
-        """Whether it is a picture, and all of it is on the page that GDAL reads."""
+    def photometric(self) -> int:
+        return _photometric(self.parts[0])
+
+    @property
+    def suits_gdal(self) -> bool:
+        """Whether it is a picture, all on the page that GDAL reads, with no display table."""
         page = self.parts[0].keyframe
+        if page.parent is not self.file or page.photometric != self.photometric:
+            return False
         return math.prod(self.shape) == page.size and page.index == 0 and len(self.kept) == 2
 
     def described(self, picture: Picture) -> Picture:
         """The picture with what a microscope's metadata says of it."""
         file, main, names = self.file, self.parts[0], picture.band_names
         spacing, unit = read_voxel_size(file, main, len(self.kept) - self.is_time_series)
-        is_from_microscope = main.kind not in _PLAIN_KINDS or file.is_ome or file.is_imagej
         # With `pages`, the bands may be other planes than the channels that the metadata names.
         has_only_channels = main.kind != "ome" or set(main.axes) <= set("CSYX")
         if not names and (self.pages is None or (self.pages == "bands" and has_only_channels)):
@@ -204,7 +223,7 @@ class _MainImage(NamedTuple):
             spacing=spacing,
             unit=unit,
             is_time_series=self.is_time_series,
-            is_measurement=picture.is_measurement or is_from_microscope,
+            is_measurement=picture.is_measurement or _is_from_microscope(main),
         )
 
 
@@ -222,17 +241,19 @@ class TiffFacts(NamedTuple):
 
 def describe_tiff(path: Path, pages: Pages | None) -> TiffFacts | None:
     """None unless the main image is shown as it is stored."""
-    with TiffFile(path, is_mmstack=False) as file:
+    file, siblings = open_tiff(path)
+    with file:
         _check_not_truncated(file)
-        siblings, image = find_ome_siblings(file), _MainImage.of(file, pages)
+        image = _MainImage.of(file, pages)
         page = image.parts[0].keyframe
         is_jpeg = page.compression == COMPRESSION.JPEG
         is_ycbcr = page.photometric == PHOTOMETRIC.YCBCR and is_jpeg
-        if not (is_ycbcr or page.photometric in (PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.RGB)):
+        if not (is_ycbcr or image.photometric in (PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.RGB)):
             return None
         if EXTRASAMPLE.ASSOCALPHA in page.extrasamples or page.tags.valueof("Orientation", 1) != 1:
             return None
         needs_gdal = _needs_gdal(file, page, path)
+        decodes_alike = needs_gdal or not (is_jpeg or lacks_tiles(image.parts))
         empty = np.empty((*[0] * len(image.kept), image.channels), page.dtype)
         return TiffFacts(
             image.described(Picture(empty)),
@@ -241,19 +262,20 @@ def describe_tiff(path: Path, pages: Pages | None) -> TiffFacts | None:
             siblings,
             page.tags.valueof("InterColorProfile"),
             _tagged_alpha(page, image.channels),
-            image.is_first_page and pages != "rows" and (needs_gdal or not is_jpeg),
+            image.suits_gdal and pages != "rows" and decodes_alike,
         )
 
 
 def read_tiff(path: Path, max_pixels: int, pages: Pages | None, admit: Admit) -> Picture | None:
     """The main image; None if `admit` turns it down."""
-    with TiffFile(path, is_mmstack=False) as file:  # as OME, each position is its own image
+    file, siblings = open_tiff(path)
+    with file:
         _check_not_truncated(file)
-        siblings, image = find_ome_siblings(file), _MainImage.of(file, pages)
+        image = _MainImage.of(file, pages)
         parts, sizes, kept = image.parts, image.sizes, image.kept
         main, page = parts[0], parts[0].keyframe
         needs_gdal = _needs_gdal(file, page, path)
-        if needs_gdal and image.is_first_page and page.photometric != PHOTOMETRIC.SEPARATED:
+        if needs_gdal and image.suits_gdal and page.photometric != PHOTOMETRIC.SEPARATED:
             from .rasters import read_raster
 
             associated = EXTRASAMPLE.ASSOCALPHA in page.extrasamples
@@ -269,10 +291,12 @@ def read_tiff(path: Path, max_pixels: int, pages: Pages | None, admit: Admit) ->
                 from .rasters import annotate_stack
 
                 picture = annotate_stack(picture, path, page.index)
+            elif lacks_tiles(parts) and (planes := find_planes(parts, image.shape, kept)):
+                picture = masked(picture, planes.read_mask(tuple(slice(0, n) for n in sizes)))
             for series in file.series:
                 if series.keyframe.is_mask and series.shape == sizes:
                     picture = masked(picture, series.asarray() != 0)
-            picture = _as_shown(picture, page)
+            picture = _as_shown(picture, page, image.photometric)
         picture = image.described(mask_nan(_in_srgb(picture, page)))
         # A GIS ignores the tag, and the labels must lie on the input there.
         return upright(picture, None if picture.geotags else page.tags.valueof("Orientation"))

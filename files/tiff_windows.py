@@ -3,12 +3,13 @@
 import contextlib
 import math
 from collections.abc import Iterable, Iterator
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-from tifffile import TiffFile, TiffPage, TiffPageSeries
+from tifffile import TiffFile, TiffFrame, TiffPage, TiffPageSeries
 
-from .masking import Decoded
+from .masking import Decoded, Masking
 from .picture import Window
 
 
@@ -45,6 +46,23 @@ def _segment_shape(page: TiffPage) -> tuple[int, int]:
     return min(page.rowsperstrip, page.imagelength), page.imagewidth
 
 
+def _stored_tiles(page: TiffPage | TiffFrame) -> np.ndarray:
+    """Whether each tile is in the file, by plane, row and column. Scanners skip empty glass."""
+    key = page.keyframe
+    assert key is not None
+    is_stored = np.logical_and(page.dataoffsets, page.databytecounts)
+    down, across = -(-key.imagelength // key.tilelength), -(-key.imagewidth // key.tilewidth)
+    return is_stored.reshape(-1, down, across)
+
+
+def lacks_tiles(parts: list[TiffPageSeries]) -> bool:
+    """Whether some tile of the series was never stored."""
+    if not parts[0].keyframe.is_tiled:
+        return False
+    pages = (page for series in parts for page in series if page is not None)
+    return any(0 in page.dataoffsets or 0 in page.databytecounts for page in pages)
+
+
 class TiffPlanes(NamedTuple):
     """Where a TIFF's planes lie. A plane is a page, or one of a page's samples that lie apart."""
 
@@ -55,6 +73,17 @@ class TiffPlanes(NamedTuple):
     paths: tuple[str, ...]
     pages: np.ndarray  # rows of a place in `paths` and an offset; none if `start` is given
     start: int | None  # of the planes' bytes, if they are raw and follow one another
+    stored: np.ndarray | None = None  # if some tiles are absent, where any channel has one
+
+    def masking(self, alpha: int | None) -> Masking:
+        return Masking(alpha, mask_bands=() if self.stored is None else (0,))
+
+    def read_mask(self, window: Window, band: int = 0) -> np.ndarray:
+        """Where the window has stored pixels, which is the same for every band."""
+        assert self.stored is not None
+        rows, columns = (np.arange(part.start, part.stop) for part in window[-2:])
+        tiles = self.stored[window[:-2]]
+        return tiles.take(rows // self.block[0], axis=-2).take(columns // self.block[1], axis=-1)
 
     def _decode_raw(self, start: int, window: Window, numbers: np.ndarray, out: np.ndarray) -> None:
         (rows, columns), row_bytes = window, math.prod(self.shape[1:]) * self.dtype.itemsize
@@ -83,7 +112,8 @@ class TiffPlanes(NamedTuple):
                 self._decode_pages(plane, numbers, by_plane)
             else:
                 self._decode_raw(self.start, plane, numbers, by_plane)
-            yield Decoded(pixels.reshape(*sizes, -1))
+            read_mask = None if self.stored is None else partial(self.read_mask, window)
+            yield Decoded(pixels.reshape(*sizes, -1), read_mask)
 
 
 def find_planes(
@@ -112,5 +142,7 @@ def find_planes(
         last = _page_at(file, pages[-1].offset)
     if (last.dataoffsets, last.databytecounts) != (pages[-1].dataoffsets, pages[-1].databytecounts):
         return None
-    block = _segment_shape(key)
-    return TiffPlanes(numbers, plane, dtype, block, tuple(holders), np.array(places), None)
+    block, stored = _segment_shape(key), None
+    if lacks_tiles(parts):
+        stored = np.concatenate([_stored_tiles(page) for page in pages])[numbers].any(axis=-3)
+    return TiffPlanes(numbers, plane, dtype, block, tuple(holders), np.array(places), None, stored)

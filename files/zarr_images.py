@@ -1,22 +1,22 @@
 """Reads OME-Zarr images up to NGFF 0.5, and plain Zarr arrays, whole or a window at a time."""
 
-import contextlib
-import itertools
-import json
 import math
 import os
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from functools import partial
 from pathlib import Path, PurePosixPath
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from .masking import Decoded
+from . import cf
+from .masking import Decoded, Masking
 from .microscopy import in_one_unit
 from .picture import (
     Admit,
     Extent,
+    Georeference,
     Pages,
     Picture,
     Window,
@@ -26,12 +26,15 @@ from .picture import (
     with_channels_last,
 )
 from .stores import METADATA_FILES, Node, find_store_images, read_node, store_files
+from .zarr_arrays import open_array, read_window
 
-_TYPES = {"t": "time", "time": "time"} | dict.fromkeys(
-    ("c", "s", "channel", "channels", "band", "bands", "rgb"), "channel"
-)
+_TYPES = {  # of axes, by their names
+    **dict.fromkeys(("t", "time", "times", "valid_time", "date", "year", "month"), "time"),
+    **dict.fromkeys(("c", "s", "ch", "channel", "channels", "band", "bands", "rgb"), "channel"),
+    **dict.fromkeys(("variable", "wavelength", "wavelengths", "lambda"), "channel"),
+    **dict.fromkeys(("z", "y", "x", "depth", "slice", "plane"), "space"),
+}
 _MAX_COLORS, _FEW_BANDS = 4, 32
-_BLOSC_HEADER = 16  # bytes, of which the last four count those of the chunk
 
 
 class Level(NamedTuple):
@@ -54,6 +57,14 @@ class ZarrImage(NamedTuple):
     kept: tuple[int, ...]  # the places of the picture's time points, slices, rows and columns
     is_time_series: bool
     band_names: tuple[str, ...]
+    encoding: cf.Encoding
+    geotags: Georeference | tuple[()]
+    coordinates: list[cf.Variable | None]  # by axis
+    grid_mapping: cf.Variable | None
+
+    @property
+    def masking(self) -> Masking:
+        return Masking(nodata=self.encoding.missing[0]) if self.encoding.missing else Masking()
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -70,16 +81,14 @@ class ZarrImage(NamedTuple):
         return tuple(own.get(at, slice(None)) for at in range(len(self.axes)))
 
     def decode(self, windows: Iterable[Window]) -> Iterator[Decoded]:
-        array, folder = self.open(), os.path.join(self.folder, self.levels[0].path)
+        array = self.open()
         for window in windows:
-            _check_blosc_chunks(array, folder, self.stored(window))
-            try:
-                stored = array[self.stored(window)]
-            except (MemoryError, OSError):
-                raise
-            except Exception as error:  # each codec has errors of its own
-                raise ValueError(f"a chunk is damaged: {error}") from error
-            yield Decoded(with_channels_last(stored, self.kept))
+            stored = with_channels_last(read_window(array, self.stored(window)), self.kept)
+            read_mask = partial(self._read_mask, stored) if self.encoding.missing else None
+            yield Decoded(self.encoding.unpack(stored), read_mask)
+
+    def _read_mask(self, stored: np.ndarray, band: int) -> np.ndarray:
+        return self.encoding.is_valid(stored[..., band])
 
     def header(self) -> Picture:
         """The picture with no pixels, but their axes, dtype and channels."""
@@ -95,12 +104,14 @@ class ZarrImage(NamedTuple):
                 for at in self.kept[self.is_time_series :]
             ]
         )
+        empty = np.empty((*[0] * len(self.kept), channels), dtype.newbyteorder("="))
         picture = Picture(
-            np.empty((*[0] * len(self.kept), channels), dtype.newbyteorder("=")),
+            self.encoding.unpack(empty),
+            geotags=self.geotags,
             spacing=spacing,
             unit=unit,
             is_time_series=self.is_time_series,
-            is_measurement=self.is_ome,
+            is_measurement=self.is_ome or bool(self.geotags),
         )
         return with_band_names(picture, self.band_names)
 
@@ -111,35 +122,34 @@ class ZarrImage(NamedTuple):
         chunks = (os.path.join(folders[1], name) for name in store_files(folders[1]))
         return sorted(set(map(os.path.normpath, [*filter(os.path.isfile, metadata), *chunks])))
 
-
-def open_array(folder: str, mode: Any = "r") -> Any:
-    """The Zarr array in a local folder."""
-    import zarr  # on use: photographs must not wait for it
-
-    if not (node := read_node(folder)) or not node.array:
-        raise ValueError(f"{folder} is not a Zarr array")
-    if "pickle" in json.dumps([node.array.get(key) for key in ("compressor", "filters", "codecs")]):
-        raise ValueError("its chunks are pickles, which can run any code; save it without them")
-    return zarr.open_array(Path(folder), mode=mode, zarr_format=3 if node.zarr_format == 3 else 2)
+    def other_files(self) -> tuple[str, ...]:
+        """The paths of the files of its coordinates and its grid mapping, which lie beside it."""
+        folders = [each.folder for each in (*self.coordinates, self.grid_mapping) if each]
+        return tuple(os.path.join(each, name) for each in folders for name in store_files(each))
 
 
-def _check_blosc_chunks(array: Any, folder: str, index: Window) -> None:
-    """Raise `ValueError` if a chunk is shorter than its header says, which Blosc overlooks."""
-    if array.shards or not any("Blosc" in type(each).__name__ for each in array.compressors[-1:]):
-        return
-    spans = (range(size)[part] for size, part in zip(array.shape, index, strict=True))
-    grid = (range(s[0] // n, s[-1] // n + 1) for s, n in zip(spans, array.chunks, strict=True))
-    for place in itertools.product(*grid):
-        path = os.path.join(folder, array.metadata.encode_chunk_key(place))
-        with contextlib.suppress(FileNotFoundError), open(path, "rb", buffering=0) as file:
-            promised = int.from_bytes(file.read(_BLOSC_HEADER)[-4:], "little")
-            if os.fstat(file.fileno()).st_size < max(promised, _BLOSC_HEADER):
-                raise ValueError(f"a chunk is damaged: {path} is cut short")
+def _ome_axes(given: Iterable[str | dict[str, Any]]) -> list[dict[str, Any]]:
+    """NGFF's axes, each with a type. One with none is not spatial, if two others are."""
+    axes = [{"name": each} if isinstance(each, str) else each for each in given]
+    types = [axis.get("type") or _TYPES.get(axis["name"].lower()) for axis in axes]
+    default = "channel" if types.count("space") >= 2 else "space"
+    return [axis | {"type": own or default} for axis, own in zip(axes, types, strict=True)]
 
 
-def _as_axis(given: str | dict[str, Any]) -> dict[str, Any]:
-    axis = {"name": given} if isinstance(given, str) else given
-    return {"name": axis["name"], "type": _TYPES.get(axis["name"].lower(), "space")} | axis
+def _text_labels(coordinate: cf.Variable | None) -> tuple[str, ...]:
+    """A coordinate's values if they are text, as the names of bands are."""
+    if coordinate is None or open_array(coordinate.folder).dtype.kind not in "OSTU":
+        return ()
+    values = coordinate.values().tolist()
+    return tuple(v.decode(errors="replace") if isinstance(v, bytes) else str(v) for v in values)
+
+
+def _array_axis(name: str, coordinate: cf.Variable | None) -> dict[str, Any]:
+    """An axis of an array that is not OME's, in NGFF's form."""
+    if cf.direction_of(name, coordinate) == "t":
+        return {"name": name, "type": "time"}
+    default = "channel" if _text_labels(coordinate) else "space"
+    return {"name": name, "type": _TYPES.get(name.lower(), default)}
 
 
 def _names_of_array(node: Node, shape: tuple[int, ...], pages: Pages | None) -> Iterable[str]:
@@ -160,14 +170,18 @@ def _names_of_array(node: Node, shape: tuple[int, ...], pages: Pages | None) -> 
 
 
 def _kept_axes(
-    axes: list[dict[str, Any]], shape: tuple[int, ...], pages: Pages | None
+    axes: list[dict[str, Any]],
+    directions: list[str | None],
+    shape: tuple[int, ...],
+    pages: Pages | None,
 ) -> tuple[list[int], list[int]]:
     """The places of the time axis, if it has several points, and of the spatial ones."""
     space = [at for at, axis in enumerate(axes) if axis["type"] == "space"]
-    if len(space) not in (2, 3) or len(axes) != len(shape):
+    if len(space) not in (2, 3):
         names = ", ".join(axis["name"] for axis in axes)
         raise ValueError(f"its shape is {shape} and its axes are {names}; 2 or 3 must be spatial")
-    depth = [at for at in space if axes[at]["name"].lower() == "z"] or space[:1]
+    depth = [at for at in space if axes[at]["name"].lower() == "z"]
+    depth = depth or [at for at in space if directions[at] not in ("x", "y")] or space
     plane = space if len(space) == 2 else [at for at in space if at != depth[0]]
     others = [at for at in range(len(shape)) if at not in plane and shape[at] > 1]
     if pages == "bands":
@@ -177,7 +191,10 @@ def _kept_axes(
             raise ValueError("it has several axes that could be slices; omit pages= (--pages)")
         return [], sorted(others + plane)
     times = [at for at in others if axes[at]["type"] == "time"]
-    return times[:1], [at for at in space if at in plane + others]
+    if len(times) > 1:
+        names = " and ".join(axes[at]["name"] for at in times)
+        raise ValueError(f"it has several time axes, {names}; select along all but one of them")
+    return times, [at for at in space if at in plane + others]
 
 
 def _levels(folder: str, datasets: list[dict[str, Any]]) -> Iterator[Level]:
@@ -195,19 +212,42 @@ def _levels(folder: str, datasets: list[dict[str, Any]]) -> Iterator[Level]:
 def _describe(folder: str, node: Node, pages: Pages | None) -> ZarrImage:
     if node.array:
         multiscale, levels = {}, list(_levels(folder, [{"path": "."}]))
-        names = _names_of_array(node, levels[0].shape, pages)
+        names = list(_names_of_array(node, levels[0].shape, pages))
     else:
         if "coordinateSystems" in (multiscale := node.ome["multiscales"][0]):
             raise ValueError(f"it is NGFF {node.ome.get('version')}; save it as 0.4 or 0.5")
         levels = list(_levels(folder, multiscale["datasets"]))
-        names = multiscale.get("axes", "tczyx")  # as they always were before 0.3
-    axes, shape = list(map(_as_axis, names)), levels[0].shape
+        axes = _ome_axes(multiscale.get("axes", "tczyx"))  # as they always were before 0.3
+        names = [axis["name"] for axis in axes]
+    shape, finest = levels[0].shape, os.path.normpath(os.path.join(folder, levels[0].path))
+    if len(names) != len(shape):
+        raise ValueError(
+            f"its shape is {shape} and its axes are {', '.join(names)}; each needs a name, "
+            "and 2 or 3 must be spatial"
+        )
+    coordinates = [cf.find_coordinate(finest, *pair) for pair in zip(names, shape, strict=True)]
+    directions = list(map(cf.direction_of, names, coordinates))
+    if node.array:
+        axes = list(map(_array_axis, names, coordinates))
     if min(shape) < 1:
         raise ValueError(f"it is empty: its shape is {shape}")
     if any(len(each.shape) != len(shape) or np.greater(each.shape, shape).any() for each in levels):
         raise ValueError("its levels do not start with the largest, or differ in their axes")
-    times, space = _kept_axes(axes, shape, pages)
+    times, space = _kept_axes(axes, directions, shape, pages)
+    array = cast(Node, read_node(finest))
+    mapping = cf.find_grid_mapping(finest, array)
+    # A map's rows and columns come last.
+    ordered = sorted(space, key=lambda at: directions[at] in ("x", "y"))
+    plane = [coordinates[at] for at in ordered[-2:]]
+    geotags = cf.read_georeference(array, mapping, plane, directions[ordered[-2]] == "x")
+    kept = (*times, *(ordered if geotags else space))
     channels = (node.ome.get("omero") or {}).get("channels") or []
+    band_names = [str(channel.get("label") or "") for channel in channels] or [
+        label
+        for at, each in enumerate(coordinates)
+        if at not in kept
+        for label in _text_labels(each)
+    ]
     return ZarrImage(
         folder,
         node.zarr_format,
@@ -215,9 +255,13 @@ def _describe(folder: str, node: Node, pages: Pages | None) -> ZarrImage:
         axes,
         levels,
         multiscale.get("coordinateTransformations") or [],
-        (*times, *space),
+        kept,
         bool(times),
-        tuple(str(channel.get("label") or "") for channel in channels),
+        tuple(band_names),
+        cf.read_encoding(finest, array) if node.array else cf.Encoding(),
+        geotags,
+        coordinates,
+        mapping,
     )
 
 
@@ -239,7 +283,11 @@ def read_store(path: Path, max_pixels: int, pages: Pages | None, admit: Admit) -
     image = describe_store(path, pages)
     empty = (header := image.header()).pixels
     check_size(image.shape, max_pixels, empty.shape[-1])
-    if not admit(Extent(math.prod(image.shape), empty.shape[-1], empty.itemsize)):
+    extent = Extent(math.prod(image.shape), empty.shape[-1], empty.itemsize, image.other_files())
+    if not admit(extent):
         return None
     (whole,) = image.decode([tuple(map(slice, image.shape))])
-    return mask_nan(replace(header, pixels=whole.pixels))
+    picture = replace(header, pixels=whole.pixels)
+    if whole.read_mask:
+        picture = image.masking.apply(picture, whole.read_mask)
+    return mask_nan(picture)

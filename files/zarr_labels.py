@@ -1,5 +1,7 @@
 """OME-Zarr label images: one with the axes and levels of its input, written a window at a time."""
 
+import functools
+import gzip
 import itertools
 import os
 import zlib
@@ -13,7 +15,8 @@ from .encoding import LABELS_VERSION
 from .picture import Window
 from .stamps import NO_CHECKSUM, Stamp, read_stamp
 from .stores import METADATA_FILES, read_node, store_files
-from .zarr_images import Level, ZarrImage, describe_store, open_array
+from .zarr_arrays import open_array
+from .zarr_images import Level, ZarrImage, describe_store
 
 CHUNKS = {2: (512, 512), 3: (16, 128, 128)}  # by the number of spatial axes
 _NGFF_VERSIONS = {2: "0.4", 3: "0.5"}  # by the Zarr format
@@ -23,9 +26,13 @@ _ROOTS = ("zarr.json", ".zattrs")  # the file that holds the stamp
 def _layout(image: ZarrImage, folder: str) -> ZarrImage:
     """The labels of an image. NGFF asks for its axes and levels, with 1 for the channels."""
     if not image.is_ome:
-        names = "t" * image.is_time_series + "zyx"[image.is_time_series - len(image.kept) :]
+        types = ["space"] * len(image.kept)
+        if image.is_time_series:
+            types[0] = "time"
+        names = [image.axes[at]["name"] for at in image.kept]
         image = image._replace(
-            axes=[{"name": name, "type": "time" if name == "t" else "space"} for name in names],
+            axes=[{"name": name, "type": own} for name, own in zip(names, types, strict=True)],
+            coordinates=[image.coordinates[at] for at in image.kept],
             levels=[Level("0", image.shape, [])],
             kept=tuple(range(len(names))),
         )
@@ -58,6 +65,50 @@ def _chunks(labels: ZarrImage, level: Level) -> tuple[int, ...]:
     return tuple(min(sides.get(at, 1), size) for at, size in enumerate(level.shape))
 
 
+@functools.cache
+def _repeatable_gzip() -> Any:
+    """Zarr v2's gzip codec, less the time in its header: equal labels must be equal files."""
+    from numcodecs import GZip
+
+    class RepeatableGZip(GZip):  # type: ignore[misc]
+        def encode(self, buf: Any) -> bytes:
+            return gzip.compress(np.ravel(buf), self.level, mtime=0)
+
+    return RepeatableGZip(1)
+
+
+def _open_level(labels: ZarrImage, level: int) -> Any:
+    """A level's array, for writing."""
+    overrides = {"compressor": _repeatable_gzip()} if labels.zarr_format == 2 else {}
+    folder = os.path.join(labels.folder, labels.levels[level].path)
+    return open_array(folder, writable=True, **overrides)
+
+
+def _copy_coordinates(labels: ZarrImage, group: Any) -> dict[str, Any]:
+    """Copy the input's coordinates and CRS, and return the attributes that tie labels to them."""
+    for variable in filter(None, [*labels.coordinates, labels.grid_mapping]):
+        source = open_array(variable.folder)
+        is_coordinate = variable is not labels.grid_mapping
+        values = np.asarray(source[...]) if is_coordinate else np.array(0)
+        group.create_array(
+            variable.name,
+            data=values,
+            attributes=variable.node.attributes,
+            fill_value=source.fill_value if is_coordinate else None,
+            compressors=None,
+            dimension_names=[variable.name] if is_coordinate and labels.zarr_format == 3 else None,
+        )
+    attributes: dict[str, Any] = {}
+    if labels.zarr_format == 2:
+        attributes["_ARRAY_DIMENSIONS"] = [axis["name"] for axis in labels.axes]
+    if labels.grid_mapping:
+        name = labels.grid_mapping.name
+        attributes |= {"grid_mapping": name, "coordinates": name}
+    if labels.geotags and labels.geotags.crs:
+        attributes["_CRS"] = {"wkt": labels.geotags.crs}  # GDAL's
+    return attributes
+
+
 def create_label_store(folder: str, image: ZarrImage, stamp: str) -> ZarrImage:
     """Write the metadata of the image's labels in a new folder, and describe them."""
     import zarr
@@ -65,7 +116,7 @@ def create_label_store(folder: str, image: ZarrImage, stamp: str) -> ZarrImage:
     labels = _layout(image, folder)
     # Both codecs have a checksum, which tells damage from an edit.
     layout: dict[str, Any] = {
-        "compressors": {"id": "zlib", "level": 1},
+        "compressors": {"id": "gzip", "level": 1},
         "chunk_key_encoding": {"name": "v2", "separator": "/"},
     }
     if labels.zarr_format == 3:
@@ -79,6 +130,8 @@ def create_label_store(folder: str, image: ZarrImage, stamp: str) -> ZarrImage:
         zarr_format=3 if labels.zarr_format == 3 else 2,
         attributes=_attributes(labels, stamp),
     )
+    if not image.is_ome:
+        layout["attributes"] = _copy_coordinates(labels, group)
     for level in labels.levels:
         chunks = _chunks(labels, level)
         group.create_array(
@@ -92,8 +145,7 @@ def write_window(labels: ZarrImage, window: Window, values: np.ndarray) -> None:
     sizes = [part.stop - part.start for part in window]
     values = values.reshape(*sizes, *[1] * (len(labels.axes) - len(sizes)))
     stored = np.moveaxis(values, range(len(sizes)), labels.kept)
-    finest = open_array(os.path.join(labels.folder, labels.levels[0].path), "r+")
-    finest[labels.stored(window)] = stored
+    _open_level(labels, 0)[labels.stored(window)] = stored
 
 
 def _windows(shape: tuple[int, ...], steps: Iterable[int]) -> Iterator[Window]:
@@ -112,10 +164,7 @@ def reduced_windows(labels: ZarrImage, level: int) -> Iterator[Window]:
 
 def reduce_window(labels: ZarrImage, level: int, window: Window) -> None:
     """Fill a window of a level with the nearest labels of the level before it."""
-    finer, own = (
-        open_array(os.path.join(labels.folder, each.path), "r+")
-        for each in labels.levels[level - 1 : level + 1]
-    )
+    finer, own = _open_level(labels, level - 1), _open_level(labels, level)
     nearest = tuple(
         (2 * np.arange(part.start, part.stop) + 1) * before // (2 * size)
         for part, before, size in zip(window, finer.shape, own.shape, strict=True)
