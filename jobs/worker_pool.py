@@ -18,6 +18,19 @@ _BYTES_PER_WORKER = 1 << 30
 _SECONDS_BETWEEN_COUNTS = 5
 
 
+def _restore_local_workers(client: Any) -> None:
+    """Start a `LocalCluster`'s workers again if it has given them all up.
+
+    It closes a worker for good if that is down 15 seconds after a death. That happens by chance
+    when a file kills it several times, and the run would then wait forever.
+    """
+    from distributed import LocalCluster
+
+    cluster = client.cluster
+    if isinstance(cluster, LocalCluster) and cluster.worker_spec and not cluster.workers:
+        cluster.scale(len(cluster.worker_spec))
+
+
 class WorkerPool:
     """An executor, with its number of workers and its memory budget.
 
@@ -67,7 +80,10 @@ class WorkerPool:
         """The futures that are done, as soon as one is."""
         if self._processes:
             return self._processes.wait(futures)
-        return wait(futures, return_when=FIRST_COMPLETED).done
+        timeout = _SECONDS_BETWEEN_COUNTS if self.client else None
+        while not (done := wait(futures, timeout, FIRST_COMPLETED).done):
+            _restore_local_workers(self.client)
+        return done
 
     def run_alone(self, work: Callable[[int, Any, Any], Any], notify: Any) -> Any:
         """`work(threads, client, notify)` with all the local threads, or with Dask's client.

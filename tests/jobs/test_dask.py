@@ -1,10 +1,12 @@
 """A real Dask cluster of two worker processes, on loopback."""
 
+import contextlib
 import os
 import signal
 import subprocess
 import sys
 
+import dask
 import pytest
 
 import smalti
@@ -17,17 +19,23 @@ from tests.folders import contents, make_folder
 distributed = pytest.importorskip("distributed")
 
 
-@pytest.fixture(scope="module")
-def client():
+@contextlib.contextmanager
+def open_client(n_workers, allowed_failures):
     cluster = distributed.LocalCluster(
-        n_workers=2,
+        n_workers=n_workers,
         threads_per_worker=1,
         host="127.0.0.1",
         dashboard_address=None,
-        scheduler_kwargs={"allowed_failures": 1, "dashboard_address": "127.0.0.1:0"},
+        scheduler_kwargs={"allowed_failures": allowed_failures, "dashboard_address": "127.0.0.1:0"},
         silence_logs=50,
     )
     with cluster, distributed.Client(cluster, set_as_default=False) as client:
+        yield client
+
+
+@pytest.fixture(scope="module")
+def client():
+    with open_client(n_workers=2, allowed_failures=1) as client:
         yield client
 
 
@@ -71,10 +79,20 @@ class _Crash(scheduler.Task):
         return item.name
 
 
-def test_a_file_that_kills_its_workers_fails_alone(client):
+def assert_only_the_poison_fails(client):
     names = [*map(str, range(20)), "poison", *map(str, range(20, 30))]
     with open_pool(client, None, None) as pool:
         chunks = scheduler.run(_Crash(), map(Item, names), pool)
         outcomes = {item.name: outcome for chunk in chunks for item, outcome in chunk}
     assert "kills its worker" in outcomes.pop("poison").message
     assert outcomes == {name: name for name in names if name != "poison"}
+
+
+def test_a_file_that_kills_its_workers_fails_alone(client):
+    assert_only_the_poison_fails(client)
+
+
+def test_a_local_cluster_that_gives_up_its_workers_gets_them_back():
+    impatient = {"distributed.deploy.lost-worker-timeout": "1ms"}
+    with dask.config.set(impatient), open_client(n_workers=1, allowed_failures=0) as client:
+        assert_only_the_poison_fails(client)
