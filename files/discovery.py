@@ -9,8 +9,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from .atomic import written_by_smalti
+from .encoding import HEAD
 from .manifest import listed_results
-from .reading import IMAGE_SUFFIXES
+from .reading import is_image_file
+from .stamps import read_stamp
 from .stores import METADATA_FILES, find_store_images, is_store
 from .zarr_labels import labels_version
 
@@ -21,8 +23,13 @@ class Found:
 
     images: dict[str, str] = field(default_factory=dict)  # path, by its name under the output
     others: list[str] = field(default_factory=list)  # the suffixes of files that are not images
-    results: int = 0  # pictures in the folders that smalti wrote
+    skipped: list[str] = field(default_factory=list)  # the paths of those, and of smalti's results
     errors: list[OSError] = field(default_factory=list)  # folders that could not be listed
+
+    @property
+    def results(self) -> int:
+        """How many of the skipped files are smalti's results."""
+        return len(self.skipped) - len(self.others)
 
 
 def _self_and_parents(path: str) -> set[str]:
@@ -75,9 +82,17 @@ def _name(path: str, root: str) -> str:
 
 
 def _is_result(path: str, suffix: str, in_store: bool, listed: set[str]) -> bool:
+    """Whether the file holds labels, or is a picture that a collection made of an input."""
+    if path in listed:
+        return True
     if in_store:
-        return path in listed or labels_version(path) is not None
-    return suffix in (".tif", ".png") and (path in listed or written_by_smalti(Path(path)))
+        return labels_version(path) is not None
+    if suffix not in (".tif", ".png") or not written_by_smalti(Path(path)):
+        return False
+    if suffix == ".tif":
+        return True
+    with open(path, "rb") as file:  # a picture from `write_picture` has no stamp
+        return read_stamp(file.read(HEAD)) is not None
 
 
 def find_images(inputs: Sequence[str | os.PathLike[str]]) -> Found:
@@ -100,10 +115,11 @@ def find_images(inputs: Sequence[str | os.PathLike[str]]) -> Found:
         paths = _visible_files(start, visited, listed, found.errors)
         for path, in_store in paths if is_folder else [(start, start in stores)]:
             suffix = os.path.splitext(path)[1].lower()
-            if is_folder and not in_store and suffix not in IMAGE_SUFFIXES:
+            if is_folder and not in_store and not is_image_file(path):
                 found.others.append(suffix)
+                found.skipped.append(path)
             elif is_folder and _is_result(path, suffix, in_store, listed):
-                found.results += 1
+                found.skipped.append(path)
             else:
                 images = find_store_images(path) if in_store else []
                 found.images |= {_name(p, root): p for p in (images if images[1:] else [path])}

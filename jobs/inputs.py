@@ -23,6 +23,9 @@ from ..files.sidecars import find_sidecars
 from ..files.zarr_images import describe_store
 
 _READ_WHOLE_BELOW = 8 << 20  # bytes; one read then serves the header, the hash and the decoder
+CHANGED = "it changed during the run; run it again"
+# Output folders hold hashes of these fields of a `Picture`. Any other counts only if it is set.
+_HASHED_FIELDS = "geotags", "spacing", "unit", "is_time_series", "is_measurement", "band_names"
 
 
 class Item(NamedTuple):
@@ -66,6 +69,13 @@ def _stats_of(paths: list[str]) -> list[int]:
     return [number for path in paths for number in _stat_of(os.stat(path))]
 
 
+def _stat_of_store(files: list[str]) -> list[int]:
+    """The total size, the latest modification, and a hash of every name, size and time."""
+    numbers = _stats_of(files)
+    every = hashlib.sha256(repr((files, numbers)).encode()).digest()
+    return [sum(numbers[::3]), max(numbers[1::3]), int.from_bytes(every[:6])]
+
+
 def _sha256_of(path: str) -> str:
     with open(path, "rb") as whole:
         return hashlib.file_digest(whole, "sha256").hexdigest()
@@ -75,6 +85,7 @@ class Source:
     """A file or a Zarr store, with its status from before it is read, and then its hash."""
 
     def __init__(self, item: Item, pages: Pages | None) -> None:
+        self._item, self._pages = item, pages
         self._path, self._previous = str(item.path), item.previous
         self._chunks: list[str] = []  # a store's files
         self._sidecars: list[str] = []
@@ -82,13 +93,12 @@ class Source:
         self._own, self.is_store = _stat_of(status), stat.S_ISDIR(status.st_mode)
         if self.is_store:
             self._chunks = describe_store(self._path, pages).files()
-            numbers = _stats_of(self._chunks)
-            every = hashlib.sha256(repr((self._chunks, numbers)).encode()).digest()
-            self._own = [sum(numbers[::3]), max(numbers[1::3]), int.from_bytes(every[:6])]
+            self._own = _stat_of_store(self._chunks)
         elif stat.S_ISREG(status.st_mode):
             self._sidecars = find_sidecars(self._path)
         else:
             raise ValueError(f"{self._path} is not a regular file")
+        self._others = self._sidecars  # `identify` adds the files that its header names
         self.size, self.stat = status.st_size, self._own + _stats_of(self._sidecars)
 
     def known_sha256(self) -> str:
@@ -107,16 +117,44 @@ class Source:
         return whole.hexdigest()
 
     def identify(self, files: Iterable[str], content: bytes = b"") -> str:
-        """The hash of the input with the other files that its header names, but not their names.
+        """The hash of the input with the other files that its header names.
 
         They are added to `stat`. `content` is the file's, if it has been read.
         """
-        others = self._sidecars + sorted(set(files).difference(self._sidecars))
-        self.stat = self._own + _stats_of(others)
+        self._others = self._sidecars + sorted(set(files).difference(self._sidecars))
+        self.stat = self._own + _stats_of(self._others)
         if known := self.known_sha256():
             return known
-        own, hashes = self._own_sha256(content), sorted(map(_sha256_of, others))
-        return hashlib.sha256("".join([own, *hashes]).encode()).hexdigest() if others else own
+        own = self._own_sha256(content)
+        if not self._others:
+            return own
+        # In the order of their names: files may move together, but not take each other's places.
+        others = "\0".join(map(_sha256_of, self._others))
+        return hashlib.sha256((own + others).encode()).hexdigest()
+
+    def has_changed(self) -> bool:
+        """Whether the size or the times of a file that was identified are no longer the same."""
+        try:
+            own = _stat_of_store(self._chunks) if self.is_store else _stat_of(os.stat(self._path))
+            return own + _stats_of(self._others) != self.stat
+        except (FileNotFoundError, NotADirectoryError):
+            return True
+
+    def check_content(self, sha256: str) -> None:
+        """Raise `ValueError` unless the input still has the hash that `identify` gave.
+
+        New times alone are no change: reading a file that is kept in a cloud gives it those.
+        """
+        if self.has_changed() and Source(self._item, self._pages).identify(self._others) != sha256:
+            raise ValueError(CHANGED)
+
+
+def is_as_recorded(path: str, stat: list[int]) -> bool:
+    """Whether the input is still at `path`, with the size and times that begin `stat`."""
+    try:
+        return Source(Item(path, path), None).stat[:3] == stat[:3]
+    except (OSError, ValueError):
+        return False
 
 
 class Reader(NamedTuple):
@@ -162,6 +200,8 @@ class Reader(NamedTuple):
             picture = read_admitted(Path(item.path), stream, self.max_pixels, self.pages, admit)
         if working_bytes > allowance:
             raise OverBudget(working_bytes)
+        if picture and is_wanted:
+            source.check_content(digest)
         if picture and picture.mask is not None and not picture.mask.any():
             raise ValueError(f"{item.path}: {ALL_MASKED}")
         return Opened(picture, digest, source.stat, working_bytes)
@@ -172,15 +212,31 @@ class Reader(NamedTuple):
         picture = _as_picture(item.array)
         if is_wanted is None:
             return Opened(picture, "", None, item.working_bytes)
-        digest = hashlib.sha256()
-        for part in (picture.pixels, np.ma.getmask(picture.pixels), picture.mask, picture.alpha):
-            array = np.ascontiguousarray(() if part is None else part)
-            digest.update(f"{array.dtype.str}{array.shape}".encode())
-            digest.update(array.data)
-        metadata = {k: v for k, v in vars(picture).items() if k not in ("pixels", "mask", "alpha")}
-        digest.update(repr(metadata).encode())
-        text = digest.hexdigest()
-        return Opened(picture if is_wanted(text) else None, text, None, item.working_bytes)
+        metadata = {
+            name: value
+            for name, value in vars(picture).items()
+            if name not in ("pixels", "mask", "alpha")
+            and (name in _HASHED_FIELDS or value != getattr(Picture, name))
+        }
+        digest = _sha256_of_picture(picture, [picture.alpha], metadata)
+        return Opened(picture if is_wanted(digest) else None, digest, None, item.working_bytes)
+
+
+def _sha256_of_picture(picture: Picture, planes: list[np.ndarray | None], metadata: object) -> str:
+    """The hash of a picture's values and masks, with further planes and metadata."""
+    digest = hashlib.sha256()
+    for part in (picture.pixels, np.ma.getmask(picture.pixels), picture.mask, *planes):
+        array = np.ascontiguousarray(() if part is None else part)
+        digest.update(f"{array.dtype.str}{array.shape}".encode())
+        digest.update(array.data)
+    digest.update(repr(metadata).encode())
+    return digest.hexdigest()
+
+
+def first_version_sha256(item: Item) -> str:
+    """The hash by which a manifest of version 0.1.0 knows an array."""
+    picture = _as_picture(item.array)
+    return _sha256_of_picture(picture, [], picture.geotags)
 
 
 class Spooled(NamedTuple):
@@ -242,6 +298,7 @@ class Inputs(NamedTuple):
     items: Iterator[Item]
     total: int | None  # None for an iterator of arrays
     errors: list[OSError]  # folders that could not be listed
+    skipped: list[str]  # files in the folders that are not images, or are results
 
 
 def gather_inputs(images: Any, reader: Reader) -> Inputs:
@@ -264,9 +321,12 @@ def gather_inputs(images: Any, reader: Reader) -> Inputs:
         images = itertools.chain(first, rest)
         if not isinstance(first[0], str | os.PathLike):
             # An iterator may fill one buffer again and again.
-            return Inputs(_array_items(images, reader, copy=count is None), count, [])
+            return Inputs(_array_items(images, reader, copy=count is None), count, [], [])
         images = find_images(list(images))
     if not images.images:
-        raise ValueError("found no images")
+        raise ValueError(
+            "found no images; a search leaves out hidden files, other types and smalti's results, "
+            "so list any such file by its own path"
+        )
     items = (Item(name, path) for name, path in images.images.items())
-    return Inputs(items, len(images.images), images.errors)
+    return Inputs(items, len(images.images), images.errors, images.skipped)

@@ -29,7 +29,7 @@ from ..files.stores import measure_store
 from ..files.tables import TABLE_SUFFIX
 from ..files.zarr_labels import add_store_checksum, read_store_stamp
 from .existing import State, inspect_result
-from .inputs import Item, Reader
+from .inputs import CHANGED, Item, Reader, Source, first_version_sha256
 from .scheduler import Pending, Task
 
 
@@ -100,6 +100,7 @@ class Outputs:
             for suffix in all_suffixes:  # the table was deleted; a later file is not its edit
                 task.directory.remove_detached_stamp(item.name + suffix)
         self._refusal: str | None = None
+        self._watched: Source | None = None
         self._sizes: dict[str, int] = {}  # of the files that stay
         self._obsolete: list[str] = []
         self._kept: list[str] = []  # edited files that are to be named
@@ -117,24 +118,37 @@ class Outputs:
     def _check_input(self) -> None:
         """Raise `FileExistsError` if the existing results belong to another input.
 
-        Two inputs can have one name: `a/1.jpg` in one run, and `b/1.jpg` in the next.
+        Two inputs can have one name: `a/1.jpg` in one run, and `b/1.jpg` in the next. A file is
+        known by its content or its path, and an array by its content alone.
         """
         previous, path = self.item.previous, self.item.path
         source = previous.input if previous else None
-        if source is None and path is None:  # an array is known by its name alone
-            return
         for suffix in self._in_state(State.INTACT, State.EDITED):
             stamp, recorded = self._found[suffix].stamp, (previous and previous.sha256) or ""
             digest = (stamp and stamp.input) or recorded
             is_recorded = recorded.startswith(digest)
-            if not (
-                self.sha256.startswith(digest) or (is_recorded and _is_same_file(source, path))
-            ):
-                other = source if is_recorded and source else "another input"
-                raise FileExistsError(
-                    f"{self._path(suffix)} is the result of {other}; "
-                    "write elsewhere, or pass replace=True (--replace)"
-                )
+            if self.sha256.startswith(digest) or (is_recorded and _is_same_file(source, path)):
+                continue
+            if path is None and first_version_sha256(self.item) == digest:
+                continue
+            other = source if is_recorded and source else "another input"
+            raise FileExistsError(
+                f"{self._path(suffix)} is the result of {other}; "
+                "write elsewhere, or pass replace=True (--replace)"
+            )
+
+    def watch(self, source: Source) -> None:
+        """Write only while `source` is unchanged. For an input that is read again and again."""
+        self._watched = source
+        self.stat = source.stat
+        self._check_watched()
+
+    def _check_watched(self) -> None:
+        """If the input has changed, take back what was written of it, and raise `ValueError`."""
+        if self._watched and self._watched.has_changed():
+            self._obsolete = [suffix for suffix in self._sizes if suffix in self.missing]
+            self._remove_obsolete()
+            raise ValueError(CHANGED)
 
     def _plan(self) -> None:
         """Sort the files into those that stay, go, and are to be written."""
@@ -197,6 +211,7 @@ class Outputs:
 
     def put(self, suffix: str, content: bytes) -> None:
         """Write a file that was encoded with `stamp`."""
+        self._check_watched()
         self._remove_obsolete()
         if suffix in self._sizes:  # a sidecar that stays
             return
@@ -218,6 +233,7 @@ class Outputs:
 
     def put_draft(self, suffix: str, draft: str) -> None:
         """`put` for a TIFF, a GeoPackage or a Zarr store that lies at `draft`, which is moved."""
+        self._check_watched()
         self._remove_obsolete()
         check_not_open(self._path(suffix))
         is_store = os.path.isdir(draft)

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from ..files.manifest import Entry, Manifest
 from ..files.output_directory import OutputDirectory
+from .checkpoints import prune_checkpoints, remove_checkpoints
 from .inputs import Item
 from .results import Oversized, Writer, Written
 from .scheduler import Failure, Task, failure_of, run
@@ -38,7 +39,10 @@ class Report:
     errors : dict
         The message of each input that failed, by its name.
     edited : set
-        The names in `errors` whose results were edited, and so were kept.
+        The names in `errors` whose results were edited, and so were kept. An edited contact sheet
+        or `agreement.json` is listed under its own name.
+    skipped : list
+        The paths of the files in the folders that are of other types, or are smalti's results.
     """
 
     manifest: Path
@@ -46,6 +50,7 @@ class Report:
     reused: int = 0
     errors: dict[str, str] = field(default_factory=dict)
     edited: set[str] = field(default_factory=set)
+    skipped: list[str] = field(default_factory=list)
 
 
 @dataclass
@@ -99,18 +104,25 @@ class Session:
         its header, and the arguments of `WorkerPool.run_alone`.
         """
         oversized: list[tuple[Item, Oversized]] = []
+        has_checkpoints = prune_checkpoints(self.directory)
         for finished in self.stage(name, task, self.with_history(items), total):
             oversized += [pair for pair in finished if isinstance(pair[1], Oversized)]
-            self._record(name, [pair for pair in finished if isinstance(pair[1], Written)], total)
+            done = [pair for pair in finished if isinstance(pair[1], Written)]
+            self._record(name, done, total)
+            if has_checkpoints:  # an interrupted run may have had less memory, and used tiles
+                for item, _ in done:
+                    remove_checkpoints(self.directory, self.job, item.name)
         for item, (header,) in oversized:
             assert in_tiles is not None
             try:
                 written = self.pool.run_alone(partial(in_tiles, item, header), self.notify)
                 self._record(name, [(item, written)], total)
+                remove_checkpoints(self.directory, self.job, item.name)
             except Exception as error:
                 message = failure_of(item, error).message
                 self.record_failure(item.name, item.path, message)
                 self.notify(JobProgress(name, self._done, total, message))
+        prune_checkpoints(self.directory)
 
     def _record(self, name: str, finished: list[tuple[Item, Written]], total: int | None) -> None:
         self.manifest.add(

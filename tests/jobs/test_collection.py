@@ -88,7 +88,7 @@ def test_arrays_of_every_kind(tmp_path, photo):
         np.testing.assert_array_equal(labels, smalti.slic(photo, 50, mask=mask))
     images["grey"] = photo[..., 1]
     report = smalti.process_collection(images, tmp_path, job="superpixels", n_segments=50)
-    assert (report.written, report.reused) == (1, 3)
+    assert (set(report.errors), report.reused) == ({"grey", "nan", "text"}, 3)
 
 
 def test_a_dict_s_keys_need_not_be_strings(tmp_path):
