@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 from .atomic import atomic_write, written_by_smalti
-from .encoding import HEAD
 
 STATE = ".smalti"  # the lock, the temporary files, the detached stamps and the cache
 _TEMP_PREFIX = "drafts-"  # as in every version, so that what an earlier one left is removed
@@ -39,13 +38,6 @@ class OutputDirectory(NamedTuple):
 
     def path(self, name: str) -> str:
         return os.path.join(self.folder, name)
-
-    def size_if_stamped(self, name: str, stamp: str) -> int | None:
-        """The file's size, if it is there and has this stamp."""
-        if not os.path.isfile(path := self.path(name)):
-            return None
-        with open(path, "rb", buffering=0) as file:
-            return os.fstat(file.fileno()).st_size if stamp.encode() in file.read(HEAD) else None
 
     def _stamp_path(self, name: str) -> Path:
         return Path(self.folder, STATE, "stamps", name + ".stamp")

@@ -3,7 +3,8 @@
 A stamp is `v2-KEY-INPUT-CHECKSUM`: a hash of the input, the options and smalti's version; the start
 of the input's own hash; and the CRC-32 of the whole file when that last field is zeros. Since the
 file vouches for itself, neither a kill nor a lost manifest makes an edit look like smalti's work.
-A CSV has no place for one, so its stamp is detached. Version 0.1.0 wrote KEY alone.
+A CSV has no place for one, so its stamp is detached. Version 0.1.0 wrote KEY alone, as
+0.2.0 did in contact sheets.
 """
 
 import collections
@@ -25,10 +26,12 @@ from .geopackage import SQLITE, is_truncated, without_volatile_fields
 
 _STAMP = re.compile(rb"v2-([0-9a-f]{32})-([0-9a-f]{16})-[0-9a-f]{8}")
 _BARE_STAMP = re.compile(rb'(?:smalti_stamp\0|"smalti_stamp": "|\} *\n)([0-9a-f]{32})')
+# It ends with zlib's mark of a fast compression level, which is no editor's default.
 _BARE_PNG_START = re.compile(
-    rb".{37}tEXtSoftware\0smalti.{8}tEXtsmalti_stamp\0.{40}IDAT", re.DOTALL
+    rb".{37}tEXtSoftware\0smalti.{8}tEXtsmalti_stamp\0.{40}IDAT\x78\x5e", re.DOTALL
 )
 NO_CHECKSUM = b"00000000"
+_PNG_SIGNATURE_BYTES = 8
 _PNG, _ZIP, _TIFF = b"\x89PNG", b"PK\3\4", (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 
 
@@ -161,7 +164,8 @@ def is_damaged(content: bytes) -> bool:
     """Whether the file is cut short or corrupt, which an edited one is not."""
     try:
         if content.startswith(_PNG):
-            PngImagePlugin.PngImageFile(io.BytesIO(content)).verify()
+            # Only the chunks' checksums: Pillow refuses to parse an editor's largest metadata.
+            PngImagePlugin.ChunkStream(io.BytesIO(content[_PNG_SIGNATURE_BYTES:])).verify()
             return b"IEND\xaeB`\x82" not in content
         if content.startswith(_ZIP):
             with zipfile.ZipFile(io.BytesIO(content)) as archive:

@@ -5,38 +5,26 @@ import io
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont, PngImagePlugin
 
 from ...core.threads import check_stop
-from ...files import bundles
 from ...files.encoding import encode_picture
-from ...files.output_directory import OutputDirectory
+from ...files.stamps import add_checksum, has_valid_checksum
+from ...jobs.existing import Existing
 from ...jobs.inputs import Item
-from ...jobs.results import stamp_of
 from ...jobs.scheduler import Task
+from .cache import RecordCache
+from .records import PREVIEW_SIZE, shrunk
 
 TILES_PER_SHEET = 400
 BYTES_PER_TILE = 600_000
-_TILE, _CAPTION, _GAP = (240, 180), 16, 4
+_TILE, _CAPTION, _GAP = PREVIEW_SIZE, 16, 4
 _OUTLINE = 255, 235, 60
-# Output folders hold a hash of this text, so it does not follow the names in `Thumbnail`.
-_STAMP = "Exhibit(record={!r}, mask={!r}, caption={!r})"
 _font = functools.cache(ImageFont.load_default)
-
-
-def _shrunk(rgb: np.ndarray) -> Image.Image:
-    picture = Image.fromarray(rgb)
-    picture.thumbnail(_TILE, Image.Resampling.BILINEAR)
-    return picture
-
-
-def preview_of(rgb: np.ndarray) -> np.ndarray:
-    """The bytes of a JPEG thumbnail, which spares the sheet another read of the image."""
-    _shrunk(rgb).save(stream := io.BytesIO(), "JPEG", quality=90)
-    return np.frombuffer(stream.getvalue(), np.uint8)
 
 
 def _tile(picture: Image.Image, mask: Image.Image, caption: str) -> Image.Image:
@@ -57,7 +45,7 @@ def _tile(picture: Image.Image, mask: Image.Image, caption: str) -> Image.Image:
 
 def overlay(rgb: np.ndarray, mask: np.ndarray, caption: str) -> Image.Image:
     """The tile of a full-size image and its mask."""
-    return _tile(_shrunk(rgb), Image.fromarray(mask), caption)
+    return _tile(shrunk(rgb), Image.fromarray(mask), caption)
 
 
 def _sheet(tiles: Iterable[Image.Image], count: int) -> np.ndarray:
@@ -82,33 +70,46 @@ def sheet_name(page: int) -> str:
 
 
 class Thumbnail(NamedTuple):
-    """One tile of a sheet. `record` and `mask` are names in the output folder."""
+    """One tile of a sheet: its image's hash, its mask's name in the output folder, and a text."""
 
-    record: str
+    sha256: str
     mask: str
     caption: str
 
 
+class Sheet(NamedTuple):
+    """A sheet that is to be drawn, and the file that it may replace."""
+
+    thumbnails: list[Thumbnail]
+    stamp: str
+    replaces: Existing | None
+
+
 @dataclass
 class SheetWriter(Task):
-    """Writes contact sheets. An item is one sheet, and its `extra` is a list of `Thumbnail`."""
+    """Writes contact sheets. An item's `extra` is a `Sheet`."""
 
-    outlet: OutputDirectory
-    key: str
+    cache: RecordCache
 
     def start(self) -> None:
-        self.outlet.check_reach()
+        self.cache.directory.check_reach()
 
     def _draw(self, thumbnail: Thumbnail) -> Image.Image:
         check_stop()
-        preview = io.BytesIO(bundles.load(self.outlet.path(thumbnail.record))["preview"].data)
+        preview = io.BytesIO(self.cache.colors(thumbnail.sha256)["preview"].data)
         # Not Image.open, which has a pixel limit of its own.
-        with PngImagePlugin.PngImageFile(self.outlet.path(thumbnail.mask)) as mask:
+        with PngImagePlugin.PngImageFile(self.cache.directory.path(thumbnail.mask)) as mask:
             return _tile(Image.open(preview, formats=["JPEG"]), mask, thumbnail.caption)
 
     def load(self, item: Item, allowance: float) -> None:
-        """Draw and write a sheet, unless it is current."""
-        stamp = stamp_of(self.key, f"[{', '.join(_STAMP.format(*one) for one in item.extra)}]")
-        if not self.outlet.size_if_stamped(item.name, stamp):
-            sheet = _sheet(map(self._draw, item.extra), len(item.extra))
-            self.outlet.put(item.name, [encode_picture(sheet, stamp)])
+        """Draw and write a sheet. Raises `FileExistsError` if an edit was saved meanwhile."""
+        thumbnails, stamp, replaces = item.extra
+
+        def is_replaceable(path: Path) -> bool:
+            if replaces and replaces.is_unchanged(path):
+                return True
+            return has_valid_checksum(path.read_bytes())  # a cluster may run a task twice
+
+        pixels = _sheet(map(self._draw, thumbnails), len(thumbnails))
+        content = add_checksum(encode_picture(pixels, stamp))
+        self.cache.directory.put(item.name, [content], is_replaceable)

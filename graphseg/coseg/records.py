@@ -1,19 +1,22 @@
 """Described images as records of plain arrays, which wait in memory or in a folder's cache."""
 
 import dataclasses
+import io
 from collections.abc import Callable, Sequence
 from typing import overload
 
 import numpy as np
+from PIL import Image
 
 from ...kernels.runtime.blas import map_items
+from ..graph import region_graph
 from ..laplacian import Basis
 from ..types import RegionGraph
 from .consensus import recipe
-from .consensus.fixed_scene import find_changes, motion_prior
+from .consensus.fixed_scene import downsample, find_changes, motion_prior
 from .consensus.node import ImageNode
 from .features.tokens import TokenGrid
-from .superpixel_image import Mosaic, SuperpixelImage
+from .superpixel_image import Mosaic, SuperpixelImage, decompressed, lab_of
 
 Record = dict[str, np.ndarray]
 
@@ -38,7 +41,9 @@ _NODE_KEYS = {
 _SMOOTHNESS_KEYS = "links_data", "links_indices", "links_indptr"
 _TOKEN_KEYS = {name: f"token_{name}" for name in TokenGrid._fields}
 _FINE_KEYS = {name: f"fine_{name}" for name in Mosaic._fields}
-LAYOUT = 2  # a part of a record's name, so that one with fewer keys is never read
+COLOR_KEYS = "mean", "lab", "fine_mean", "thumbnail"  # each would paint a picture of the image
+LAYOUT = 3  # a part of a record's name, so that one with other keys is never read
+PREVIEW_SIZE = 240, 180
 
 
 def _save(source: object, keys: dict[str, str]) -> Record:
@@ -74,6 +79,33 @@ def _fine_of(record: Record) -> Mosaic | None:
 def mosaic_of(record: Record) -> Mosaic:
     """The superpixels that the final probabilities are for. They do not keep the record alive."""
     return Mosaic(*map(np.copy, _fine_of(record) or image_of(record).mosaic))
+
+
+def shrunk(rgb: np.ndarray) -> Image.Image:
+    """The image at the size at which a contact sheet shows it."""
+    picture = Image.fromarray(rgb)
+    picture.thumbnail(PREVIEW_SIZE, Image.Resampling.BILINEAR)
+    return picture
+
+
+def measure_colors(record: Record, rgb: np.ndarray) -> Record:
+    """The `COLOR_KEYS` that a record lacks, from the image's working copy; and a JPEG preview."""
+
+    def mean_colors(compressed_labels: np.ndarray) -> np.ndarray:
+        labels = decompressed(compressed_labels, record["shape"])
+        return region_graph(labels.astype(np.int32), rgb, workers=1).mean
+
+    mean = mean_colors(record["deflated"])
+    shrunk(rgb).save(preview := io.BytesIO(), "JPEG", quality=90)
+    colors = {
+        "mean": mean,
+        "lab": lab_of(mean),
+        "thumbnail": downsample(rgb),
+        "preview": np.frombuffer(preview.getvalue(), np.uint8),
+    }
+    if "fine_shape" in record:
+        colors["fine_mean"] = mean_colors(record["fine_compressed_labels"]).astype(np.float32)
+    return colors
 
 
 def recipe_node_of(record: Record) -> recipe.RecipeNode:

@@ -21,6 +21,17 @@ def _compressed(labels: np.ndarray) -> np.ndarray:
     return np.frombuffer(zlib.compress(labels.astype("<u2").tobytes(), 1), np.uint8)
 
 
+def decompressed(compressed_labels: np.ndarray, shape: np.ndarray) -> np.ndarray:
+    """The (height, width) uint16 labels of a `Mosaic`."""
+    flat = np.frombuffer(zlib.decompress(compressed_labels.data), "<u2")
+    return as_readonly_contiguous(flat.reshape(shape), np.uint16)
+
+
+def lab_of(mean: np.ndarray) -> np.ndarray:
+    """Rows of RGB from 0 to 255, as Lab."""
+    return working_colors(mean, (0.0, 255.0), lab=True)
+
+
 class Mosaic(NamedTuple):
     """Superpixels in few bytes: only what it takes to upsample their scores."""
 
@@ -39,13 +50,12 @@ class Mosaic(NamedTuple):
     @property
     def labels(self) -> np.ndarray:
         """The (height, width) uint16 labels, decompressed on each access."""
-        flat = np.frombuffer(zlib.decompress(self.compressed_labels.data), "<u2")
-        return as_readonly_contiguous(flat.reshape(self.shape), np.uint16)
+        return decompressed(self.compressed_labels, self.shape)
 
     @property
     def colors(self) -> np.ndarray:
         """Lab, scaled for comparing."""
-        return working_colors(self.mean.astype(float), (0.0, 255.0), lab=True) * _LAB_GAIN
+        return lab_of(self.mean.astype(float)) * _LAB_GAIN
 
 
 @dataclass(frozen=True)
@@ -122,7 +132,7 @@ def superpixel_image(
         np.array(labels.shape),
         graph,
         graph.area / labels.size,
-        working_colors(graph.mean, (0.0, 255.0), lab=True),
+        lab_of(graph.mean),
         (2 * graph.centroid + 1) / labels.shape - 1,
         np.bincount(on_border, minlength=graph.n_regions),
     )

@@ -8,16 +8,14 @@ import numpy as np
 
 from ...core.devices import check_device
 from ...files import bundles
-from ...files.output_directory import STATE, OutputDirectory
-from ...jobs.inputs import Item, Opened, Reader
-from ...jobs.results import stamp_of
+from ...jobs.inputs import CHANGED, Item, Reader
 from ...jobs.scheduler import Failure, Pending, Task, run
 from ...jobs.worker_pool import WorkerPool
 from ..superpixels import slic
+from .cache import RecordCache
 from .consensus import recipe
 from .consensus.fixed_scene import downsample
 from .consensus.node import build_basis
-from .contact_sheets import preview_of
 from .features.dictionary import Dictionary
 from .features.protocol import Extracted, FeatureExtractor
 from .options import CosegmentOptions
@@ -87,33 +85,35 @@ class Described(NamedTuple):
     record: bytes = b""  # unless it is in the cache
 
 
-def cache_name(key: str, sha256: str) -> str:
-    """Where an output folder keeps the record of an image, under the options' `key`."""
-    stamp = stamp_of(key, sha256)
-    return f"{STATE}/cache/{stamp[:2]}/{stamp[2:]}"
+class _Loaded(NamedTuple):
+    """An image's working copy, with its hash, and its file's path and status if it has one."""
+
+    rgb: np.ndarray
+    sha256: str
+    path: str | None
+    stat: list[int] | None
 
 
 @dataclass
 class Describer(Task):
     """Turns images into records: superpixels, features, a prior and a basis.
 
-    With an `outlet`, records go to its cache, and those that are there are not made again.
+    With a `cache`, records go to it, and those that are there are not made again.
     """
 
     options: CosegmentOptions
     reader: Reader
-    outlet: OutputDirectory | None = None
-    key: str = ""
-    fingerprint: str | None = None  # of the model that `key` stands for
+    cache: RecordCache | None = None
+    fingerprint: str | None = None  # of the model that the cache's key stands for
 
     def __post_init__(self) -> None:
         # On a CPU a batch gains nothing, and its rounding would depend on what else is in it.
         self.batch = 1 if self.options.device == "cpu" else _GPU_BATCH
 
     def start(self) -> None:
-        """Load the model, and check that it is the one that `key` stands for."""
-        if self.outlet:
-            self.outlet.check_reach()
+        """Load the model, and check that it is the one that the cache's key stands for."""
+        if self.cache:
+            self.cache.directory.check_reach()
         check_device(self.options.device)
         self.options.extractor()
         if self.fingerprint and self.fingerprint != self.options.fingerprint():
@@ -123,40 +123,53 @@ class Describer(Task):
             )
 
     def _is_missing(self, sha256: str) -> bool:
-        assert self.outlet is not None
-        return not bundles.is_whole(self.outlet.path(cache_name(self.key, sha256)))
+        assert self.cache is not None
+        return not self.cache.has_features(sha256)
 
     def load(self, item: Item, allowance: float) -> Described | Pending:
         """Read an image at working size, unless its record is in the cache."""
-        opened: Opened = self.reader.open(item, allowance, self.outlet and self._is_missing)
+        opened = self.reader.open(item, allowance, self._is_missing if self.cache else None)
         if opened.picture is None:
             return Described(opened.sha256)
         rgb = source_of(item, opened.picture).working_copy
-        return Pending(rgb.nbytes, (opened.sha256, rgb))
+        return Pending(rgb.nbytes, _Loaded(rgb, opened.sha256, item.path, opened.stat))
 
-    def finish(self, states: list[tuple[str, np.ndarray]], threads: int) -> list[Described]:
+    def finish(self, states: list[_Loaded], threads: int) -> list[Described]:
         """Describe a batch of loaded images."""
         extractor = self.options.extractor()
         assert extractor is not None
-        batch = extractor.extract([rgb for _, rgb in states])
-        return [self._describe(extractor, *s, one) for s, one in zip(states, batch, strict=True)]
+        batch = extractor.extract([loaded.rgb for loaded in states])
+        return [self._describe(extractor, *pair) for pair in zip(states, batch, strict=True)]
 
     def _describe(
-        self,
-        extractor: FeatureExtractor[Extracted],
-        sha256: str,
-        rgb: np.ndarray,
-        extracted: Extracted,
+        self, extractor: FeatureExtractor[Extracted], loaded: _Loaded, extracted: Extracted
     ) -> Described:
+        rgb, sha256, path, stat = loaded
         if self.options.by_recipe:
             labels = slic(rgb, recipe.N_SEGMENTS, convert2lab=True, workers=1)
             plain = extractor.recipe_features(rgb, labels, extracted)
             record = record_of(recipe.build_basis(superpixel_image(rgb, labels), *plain))
         else:
             record = record_of(build_basis(extractor.describe(rgb, extracted)))
-            record["thumbnail"] = downsample(rgb)
-        if self.outlet is None:
-            return Described(sha256, bundles.pack(record))
-        record["preview"] = preview_of(rgb)
-        self.outlet.put(cache_name(self.key, sha256), [bundles.pack(record)], lambda _: True)
+        if self.cache is None:
+            return Described(sha256, bundles.pack(record | {"thumbnail": downsample(rgb)}))
+        self.cache.put_features(sha256, record, path, stat)
+        self.cache.put_colors(sha256, rgb)
         return Described(sha256)
+
+
+@dataclass
+class ColorReader(Task):
+    """Measures the colors of images that are described already. An item's `extra` is its hash."""
+
+    reader: Reader
+    cache: RecordCache
+
+    def start(self) -> None:
+        self.cache.directory.check_reach()
+
+    def load(self, item: Item, allowance: float) -> None:
+        picture = self.reader.open(item, allowance, lambda sha256: sha256 == item.extra).picture
+        if picture is None:
+            raise ValueError(CHANGED)
+        self.cache.put_colors(item.extra, source_of(item, picture).working_copy)

@@ -3,7 +3,6 @@
 import contextlib
 import itertools
 import os
-import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,16 +10,14 @@ from pathlib import Path
 import numpy as np
 
 from ...files import bundles
-from ...files.atomic import check_not_foreign, written_by_smalti
-from ...files.encoding import encode_arrays, encode_json, encode_picture
+from ...files.encoding import encode_arrays, encode_picture
 from ...files.output_directory import STATE, OutputDirectory
-from ...files.stamps import is_damaged
-from ...jobs.inputs import Inputs, Item, Reader, Spooled
+from ...jobs.inputs import CHANGED, Inputs, Item, Reader, Spooled
 from ...jobs.results import Outputs, Writer, Written, key_of, stamp_of
-from ...jobs.scheduler import Failure, run
 from ...jobs.session import JobProgress, Session
-from ..coseg import contact_sheets
+from ..coseg.cache import RecordCache
 from ..coseg.consensus.grouping import ABSENT
+from ..coseg.contact_sheets import Thumbnail
 from ..coseg.examples import Marks
 from ..coseg.features.dictionary import DICTIONARY_FORMAT, Dictionary
 from ..coseg.options import CosegmentOptions, check_options
@@ -29,11 +26,11 @@ from ..coseg.records import LAYOUT, StoredNodes, mosaic_of
 from ..coseg.result import Draft, cut_out, find_outline
 from ..coseg.solving import Solution, solve
 from ..coseg.sources import source_of
-from ..coseg.tasks import Describer, cache_name, train_dictionary, workers_fingerprint
+from ..coseg.tasks import ColorReader, Describer, train_dictionary, workers_fingerprint
 from .example_files import Examples, check_examples, read_examples
+from .summaries import AGREEMENT, SOLUTION, prepare_summaries, write_agreement, write_sheets
 
-_DICTIONARY, _PROBABILITIES = f"{STATE}/dictionary.npz", f"{STATE}/beliefs"
-_AGREEMENT = "agreement.json"
+_DICTIONARY = f"{STATE}/dictionary.npz"
 _MASK, _CUTOUT = ".mask.png", ".cutout.png"
 
 
@@ -44,7 +41,7 @@ class _MaskWriter(Writer):
     An item's `extra` is its hash when it was described, its probabilities, and its example.
     """
 
-    records_key: str
+    cache: RecordCache
     min_cover: float
 
     def finish(self, states: list[Outputs], threads: int) -> list[Written]:
@@ -54,10 +51,12 @@ class _MaskWriter(Writer):
         """Upsample one image's probabilities, and write the files that it lacks."""
         sha256, probability, marks = outputs.item.extra
         if sha256 != outputs.sha256:
-            raise ValueError("it changed during the run; run it again")
-        record = bundles.load(self.directory.path(cache_name(self.records_key, sha256)))
-        draft = Draft(mosaic_of(record), probability, marks, self.min_cover)
-        pixels, opacity = source_of(outputs.item, outputs.picture).read()
+            raise ValueError(CHANGED)
+        source = source_of(outputs.item, outputs.picture)
+        if not self.cache.has_colors(sha256):
+            self.cache.put_colors(sha256, source.working_copy)
+        draft = Draft(mosaic_of(self.cache.load(sha256)), probability, marks, self.min_cover)
+        pixels, opacity = source.read()
         outline = find_outline(pixels, opacity, draft, threads)
         for suffix in outputs.missing:
             if suffix == _MASK:
@@ -102,48 +101,83 @@ def _records_key(options: CosegmentOptions, reader: Reader, fingerprint: str | N
     )
 
 
-def _describe(session: Session, task: Describer, items: list[Item]) -> list[tuple[Item, str]]:
-    """The images that could be described, in order, with their hashes."""
+def _describe(session: Session, task: Describer, items: list[Item]) -> list[Item]:
+    """The images that could be described, in order, each with its hash as its `extra`."""
     hashes = {
         item.name: described.sha256
         for finished in session.stage("Describing", task, session.with_history(items), len(items))
         for item, described in finished
     }
-    return [(item, hashes[item.name]) for item in items if item.name in hashes]
+    return [item._replace(extra=hashes[item.name]) for item in items if item.name in hashes]
 
 
-def _solution(
+def _read_colors(session: Session, task: ColorReader, described: list[Item]) -> list[Item]:
+    """Measure the colors that this run lacks, and return the images that have theirs."""
+    lacking = [item for item in described if not task.cache.has_colors(item.extra)]
+    failed = {item.name for item in lacking}
+    if lacking:
+        items = session.with_history(lacking)
+        for finished in session.stage("Reading colors", task, items, len(lacking)):
+            failed.difference_update(item.name for item, _ in finished)
+    return [item for item in described if item.name not in failed]
+
+
+def _saved_solution(directory: OutputDirectory, key: str) -> Solution | None:
+    """The last result of `_solve`, if it had this key."""
+    if not bundles.is_whole(path := directory.path(SOLUTION)):
+        return None
+    if (saved := bundles.load(path))["key"].item() != key:
+        return None
+    probabilities = np.split(saved["beliefs"], saved["ends"][:-1])
+    return Solution(probabilities, saved["agreement"], saved["groups"])
+
+
+def _solve(
     session: Session,
     options: CosegmentOptions,
-    records: list[str],
+    nodes: StoredNodes,
     marks: dict[int, Marks],
     key: str,
 ) -> Solution:
-    """`solve`, or its last result if that had this key."""
-    directory = session.directory
-    saved = bundles.load(path) if bundles.is_whole(path := directory.path(_PROBABILITIES)) else {}
-    if not saved or saved["key"].item() != key:
-        session.notify(JobProgress("Agreeing", 0, len(records)))
-        probabilities, agreement, groups = solve(
-            StoredNodes(lambda number: bundles.load(directory.path(records[number])), len(records)),
-            options,
-            marks,
-            session.pool.workers,
-            lambda done, total: session.notify(
-                JobProgress("Agreeing", done * (len(records) - 1) // total, len(records))
-            ),
-        )
-        saved = {
-            "key": np.array(key),
-            "beliefs": np.concatenate(probabilities, dtype=np.float32),
-            "ends": np.cumsum([len(probability) for probability in probabilities]),
-            "agreement": agreement,
-            "groups": groups,
-        }
-        directory.put(_PROBABILITIES, [bundles.pack(saved)], lambda _: True)
-        session.notify(JobProgress("Agreeing", len(records), len(records)))
-    probabilities = np.split(saved["beliefs"], saved["ends"][:-1])
-    return Solution(probabilities, saved["agreement"], saved["groups"])
+    """`solve`, with its result saved under this key."""
+    count = len(nodes)
+
+    def show(done: int, total: int) -> None:
+        session.notify(JobProgress("Agreeing", done * (count - 1) // total, count))
+
+    if session.pool.stop is None:  # the GPUs are the workers', and this step runs here
+        options = options._replace(device="cpu")
+    session.notify(JobProgress("Agreeing", 0, count))
+    probabilities, agreement, groups = solve(nodes, options, marks, session.pool.workers, show)
+    beliefs = np.concatenate(probabilities, dtype=np.float32)
+    ends = np.cumsum([len(probability) for probability in probabilities])
+    saved = {
+        "key": np.array(key),
+        "beliefs": beliefs,
+        "ends": ends,
+        "agreement": agreement,
+        "groups": groups,
+    }
+    session.directory.put(SOLUTION, [bundles.pack(saved)], lambda _: True)
+    session.notify(JobProgress("Agreeing", count, count))
+    return Solution(np.split(beliefs, ends[:-1]), agreement, groups)
+
+
+def _marks_of(described: list[Item], examples: dict[str, Marks]) -> dict[int, Marks]:
+    """The examples, by their images' numbers."""
+    names = [item.name for item in described]
+    if lost := examples.keys() - names:
+        raise ValueError(f"{min(lost)} has an example, but failed; mend it, or remove the example")
+    return {number: examples[name] for number, name in enumerate(names) if name in examples}
+
+
+def _solution_key(
+    options: CosegmentOptions, cache: RecordCache, described: list[Item], examples: dict[str, Marks]
+) -> str:
+    """A hash of all that the masks depend on."""
+    digests = [(number, one.digest) for number, one in _marks_of(described, examples).items()]
+    settings = key_of(tuning=options.tuning, keep_all=options.keep_all, examples=digests)
+    return stamp_of(settings, *(cache.name(item.extra) for item in described))
 
 
 def _announce(session: Session, groups: dict[str, int]) -> None:
@@ -154,56 +188,13 @@ def _announce(session: Session, groups: dict[str, int]) -> None:
     sizes = np.bincount([group for group in groups.values() if group != ABSENT])
     if len(sizes) > 1:
         text = f"Found {len(sizes)} kinds of object, in {', '.join(map(str, sizes))} images"
-        session.notify(JobProgress(f"{text}; {_AGREEMENT} lists them"))
+        session.notify(JobProgress(f"{text}; {AGREEMENT} lists them"))
 
 
 def _caption(name: str, agreement: float, group: int, has_kinds: bool) -> str:
     if group == ABSENT:
         return f"no object  {name}"
     return f"{f'group {group}  ' * has_kinds}{agreement:.2f}  {name}"
-
-
-def _remove_damaged_summaries(directory: OutputDirectory) -> None:
-    """Delete contact sheets and an `agreement.json` that a crash has damaged.
-
-    Only where a co-segmentation has been written; elsewhere such files are somebody else's.
-    """
-    if not os.path.exists(directory.path(_PROBABILITIES)):
-        return
-    for sheet in Path(directory.folder).glob("contact-sheet*.png"):
-        if re.fullmatch(r"contact-sheet(-\d+)?", sheet.stem) and is_damaged(sheet.read_bytes()):
-            sheet.unlink()
-    with contextlib.suppress(FileNotFoundError):
-        content = (path := Path(directory.path(_AGREEMENT))).read_bytes()
-        start = encode_json("agreement", 1, {}).removesuffix(b"\n}")
-        is_cut = start.startswith(content[: len(start)]) and not content.rstrip().endswith(b"\n}")
-        if is_cut or bytes(8) in content:
-            path.unlink()
-
-
-def _write_sheets(session: Session, thumbnails: list[contact_sheets.Thumbnail], key: str) -> None:
-    """Write the contact sheets, and delete any beyond the last."""
-    size, directory = contact_sheets.TILES_PER_SHEET, session.directory
-    pages = [thumbnails[first : first + size] for first in range(0, len(thumbnails), size)]
-    items = (
-        Item(
-            contact_sheets.sheet_name(page),
-            working_bytes=len(shown) * contact_sheets.BYTES_PER_TILE,
-            extra=shown,
-        )
-        for page, shown in enumerate(pages, 1)
-    )
-    done = 0
-    session.notify(JobProgress("Contact sheets", done, len(pages)))
-    for finished in run(contact_sheets.SheetWriter(directory, key), items, session.pool):
-        for _, outcome in finished:
-            if isinstance(outcome, Failure):
-                raise outcome.kind(outcome.message)
-        session.notify(JobProgress("Contact sheets", done := done + len(finished), len(pages)))
-    for page in itertools.count(len(pages) + 1):  # left from a larger collection
-        if not written_by_smalti(stale := Path(directory.path(contact_sheets.sheet_name(page)))):
-            break
-        stale.unlink()
 
 
 @dataclass
@@ -218,36 +209,35 @@ class _Job:
 
     def __call__(self, session: Session, inputs: Inputs) -> None:
         directory, options = session.directory, self.options
-        _remove_damaged_summaries(directory)
-        for name in (_AGREEMENT, contact_sheets.sheet_name(1)):  # now, not after a night's work
-            check_not_foreign(directory.path(name))
         items = _listed(inputs, directory)
-        examples, items = read_examples(self.examples, items, self.reader, Path(directory.folder))
+        # In a folder of inputs, a sheet whose editor dropped smalti's tags looks like one more.
+        sheets = prepare_summaries(directory, len(items))
+        items = [
+            item for item in items if not item.path or os.path.realpath(item.path) not in sheets
+        ]
+        examples, items = read_examples(
+            self.examples, items, self.reader, Path(directory.folder), session.pool
+        )
         if options.needs_dictionary:
             options = options._replace(dictionary=_dictionary(session, items, self.reader))
         fingerprint = workers_fingerprint(options, session.pool)
-        records_key = _records_key(options, self.reader, fingerprint)
-        describer = Describer(options, self.reader, directory, records_key, fingerprint)
-        described = _describe(session, describer, items)
+        cache = RecordCache(directory, _records_key(options, self.reader, fingerprint))
+        described = _describe(session, Describer(options, self.reader, cache, fingerprint), items)
+        cache.prune([item.extra for item in described])
         if not described:
             return
-        records = [cache_name(records_key, sha256) for _, sha256 in described]
-        names = [item.name for item, _ in described]
-        if lost := examples.keys() - names:
-            raise ValueError(
-                f"{min(lost)} has an example, but failed; mend it, or remove the example"
-            )
-        marks = {number: examples[name] for number, name in enumerate(names) if name in examples}
-        digests = [(number, one.digest) for number, one in marks.items()]
-        settings = key_of(tuning=options.tuning, keep_all=options.keep_all, examples=digests)
-        key = stamp_of(settings, *records)
-        if session.pool.stop is None:  # the GPUs are the workers', and this step runs here
-            options = options._replace(device="cpu")
-        solution = _solution(session, options, records, marks, key)
+        color_reader = ColorReader(self.reader, cache)
+        key = _solution_key(options, cache, described, examples)
+        if (solution := _saved_solution(directory, key)) is None:
+            if not (described := _read_colors(session, color_reader, described)):
+                return
+            key = _solution_key(options, cache, described, examples)  # less any that failed now
+            nodes = StoredNodes(lambda number: cache.load(described[number].extra), len(described))
+            solution = _solve(session, options, nodes, _marks_of(described, examples), key)
 
         def with_probabilities() -> Iterator[Item]:
-            for (item, sha256), probability in zip(described, solution.probabilities, strict=True):
-                yield item._replace(extra=(sha256, probability, examples.get(item.name)))
+            for item, probability in zip(described, solution.probabilities, strict=True):
+                yield item._replace(extra=(item.extra, probability, examples.get(item.name)))
 
         suffixes = [_MASK, *[_CUTOUT] * self.cutout]
         task = _MaskWriter(
@@ -257,19 +247,23 @@ class _Job:
             directory,
             self.reader,
             self.replace,
-            records_key,
-            min_cover_for(is_classic=options.model is None, is_steered=bool(marks)),
+            cache,
+            min_cover_for(is_classic=options.model is None, is_steered=bool(examples)),
             all_suffixes=[_MASK, _CUTOUT],
         )
         session.write("Masks", task, with_probabilities(), len(described))
+        self._summarize(session, color_reader, described, solution, key)
 
-        self._summarize(session, names, records, solution, key)
-
-    @staticmethod
     def _summarize(
-        session: Session, names: list[str], records: list[str], solution: Solution, key: str
+        self,
+        session: Session,
+        color_reader: ColorReader,
+        described: list[Item],
+        solution: Solution,
+        key: str,
     ) -> None:
         """Write `agreement.json` and the contact sheets."""
+        names = [item.name for item in described]
         scores = sorted(zip(solution.agreement.round(4).tolist(), names, strict=True))
         failed = session.report.errors.keys() - session.report.edited
         images = {name: score for score, name in scores if name not in failed}
@@ -279,16 +273,20 @@ class _Job:
         groups = {name: group for name, group in pairs if name in images}
         present = {name: group != ABSENT for name, group in groups.items()}
         content: dict[str, object] = {"images": images, "present": present, "groups": groups}
-        session.directory.put(_AGREEMENT, [encode_json("agreement", 1, content)])
+        write_agreement(session, content, self.replace)
         has_kinds = max(groups.values()) > 0
         thumbnails = [
-            contact_sheets.Thumbnail(
-                record, name + _MASK, _caption(name, score, groups[name], has_kinds)
-            )
-            for record, name, score in zip(records, names, solution.agreement, strict=True)
+            Thumbnail(item.extra, name + _MASK, _caption(name, score, groups[name], has_kinds))
+            for item, name, score in zip(described, names, solution.agreement, strict=True)
             if name not in session.report.errors
         ]
-        _write_sheets(session, thumbnails, key)
+
+        def read_colors(hashes: set[str]) -> None:
+            shown = [item for item in described if item.extra in hashes]
+            if len(_read_colors(session, color_reader, shown)) < len(shown):
+                raise ValueError("an image of a contact sheet can no longer be read; run it again")
+
+        write_sheets(session, color_reader.cache, thumbnails, key, self.replace, read_colors)
         _announce(session, {n: g for n, g in groups.items() if n not in session.report.errors})
 
 

@@ -4,11 +4,14 @@ import json
 import os
 from collections import defaultdict
 from collections.abc import Mapping
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeAlias
 
 from ...files.reading import IMAGE_SUFFIXES
 from ...jobs.inputs import Item, Reader
+from ...jobs.scheduler import Failure, Task, run
+from ...jobs.worker_pool import WorkerPool
 from ..coseg.examples import Example, Marking, Marks, check_example
 from ..coseg.sources import source_of
 
@@ -82,8 +85,36 @@ def _example_of(files: dict[str, Path]) -> Example:
     return files.get(".mask", strokes)
 
 
+def _with_absolute_paths(example: Example) -> Example:
+    """The example as a worker with another working directory needs it."""
+    if isinstance(example, Mapping):
+        return {side: _absolute(marking) for side, marking in example.items()}
+    return _absolute(example)
+
+
+def _absolute(marking: Marking) -> Marking:
+    return Path(marking).absolute() if isinstance(marking, str | os.PathLike) else marking
+
+
+@dataclass
+class _ExampleReader(Task):
+    """Checks an example against its image. It is a task, since a decoder may crash on either.
+
+    An item's `extra` is its example, and what a message calls that.
+    """
+
+    reader: Reader
+
+    def load(self, item: Item, allowance: float) -> Marks:
+        example, label = item.extra
+        picture = self.reader.open(item, allowance, None).picture
+        assert picture is not None
+        shape = source_of(item, picture).read()[0].shape[:2]
+        return check_example(example, shape, label)
+
+
 def read_examples(
-    examples: Examples, items: list[Item], reader: Reader, output: Path
+    examples: Examples, items: list[Item], reader: Reader, output: Path, pool: WorkerPool
 ) -> tuple[dict[str, Marks], list[Item]]:
     """Each example by its image's name, and the items that are not example files themselves."""
     if isinstance(examples, Mapping):
@@ -96,13 +127,17 @@ def read_examples(
         }
         used = {os.path.realpath(path) for own in files.values() for path in own.values()}
         items = [item for item in items if not item.path or os.path.realpath(item.path) not in used]
-    by_name, marks = {item.name: item for item in items}, {}
+    by_name = {item.name: item for item in items}
+    marked = []
     for name, (example, label) in given.items():
         if name not in by_name:
             hint = f"; use names like {items[0].name!r}" if items else ""
             raise ValueError(f"{label} fits none of the images{hint}")
-        picture = reader.open(by_name[name], float("inf"), None).picture
-        assert picture is not None
-        shape = source_of(by_name[name], picture).read()[0].shape[:2]
-        marks[name] = check_example(example, shape, label)
+        marked.append(by_name[name]._replace(extra=(_with_absolute_paths(example), label)))
+    marks = {}
+    for finished in run(_ExampleReader(reader), marked, pool):
+        for item, outcome in finished:
+            if isinstance(outcome, Failure):
+                raise outcome.kind(f"cannot use {item.extra[1]} as an example: {outcome.message}")
+            marks[item.name] = outcome
     return marks, items

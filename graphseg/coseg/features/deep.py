@@ -12,7 +12,7 @@ import json
 import os
 import threading
 import weakref
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -88,8 +88,8 @@ def _load_once(name: str, device: str, _files: tuple[tuple[int, int], ...]) -> "
     if device != "cpu" and not torch.cuda.is_available():
         raise ValueError(f"device is {device!r}, but this torch has no CUDA; install one that has")
     try:
-        model = transformers.AutoModel.from_pretrained(
-            name, dtype=torch.float32, trust_remote_code=False
+        model, loading = transformers.AutoModel.from_pretrained(
+            name, dtype=torch.float32, trust_remote_code=False, output_loading_info=True
         )
     except Exception as error:  # the hub, the disk and the weights each fail in their own way
         cause = (str(error).strip() or type(error).__name__).splitlines()[0].rstrip(".")
@@ -97,7 +97,25 @@ def _load_once(name: str, device: str, _files: tuple[tuple[int, int], ...]) -> "
             f"cannot load the model {name} ({cause}): get online, name a folder that holds it "
             f"with model= (--model), or {_OTHER_WAY}"
         ) from error
+    _fix_missing_weights(model, loading["missing_keys"], name)
     return model.to(device).eval()
+
+
+def _fix_missing_weights(model: "PreTrainedModel", missing: Iterable[str], name: str) -> None:
+    """Leave nothing random in a model, though its checkpoint lacks some weights.
+
+    A classifier's has no pooler and no mask token. No patch token depends on those, so they are
+    zeroed. Any other matrix would be noise, and is refused; a vector starts as a constant.
+    """
+    weights = model.state_dict()
+    for key in sorted(missing):
+        if "pooler" in key or "mask_token" in key:
+            weights[key].zero_()
+        elif weights[key].ndim > 1:
+            raise ValueError(
+                f"the model {name} has no weights for {key}; name a complete checkpoint with "
+                f"model= (--model), or {_OTHER_WAY}"
+            )
 
 
 def model_fingerprint(name: str, device: str) -> str:
