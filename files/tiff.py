@@ -84,7 +84,9 @@ def _is_associated(series: TiffPageSeries, main: TiffPageSeries) -> bool:
     reduction = whole.imagewidth / page.imagewidth
     is_similar = abs(whole.imagelength / reduction - page.imagelength) <= 2
     is_thumbnail = is_similar and len(series) == 1 and round(reduction) >= _MIN_THUMBNAIL_REDUCTION
-    return is_thumbnail or bool(_ASSOCIATED_IMAGE.search(series.name))
+    # Not every writer of pyramids marks the levels as reduced.
+    is_level = is_similar and (page.is_subifd or (page.is_tiled and whole.is_tiled))
+    return is_thumbnail or is_level or bool(_ASSOCIATED_IMAGE.search(series.name))
 
 
 def _main_series(file: TiffFile) -> list[TiffPageSeries]:

@@ -15,11 +15,11 @@ RESULTS = {"graphs": True, "table": True}
 BUDGET = {"max_bytes": 10**5, "workers": 2}
 
 
-def save_pyramid(path, in_subifds=False, **options):
+def save_pyramid(path, in_subifds=False, is_marked=True, **options):
     with tifffile.TiffWriter(path) as file:
         layout = {"tile": (TILE, TILE), "metadata": None}
         file.write(TISSUE, subifds=1 if in_subifds else None, **layout, **options)
-        file.write(TISSUE[::2, ::2], subfiletype=1, **layout)
+        file.write(TISSUE[::2, ::2], subfiletype=int(is_marked), **layout)
     return path
 
 
@@ -33,6 +33,7 @@ def test_a_real_slide_has_its_scale(data_set):
     [
         ({"description": "Aperio Image Library\n330x300|AppMag = 20|MPP = 0.4990"}, (0.499, 0.499)),
         ({"resolution": (40_000, 20_000), "resolutionunit": "centimeter"}, (0.5, 0.25)),
+        ({"resolution": (25_400, 25_400), "is_marked": False}, (1, 1)),
         (
             {"resolution": (50_800, 50_800), "resolutionunit": "inch", "in_subifds": True},
             (0.5, 0.5),
