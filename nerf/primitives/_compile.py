@@ -4,9 +4,10 @@ import functools
 import math
 import warnings
 from collections.abc import Callable
+from itertools import compress
 from typing import TYPE_CHECKING, Any
 
-from ...core.arrays import in_torch_transform
+from ...core.arrays import in_torch_transform, needs_gradient
 from ...core.optional import import_optional
 
 if TYPE_CHECKING:
@@ -21,14 +22,62 @@ _eager_devices: set[str] = set()
 
 
 def _with_any_length(argument: Any, length: int) -> Any:
-    """Mark a tensor's first axis as dynamic, if it has this length."""
+    """Detach a tensor, and mark its first axis as dynamic if that has this length."""
     if not isinstance(argument, Tensor):
         return argument
-    if not argument.requires_grad:  # else the graph would depend on what it is a view of
-        argument = argument.detach()
-    if argument.shape[:1] == (length,):
-        torch._dynamo.maybe_mark_dynamic(argument, 0)
-    return argument
+    # Detached, or the graph would depend on what it is a view of.
+    leaf = argument.detach().requires_grad_(needs_gradient(argument))
+    if leaf.shape[:1] == (length,):
+        torch._dynamo.maybe_mark_dynamic(leaf, 0)
+    return leaf
+
+
+def _as_tuple(results: Tensor | tuple[Tensor, ...]) -> tuple[Tensor, ...]:
+    return results if isinstance(results, tuple) else (results,)
+
+
+class _Compiled(torch.autograd.Function):
+    """A compiled call, whose backward pass runs eagerly when it is to be kept or differentiated.
+
+    The compiled backward pass can run only once, and its own derivative is an error or zero.
+    """
+
+    @staticmethod
+    def forward(ctx: Any, graph: Any, function: Any, leaves: list[Any], *arguments: Any) -> Any:
+        with torch.enable_grad():
+            results = graph(*leaves)
+        ctx.function, ctx.leaves, ctx.results = function, leaves, results
+        ctx.save_for_backward(
+            *(given if isinstance(given, Tensor) else None for given in arguments)
+        )
+        outputs = tuple(result.detach() for result in _as_tuple(results))
+        pairs = zip(outputs, _as_tuple(results), strict=True)
+        ctx.mark_non_differentiable(*(out for out, result in pairs if not result.requires_grad))
+        return outputs if isinstance(results, tuple) else outputs[0]
+
+    @staticmethod
+    def backward(ctx: Any, *slopes: Tensor) -> tuple[Tensor | None, ...]:
+        saved, inputs, results = ctx.saved_tensors, ctx.leaves, ctx.results
+        is_kept = torch._C._autograd._get_current_graph_task_keep_graph()
+        if is_kept or torch.is_grad_enabled() or in_torch_transform():
+            with torch.enable_grad():
+                # Views, so that an argument gets no gradient by way of another.
+                pairs = zip(saved, inputs, strict=True)
+                inputs = [leaf if given is None else given.view_as(given) for given, leaf in pairs]
+                results = ctx.function(*inputs)
+        if not is_kept:
+            del ctx.leaves, ctx.results
+        needs = ctx.needs_input_grad[3:]
+        is_used = [result.requires_grad for result in _as_tuple(results)]
+        gradients = torch.autograd.grad(
+            list(compress(_as_tuple(results), is_used)),
+            list(compress(inputs, needs)),
+            list(compress(slopes, is_used)),
+            create_graph=torch.is_grad_enabled(),
+            allow_unused=True,
+        )
+        found = iter(gradients)
+        return None, None, None, *(next(found) if is_needed else None for is_needed in needs)
 
 
 def _gains(arguments: tuple[Any, ...], cpu_size: float) -> bool:
@@ -59,10 +108,12 @@ def fused(function: Callable[..., Any], cpu_size: float = math.inf) -> Any:
         if torch._dynamo.config.disable:  # under TORCH_COMPILE_DISABLE, a full graph would raise
             return function(*arguments)
         graph = compiled()
-        marked = [_with_any_length(argument, len(first)) for argument in arguments]
+        leaves = [_with_any_length(argument, len(first)) for argument in arguments]
         try:
             with torch._dynamo.config.patch(recompile_limit=_MAX_VARIANTS):
-                return graph(*marked)
+                if any(map(needs_gradient, arguments)):
+                    return _Compiled.apply(graph, function, leaves, *arguments)
+                return graph(*leaves)
         except torch._dynamo.exc.ShortenTraceback as error:  # also for no Triton, or an old GPU
             _eager_devices.add(first.device.type)
             warnings.warn(

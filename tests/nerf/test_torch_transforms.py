@@ -96,3 +96,18 @@ def test_the_samples_of_a_grid_are_constants_in_both_modes():
     expected = torch.autograd.functional.jacobian(depths, origins)
     assert expected.any()
     torch.testing.assert_close(torch.func.jacfwd(depths)(origins), expected)
+
+
+def test_a_loss_on_the_gradient_of_an_encoding():
+    """An eikonal loss differentiates the backward pass. So many points run as a graph."""
+
+    def derivatives(points):
+        points = points.clone().requires_grad_()
+        total = nerf.positional_encoding(points, 4).sum()
+        (normals,) = torch.autograd.grad(total, points, create_graph=True)
+        (total + normals.square().sum()).backward()
+        return points.grad
+
+    points = random(12_000, 3)
+    expected = torch.cat([derivatives(few) for few in points.split(1000)])
+    torch.testing.assert_close(derivatives(points), expected, rtol=1e-3, atol=0.1)
