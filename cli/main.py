@@ -206,7 +206,7 @@ def cosegment(
     replace: Replace = False,
     workers: Workers = None,
     memory: Memory = None,
-    processes: Processes = False,
+    processes: Processes = None,
     scheduler: Scheduler = None,
     device: Device = "cpu",
 ) -> None:

@@ -68,7 +68,13 @@ def check_array(array: Any, name: str) -> np.ndarray:
         if is_tensor(array):
             narrow_float = array.is_floating_point() and array.element_size() < 4
             array = np.from_dlpack(array.detach().float() if narrow_float else array.detach())
-    result = np.asarray(array)
+    try:
+        result = np.asarray(array)
+    except ValueError as error:
+        raise ValueError(
+            f"{name} must be one array, but its items differ in shape; resize them to one shape, "
+            "or pass them one at a time"
+        ) from error
     if result.dtype.kind not in "biuf":
         given = result.dtype if isinstance(array, np.ndarray) else type(array).__name__
         raise TypeError(f"{name} must be an array of real numbers, not {given}")

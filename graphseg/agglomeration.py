@@ -30,7 +30,12 @@ class GraphHierarchy(Hierarchy):
 
     def groups(self, *, n_regions: int | None = None, scale: float | None = None) -> np.ndarray:
         """Each node's cluster, with `n_regions` clusters or after the merges lower than `scale`."""
-        if scale is None or n_regions is not None:
+        if scale is None and n_regions is None:
+            raise ValueError(
+                "a graph's merges are in the units of its weights, so there is no default cut; "
+                "pass scale or n_regions"
+            )
+        if n_regions is not None:
             return super().groups(n_regions=n_regions, scale=scale)
         lower = self.heights.searchsorted(check_float(scale, "scale", -math.inf, math.inf))
         return super().groups(n_regions=self.n_superpixels - int(lower))
@@ -203,7 +208,8 @@ def agglomerate(
     -------
     Hierarchy
         Its superpixels are the nodes, so `cut` gives each node's cluster. Its heights, and the
-        `scale` of a cut, are in the units of the linkage.
+        `scale` of a cut, are in the units of the linkage, so a cut needs
+        `scale` or `n_regions`.
 
     Examples
     --------

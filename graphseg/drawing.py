@@ -12,7 +12,7 @@ from ..core.devices import asarray_like
 from ..core.typing import Array, ArrayLike
 from .display import as_rgb
 from .graph import region_graph
-from .inputs.labels import check_labels
+from .inputs.labels import check_argument_order, check_labels
 from .regions import paint, reduce_regions
 
 Color = tuple[int, int, int]
@@ -24,6 +24,7 @@ _PIXELS_PER_LINE_WIDTH = 1200  # lines thicken on large images, to be seen when 
 
 def _canvas(image: ArrayLike, labels: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
     """A fresh RGB copy of the image, and the labels."""
+    check_argument_order(labels, image, "image")
     checked, array = check_labels(labels), check_image_array(image, "image")
     if len(checked.shape) != 2:
         raise ValueError("labels must be 2-D to be drawn; pass one slice of a volume, relabelled")

@@ -10,7 +10,7 @@ from ..core.threads import check_workers
 from ..core.typing import ArrayLike
 from .backends import get_backend
 from .inputs.batch_labels import check_not_batch
-from .inputs.labels import aligned_with, as_labels, check_means
+from .inputs.labels import aligned_with, as_labels, check_argument_order, check_means
 from .inputs.merging import check_boundary
 from .regions import differentiable_means
 from .types import RegionGraph
@@ -25,6 +25,7 @@ def region_graph(
     connectivity: int = 1,
     spacing: Sequence[float] | None = None,
     channel_axis: int | None = -1,
+    batched: bool | None = None,
     workers: int | None = None,
 ) -> RegionGraph:
     """Measure the regions of a label image, and find which of them touch.
@@ -47,6 +48,8 @@ def region_graph(
         The distance between pixels along each axis.
     channel_axis : int
         Where the channels are, if `image` has one more axis than `labels`.
+    batched : False, optional
+        Says that the labels are a volume's, although each slice counts from 0 as in a batch.
     workers : int, optional
         Threads to use. The graph does not depend on it.
 
@@ -61,7 +64,8 @@ def region_graph(
     >>> graph.edges.tolist(), graph.boundary_length.tolist()
     ([[0, 1], [0, 2], [1, 2]], [1, 2, 1])
     """
-    check_not_batch(labels, "batch.graph, or batch.graph_of(i) for one image")
+    check_not_batch(labels, batched, "batch.graph or batch.graph_of(i)")
+    check_argument_order(labels, image, "image")
     check_no_gradient(spacing, "spacing")
     if is_dask(labels) or is_dask(image):
         from .tiled import api

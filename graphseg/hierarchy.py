@@ -61,7 +61,7 @@ class Hierarchy:
         labels : int32 array
         """
         groups = self.groups(n_regions=n_regions, scale=scale)
-        return paint(self.superpixels, groups, fill=-1, workers=workers)
+        return paint(self.superpixels, groups, fill=-1, batched=False, workers=workers)
 
     def groups(self, *, n_regions: int | None = None, scale: float | None = None) -> np.ndarray:
         """Each superpixel's region in that `cut`.

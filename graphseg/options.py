@@ -57,9 +57,7 @@ class ImageOptions(NamedTuple):
             raise ValueError(_NO_LAB.format(channels))
         if self.convert2lab is not None:
             return bool(self.convert2lab)
-        # With a given range, the tiles of a scene are treated alike whatever they show.
-        is_fixed = self.value_range is not None and self.for_ward is False
-        return channels == 3 and (is_photograph or is_fixed)
+        return channels == 3 and is_photograph
 
 
 def check_range(value_range: ValueRange) -> ValueRange:

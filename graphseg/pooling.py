@@ -5,6 +5,7 @@ derivatives of any order. `torch.compile` keeps the operators whole. `scatter` d
 """
 
 import math
+from functools import partial
 from typing import Any, cast
 
 import numpy as np
@@ -12,12 +13,13 @@ import torch
 from torch import Tensor
 from torch.autograd.function import FunctionCtx
 
-from ..core.arrays import check_array, is_tensor, on_gpu
+from ..core.arrays import check_array, in_torch_transform, is_tensor, needs_gradient, on_gpu
 from ..core.checks import check_int
 from ..core.devices import asarray_like
 from ..core.typing import ArrayLike
 from . import scatter
 from .backends import get_backend
+from .gradients import linear_map, map_over_batch
 from .inputs.batch_labels import check_not_batch
 
 
@@ -38,21 +40,21 @@ def _as_argument(workers: int | None) -> int:
 
 @torch.library.custom_op("smalti::number_regions", mutates_args=())
 def _number_regions(
-    labels: Tensor, rows: int, is_batch: bool, workers: int
+    labels: Tensor, rows: int, is_batch: bool | None, workers: int
 ) -> tuple[Tensor, Tensor, Tensor]:
     """A checked copy of the labels, their offsets, and their areas; or with `rows`, no areas.
 
     The offsets stay on the host, so that no later operator waits for a GPU.
     """
-    if not is_batch and rows < 0:
-        check_not_batch(labels[0], "batched=True")
+    if is_batch is None:
+        check_not_batch(labels[0], is_batch, "batched=True")
     with get_backend(labels, workers or None) as backend:
         array, area = backend.asarray(labels, "labels"), backend.xp.zeros(0)
         if rows < 0:
             offsets = scatter.region_offsets(array)
             area = scatter.region_areas(backend, array, offsets)
         else:
-            offsets = scatter.paint_offsets(array, rows, is_batch)
+            offsets = scatter.paint_offsets(array, rows, bool(is_batch))
         checked, areas = (
             cast(Tensor, asarray_like(each, labels))
             for each in (array.astype(np.int32, order="C"), area.astype(float))
@@ -61,7 +63,9 @@ def _number_regions(
 
 
 @_number_regions.register_fake
-def _(labels: Tensor, rows: int, is_batch: bool, workers: int) -> tuple[Tensor, Tensor, Tensor]:
+def _(
+    labels: Tensor, rows: int, is_batch: bool | None, workers: int
+) -> tuple[Tensor, Tensor, Tensor]:
     is_counted = isinstance(rows, int) and rows < 0
     area = labels.new_empty(
         torch.library.get_ctx().new_dynamic_size() if is_counted else 0, dtype=torch.float64
@@ -71,19 +75,19 @@ def _(labels: Tensor, rows: int, is_batch: bool, workers: int) -> tuple[Tensor, 
 
 
 @torch.library.custom_op("smalti::sum_regions", mutates_args=())
-def _sum(labels: Tensor, offsets: Tensor, values: Tensor, rows: int, workers: int) -> Tensor:
+def _sum_op(labels: Tensor, offsets: Tensor, values: Tensor, rows: int, workers: int) -> Tensor:
     with get_backend(labels, workers or None) as backend:
         array, pixels = backend.asarray(labels, "labels"), backend.asarray(values, "values")
         return asarray_like(scatter.sum_values(backend, array, offsets.numpy(), pixels), labels)
 
 
-@_sum.register_fake
+@_sum_op.register_fake
 def _(labels: Tensor, offsets: Tensor, values: Tensor, rows: int, workers: int) -> Tensor:
     return values.new_empty((rows, values.shape[-1]), dtype=torch.float64)
 
 
 @torch.library.custom_op("smalti::paint_regions", mutates_args=())
-def _spread(
+def _spread_op(
     labels: Tensor, offsets: Tensor, rows: Tensor, shape: list[int], is_planar: bool, workers: int
 ) -> Tensor:
     with get_backend(labels, workers or None) as backend:
@@ -95,7 +99,7 @@ def _spread(
         return _as_tensor(asarray_like(out, labels), rows).to(rows.dtype)
 
 
-@_spread.register_fake
+@_spread_op.register_fake
 def _(
     labels: Tensor, offsets: Tensor, rows: Tensor, shape: list[int], is_planar: bool, workers: int
 ) -> Tensor:
@@ -144,14 +148,51 @@ def _spread_backward(ctx: FunctionCtx, gradient: Tensor) -> tuple[Tensor | None,
     return None, None, sums.to(gradient.dtype), None, None, None
 
 
-_sum.register_autograd(_sum_backward, setup_context=_save_for_sum)
-_spread.register_autograd(_spread_backward, setup_context=_save_for_spread)
+_sum_op.register_autograd(_sum_backward, setup_context=_save_for_sum)
+_spread_op.register_autograd(_spread_backward, setup_context=_save_for_spread)
+_select.register_vmap(partial(map_over_batch, _select))
+
+
+# An operator has no forward mode and no `torch.func`, and `torch.compile` cannot trace what has.
+
+
+def _sum(labels: Tensor, offsets: Tensor, values: Tensor, rows: int, workers: int) -> Tensor:
+    """The float64 sums of the values in each region."""
+    if not in_torch_transform():
+        return _sum_op(labels, offsets, values, rows, workers)
+    shape, dtype = list(values.shape[1:-1]), values.dtype
+
+    def add_up(pixels: Tensor, labels: Tensor, offsets: Tensor) -> Tensor:
+        return _sum_op(labels, offsets, pixels, rows, workers)
+
+    def spread(sums: Tensor, labels: Tensor, offsets: Tensor) -> Tensor:
+        return _spread_op(labels, offsets, sums.to(dtype), shape, False, workers)
+
+    return linear_map(add_up, spread, values, labels, offsets)
+
+
+def _spread(
+    labels: Tensor, offsets: Tensor, rows: Tensor, shape: list[int], is_planar: bool, workers: int
+) -> Tensor:
+    """Each region's row, painted on its pixels."""
+    if not in_torch_transform():
+        return _spread_op(labels, offsets, rows, shape, is_planar, workers)
+    count = rows.shape[0]
+
+    def spread(table: Tensor, labels: Tensor, offsets: Tensor) -> Tensor:
+        return _spread_op(labels, offsets, table, shape, is_planar, workers)
+
+    def add_up(painted: Tensor, labels: Tensor, offsets: Tensor) -> Tensor:
+        pixels = painted.movedim(1, -1) if is_planar else painted
+        return _sum_op(labels, offsets, pixels, count, workers).to(painted.dtype)
+
+    return linear_map(spread, add_up, rows, labels, offsets)
 
 
 class _Regions:
     """A batch of checked labels, and the differentiable statistics of values over them."""
 
-    def __init__(self, labels: Tensor, is_batch: bool, workers: int) -> None:
+    def __init__(self, labels: Tensor, is_batch: bool | None, workers: int) -> None:
         self.labels, self.offsets, area = _number_regions(labels, -1, is_batch, workers)
         self.area, self.workers = area[:, None], workers
 
@@ -180,7 +221,7 @@ class _Regions:
     def select(self, values: Tensor, statistic: str) -> Tensor:
         """A value that some pixels hold. They share its gradient, as in `torch.amax`."""
         rows = _select(self.labels, values.detach(), statistic, self.area.shape[0], self.workers)
-        if not (values.requires_grad and torch.is_grad_enabled()):
+        if not needs_gradient(values):
             return rows
         pixels = self._upsample(values)
         plain = pixels.detach()
@@ -190,7 +231,7 @@ class _Regions:
 
 
 def reduce_tensor(
-    labels: ArrayLike, values: Tensor, statistic: str, is_batch: bool, workers: int | None
+    labels: ArrayLike, values: Tensor, statistic: str, is_batch: bool | None, workers: int | None
 ) -> Tensor:
     """(rows, channels) of (images, ..., channels) values, in float64 or in their dtype."""
     given = _as_tensor(labels, values)
@@ -209,7 +250,7 @@ def paint_tensor(
     labels: ArrayLike,
     rows: Tensor,
     fill: ArrayLike | float,
-    is_batch: bool,
+    is_batch: bool | None,
     is_planar: bool,
     workers: int | None,
 ) -> Tensor:

@@ -21,8 +21,9 @@ from ..core.typing import Array, ArrayLike, HostArrayLike, Labels, TensorT
 from . import scatter
 from .backends import get_backend
 from .backends.protocol import Statistic
-from .inputs.batch_labels import is_batch
+from .inputs.batch_labels import check_not_batch, may_be_batch
 from .inputs.cells import check_coarser
+from .inputs.labels import check_argument_order
 
 _STATISTICS = get_args(Statistic)
 
@@ -97,18 +98,25 @@ def _as_batch(
     return values if is_batch else values[None], further
 
 
-def _check_batched(labels: ArrayLike, batched: bool | None, channel_axis: int | None) -> bool:
-    """Whether the first axis of `labels` runs over images."""
-    if batched is not None:
-        return bool(batched)
-    if not _is_compiling() and is_batch(labels):
-        return True
-    if len(shape_of(labels)) == 3 and channel_axis in (1, -3):
+def _check_axes(labels: ArrayLike, batched: bool | None, channel_axis: int | None) -> None:
+    if batched is None and len(shape_of(labels)) == 3 and channel_axis in (1, -3):
         raise ValueError(
             "labels with 3 axes and channel_axis=1 may be a batch or a volume; "
             "pass batched=True or batched=False"
         )
-    return False
+
+
+def _paints_batch(labels: Any, rows: int) -> bool:
+    """Whether `rows` are one for each region of a batch, where the caller did not say."""
+    if not may_be_batch(labels):
+        return False
+    counts = [int(image.max()) + 1 for image in labels]
+    if rows not in (sum(counts), max(counts)):
+        raise ValueError(
+            f"values has {rows} rows, but labels has {sum(counts)} regions as a batch, and "
+            f"{max(counts)} as a volume; for a palette that the images share, pass batched=False"
+        )
+    return rows > max(counts)
 
 
 def differentiable_means(
@@ -165,8 +173,8 @@ def reduce_regions(
         Where the one further axis of `values` is. Its other axes may then be coarser than the
         labels', as a network's feature map is: each pixel takes the cell that holds its centre.
     batched : bool, optional
-        Whether the first axis runs over images, each with its own `0..n-1`. By default it does for
-        the labels of a `Batch`.
+        Whether the first axis runs over images, each with its own `0..n-1`. It must be given
+        for labels whose every slice counts from 0, as those of a `Batch` do.
     workers : int, optional
         Threads to use. The rows do not depend on it.
 
@@ -183,19 +191,25 @@ def reduce_regions(
     array([1.5, 5. ])
     """
     check_choice(statistic, "statistic", _STATISTICS)
-    batched, shape = _check_batched(labels, batched, channel_axis), shape_of(labels)
+    _check_axes(labels, batched, channel_axis)
+    shape, is_batch = shape_of(labels), bool(batched)
     if _is_float_tensor(values):
         from . import pooling
 
-        pixels, further = _as_batch(values, shape, batched, channel_axis)
+        pixels, further = _as_batch(values, shape, is_batch, channel_axis)
         rows = pooling.reduce_tensor(labels, pixels, statistic, batched, workers)
         return rows.reshape(rows.shape[0], *further).to(values.dtype)
+    check_argument_order(labels, values, "values")
+    if batched is None:
+        check_not_batch(labels, batched, "batched=True")
     with get_backend(labels, workers) as backend:
         array = backend.asarray(labels, "labels")
         array = array if batched else array[None]
-        pixels, further = _as_batch(backend.asarray(values, "values"), shape, batched, channel_axis)
+        pixels, further = _as_batch(
+            backend.asarray(values, "values"), shape, is_batch, channel_axis
+        )
         if isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
-            hidden = _as_batch(np.ma.getmaskarray(values), shape, batched, channel_axis)[0]
+            hidden = _as_batch(np.ma.getmaskarray(values), shape, is_batch, channel_axis)[0]
             if scatter.reduce_pixels(backend, array, hidden, "sum").any():
                 raise ValueError("values has masked values in a region; label those pixels -1")
         rows = scatter.reduce_pixels(backend, array, pixels, statistic)
@@ -290,15 +304,15 @@ def paint(
         raise ValueError("values must have one row per label, not be a scalar")
     if is_dask(labels):
         return _paint_chunks(labels, values, fill, channel_axis, batched)
-    is_guessed, batched = batched is None, _check_batched(labels, batched, channel_axis)
-    if is_guessed and batched:  # otherwise `values` is a palette that the images share
-        batched = given[0] == sum(int(image.max()) + 1 for image in labels)
+    _check_axes(labels, batched, channel_axis)
+    if batched is None and not _is_compiling():  # a compiled call checks its labels when it runs
+        batched = _paints_batch(labels, given[0])
     axis = len(shape)
     if channel_axis is not None:
         if len(given) != 2:
             raise ValueError(f"with channel_axis, values must be (n, channels), not shape {given}")
         axis = check_int(channel_axis, "channel_axis", -axis - 1, axis) % (axis + 1)
-    is_planar = axis == batched
+    is_planar = axis == (1 if batched else 0)
     if _is_float_tensor(values) or needs_gradient(fill):
         from . import pooling
 
@@ -309,7 +323,7 @@ def paint(
             array, rows = backend.asarray(labels, "labels"), backend.asarray(values, "values")
             array = array if batched else array[None]
             offsets, table = (
-                scatter.paint_offsets(array, len(rows), batched),
+                scatter.paint_offsets(array, len(rows), bool(batched)),
                 scatter.fill_table(backend, rows, fill),
             )
             flat = table.reshape(len(table), math.prod(given[1:]))

@@ -62,8 +62,7 @@ def slic(
         By default a 2-D array is grey, and a last axis of 1 to 4 is channels. None means that
         there are no channels, so that a 3-D array is a volume.
     convert2lab : bool, optional
-        Read three channels as sRGB and work in Lab. By default, for photographs and with
-        `value_range`.
+        Read three channels as sRGB and work in Lab. By default, for photographs.
     value_range : (low, high), or such a pair for each channel, optional
         The values that stand for black and white. By default they are found without the outliers:
         one range for a photograph, and one for each band of any other image. Give it to keep the

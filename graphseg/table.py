@@ -19,6 +19,7 @@ from .inputs.labels import (
     CheckedLabels,
     aligned_with,
     as_labels,
+    check_argument_order,
     extremes_of,
     integer_labels,
     labels_of_count,
@@ -205,6 +206,7 @@ def region_table(
     properties: Sequence[str] | None = None,
     spacing: Sequence[float] | None = None,
     channel_axis: int | None = -1,
+    batched: bool | None = None,
     workers: int | None = None,
 ) -> dict[str, np.ndarray]:
     """Measure each region, as scikit-image's `regionprops_table` does. Label 0 is a region too.
@@ -223,6 +225,8 @@ def region_table(
         The distance between pixels along each axis. `bbox` stays in pixels.
     channel_axis : int
         Where the channels are, if `image` has one more axis than `labels`.
+    batched : False, optional
+        Says that the labels are a volume's, although each slice counts from 0 as in a batch.
     workers : int, optional
         Threads to use. The table does not depend on it.
 
@@ -239,7 +243,8 @@ def region_table(
     >>> {name: column.tolist() for name, column in table.items()}
     {'label': [0, 7], 'centroid-0': [0.5, 0.5], 'centroid-1': [0.5, 2.0]}
     """
-    check_not_batch(labels, "region_table on each image")
+    check_not_batch(labels, batched, "region_table on each image")
+    check_argument_order(labels, image, "image")
     check_no_gradient(image, "image")
     axes = len(shape_of(labels))
     if not (is_lazy := is_dask(labels) or is_dask(image)) or axes not in (2, 3):

@@ -15,7 +15,7 @@ def catchment_basins(tree: Hierarchy, labels: np.ndarray, seeds: np.ndarray) -> 
     from scipy.sparse import coo_array
     from scipy.sparse.csgraph import connected_components, minimum_spanning_tree
 
-    graph, root = region_graph(labels), tree.n_superpixels
+    graph, root = region_graph(labels, batched=False), tree.n_superpixels
     ranks = np.lexsort((-graph.boundary_length, tree.merge_order(graph.edges))).argsort()
     # Every seed hangs from one extra node, so a spanning tree never links two of them.
     edges = np.vstack([graph.edges, np.column_stack([seeds, np.full_like(seeds, root)])])

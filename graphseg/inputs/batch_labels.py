@@ -1,53 +1,50 @@
-"""Tells a batch's labels from a volume's, which have the same shape and can have the same values.
+"""Refuses labels that may be a batch's or a volume's, which have the same shape.
 
-They are known by their memory, so views are known too, and the array stays a plain one.
+Only their values are looked at, so a copy, a view and a tensor all get the same answer.
 """
 
-import weakref
 from typing import Any
 
 import numpy as np
 
-from ...core.arrays import is_tensor, on_gpu
-from ...core.typing import Array, ArrayLike
+from ...core.arrays import check_array, is_dask
+from ...core.devices import asnumpy
 
-_owners: weakref.WeakValueDictionary[int, Array] = weakref.WeakValueDictionary()
-
-
-def _owner(array: Any) -> Any:
-    base = array._base if is_tensor(array) else getattr(array, "base", None)
-    return base if hasattr(base, "shape") else array
+_MIN_SIDE = 8  # in a thinner slice, any numbering may be in raster order by chance
+_SAMPLED_PAIRS = 8  # of neighboring slices
+_MAX_CLASSES = 3  # a volume of so few regions may well number each slice from 0
+_MIN_AGREEMENT = 0.85  # between the neighboring slices of such a volume
 
 
-def _address(array: Any) -> int:
-    if is_tensor(array):
-        return array.untyped_storage().data_ptr()
-    interface = array.__cuda_array_interface__ if on_gpu(array) else array.__array_interface__
-    return interface["data"][0]
+def _counts_from_zero(labels: np.ndarray) -> bool:
+    """Whether the labels are `0..n-1` in raster order, as smalti numbers one image."""
+    greatest = np.maximum.accumulate(labels.ravel())
+    return bool(greatest[0] <= 0 and (greatest[1:] - greatest[:-1] <= 1).all())
 
 
-def register_batch(labels: Array) -> None:
-    """Remember the labels of a batch for as long as their memory lives."""
-    _owners[_address(_owner(labels))] = _owner(labels)
-
-
-def is_batch(labels: Any) -> bool:
-    """Whether `labels` are several images of a batch, each of which still counts from 0."""
-    if getattr(labels, "ndim", 0) != 3 or len(labels) < 2:
+def may_be_batch(labels: Any) -> bool:
+    """Whether each slice is numbered like an image of its own, and they differ as images do."""
+    if getattr(labels, "ndim", 0) != 3 or is_dask(labels):
         return False
-    if not (isinstance(labels, np.ndarray) or is_tensor(labels) or on_gpu(labels)):
+    if len(labels) < 2 or min(labels.shape[1:]) < _MIN_SIDE:
         return False
-    address = _address(_owner(labels))
-    owner = _owners.get(address)
-    return (
-        owner is not None
-        and _address(owner) == address  # torch moves a tensor that it shares between processes
-        and all(bool((labels[at] == 0).any()) for at in (0, 1))
-    )
+    agreements, regions = [], 0
+    for index in range(len(labels) - 1, 0, -max(len(labels) // _SAMPLED_PAIRS, 1)):
+        pair = check_array(asnumpy(labels[index - 1 : index + 1]), "labels")
+        if pair.dtype.kind not in "iu" or not all(map(_counts_from_zero, pair[::-1])):
+            return False
+        agreements.append(np.mean(pair[0] == pair[1]))
+        regions = max(regions, int(pair.max()) + 1)
+    agreement = float(np.mean(agreements))
+    return agreement < (1 if regions > _MAX_CLASSES else _MIN_AGREEMENT)
 
 
-def check_not_batch(labels: ArrayLike, remedy: str) -> None:
-    if is_batch(labels):
+def check_not_batch(labels: Any, batched: bool | None, remedy: str) -> None:
+    """Raise `ValueError` unless the labels are one image's. `remedy` is what a batch should use."""
+    if batched:
+        raise ValueError(f"batched=True is not supported here; use {remedy}")
+    if batched is None and may_be_batch(labels):
         raise ValueError(
-            f"labels are a batch's, where each image counts from 0, and not a volume; use {remedy}"
+            "each slice of labels counts from 0, as the images of a batch do; "
+            f"for a batch use {remedy}, and for a volume pass batched=False"
         )

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...core.arrays import as_readonly_contiguous, check_array, namespace
+from ...core.arrays import as_readonly_contiguous, check_array, namespace, shape_of
 from ...core.checks import check_raster_shape
 from ...core.typing import Array, ArrayLike
 from ...kernels.labels.cpu.rag import label_extremes
@@ -36,13 +36,33 @@ class CheckedLabels(NamedTuple):
 def check_no_gaps(is_used: Array) -> None:
     if not is_used.all():
         gap = int(is_used.argmin())
-        raise ValueError(f"labels must be 0..n-1 with no gaps, but no pixel is {gap}; {_REMEDY}")
+        raise ValueError(
+            f"labels must be 0..n-1 with no gaps, but no pixel is {gap}; {_REMEDY}, "
+            "or if that argument is the image, swap the two"
+        )
 
 
 def check_integers(array: Array, name: str) -> Array:
     if array.dtype.kind == "f":
         raise TypeError(f"{name} must be integers, not {array.dtype}; {_REMEDY}")
     return array
+
+
+def _is_float(array: object) -> bool:
+    return "float" in str(getattr(array, "dtype", ""))
+
+
+def check_argument_order(labels: ArrayLike, values: ArrayLike | None, name: str) -> None:
+    """Raise `ValueError` if `labels` looks like the image, and the argument `name` like labels."""
+    if values is None or _is_float(values):
+        return
+    shape, other = shape_of(labels), shape_of(values)
+    has_channels = other in (shape[:-1], shape[1:]) and len(other) > 1
+    if has_channels or (shape == other and _is_float(labels)):
+        raise ValueError(
+            f"labels looks like an image, and {name} like labels; swap the two arguments, "
+            "or if they are in order, convert the labels with smalti.relabel(labels)"
+        )
 
 
 def integer_labels(labels: ArrayLike, name: str = "labels") -> np.ndarray:

@@ -23,6 +23,7 @@ from .images import (
 from .labels import extremes_of
 
 _MAX_ASPECT_CHANGE = 2  # from an image to its features; a larger one is a misplaced channel axis
+_RESCALE = "divide it by the value that stands for 1"
 
 
 class MergeInputs(NamedTuple):
@@ -34,16 +35,21 @@ class MergeInputs(NamedTuple):
     superpixels: Labels | None  # (depth, height, width): any int32, and -1 outside the mask
     features: CheckedImages | None  # at their own resolution
     boundary: Array | None  # see `check_boundary`
-    boundary_range: np.ndarray | None  # the caller's `value_range`, if the image is the map
+    is_range_given: bool
+    boundary_range: np.ndarray | None  # the values of probabilities 0 and 1, if a scale needs them
 
-    def boundary_heights(self, means: np.ndarray, least: float, greatest: float) -> np.ndarray:
-        """The scales, from 0 to 1, of `means` of a map whose edges have these extremes."""
-        assert self.boundary is not None
+    def boundary_heights(self, means: np.ndarray, *_: float) -> np.ndarray:
+        """The scales, from 0 to 1, of merges at these `means` of the boundary map."""
         if self.boundary_range is None:
-            low, high = min(least, 0), max(greatest, probability_scale(self.boundary))
-        else:
-            low, high = self.boundary_range
-        return ((means / 2 - low / 2) / (high / 2 - low / 2)).clip(0, 1)
+            return np.zeros_like(means)
+        low, high = self.boundary_range
+        heights = (means / 2 - low / 2) / (high / 2 - low / 2)
+        if not self.is_range_given and ((heights < -1) | (heights > 2)).any():
+            raise ValueError(
+                f"the boundary map runs from {means.min():g} to {means.max():g}, but a scale is a "
+                f"probability from {low:g} to {high:g}; {_RESCALE}"
+            )
+        return heights.clip(0, 1)
 
 
 def check_boundary(
@@ -68,15 +74,26 @@ def check_boundary(
             f"{name} must have {allowed}an array for each axis, {per_axis}, not {values.shape}"
         )
     if affinities is not None:
-        values = 1 - values / np.float32(probability_scale(values))
+        values = 1 - values / np.float32(probability_scale(values, name))
     return values.reshape(-1, math.prod(shape))
 
 
-def probability_scale(values: Array) -> float:
-    """The value that stands for 1: 255 or 65,535 in integers that pass 1, and else 1."""
-    if values.dtype.kind not in "iu" or not values.size or (top := int(values.max())) <= 1:
+def probability_scale(values: Array, name: str) -> int:
+    """The value that stands for 1, by the dtype alone, so that it is the same in every crop."""
+    if values.dtype.kind not in "iu":
         return 1
-    return 255 if top <= 255 else max(top, 65535)
+    peak = int(values.max())
+    if values.dtype.itemsize > 2:
+        if peak > 1:
+            raise ValueError(f"{name} is {values.dtype}, which has no usual full scale; {_RESCALE}")
+        return 1
+    full_scale = np.iinfo(values.dtype).max
+    if peak == 1:
+        raise ValueError(
+            f"{name} holds only 0 and 1, but in {values.dtype} it is {full_scale} that stands for "
+            f"1; convert it to bool, or {_RESCALE}"
+        )
+    return full_scale
 
 
 def _check_superpixels(loader: ImageLoader, given: ArrayLike, shape: tuple[int, ...]) -> Labels:
@@ -182,6 +199,10 @@ def check_merge_inputs(
         )
     if labels is None or not (is_by_boundary or features):
         images = check_images(loader, pixels[None], reading, hidden)
+    boundary_range = None if ranges is None else ranges[0]
+    if boundary_range is None and is_by_boundary and options.n_regions is None:
+        assert boundary is not None
+        boundary_range = np.array([0, probability_scale(boundary, "the boundary map")])
     return MergeInputs(
-        raster, shape, images, labels, features, boundary, None if ranges is None else ranges[0]
+        raster, shape, images, labels, features, boundary, ranges is not None, boundary_range
     )

@@ -177,18 +177,32 @@ def _has_eight_bits(values: np.ndarray) -> np.ndarray:
     return (reach <= rule.MAX_DISPLAY_VALUE * step.astype(float)).all(axis=1)
 
 
-def _least_correlation(values: np.ndarray, ranges: np.ndarray) -> np.ndarray:
-    """Between two channels of each image; 0 if one is constant."""
-    centered = _in_spans(values, ranges[:, None]).astype(float)
-    centered -= centered.mean(axis=2, keepdims=True)
-    products = centered @ centered.swapaxes(1, 2)
+def _least_cosine(rows: np.ndarray) -> np.ndarray:
+    """The least cosine between two of each image's (images, channels, n) rows; 0 for zeros."""
+    products = rows @ rows.swapaxes(1, 2)
     lengths = np.sqrt(np.einsum("nii->ni", products)) + 1e-9
     return (products / (lengths[:, :, None] * lengths[:, None])).min(axis=(1, 2))
 
 
-def _is_photograph(values: np.ndarray, ordered: np.ndarray, ranges: np.ndarray) -> np.ndarray:
+def _has_unrelated_channels(sample: _Sample, chosen: np.ndarray, ranges: np.ndarray) -> np.ndarray:
+    """Whether two of the first three channels share neither their values nor their fine detail."""
+    values = _in_spans(sample.values[chosen, :3], ranges[chosen, None]).astype(float)
+    values -= values.mean(axis=2, keepdims=True)
+    is_unrelated = _least_cosine(values) < rule.MIN_CORRELATION
+    if is_unrelated.any():
+        suspects = chosen[is_unrelated]
+        before, at, after = sample.triples(suspects, ranges[suspects, None], rule.DETAIL_LAG)
+        signs = np.sign(np.concatenate([at - before, after - at], axis=2)[:, :3])
+        is_unrelated[is_unrelated] = _least_cosine(signs) < rule.MIN_DETAIL_CORRELATION
+    return is_unrelated
+
+
+def _is_photograph(
+    sample: _Sample, channels: int, ordered: np.ndarray, ranges: np.ndarray
+) -> np.ndarray:
     """For one or three channels. `ordered` is all their sampled values, sorted."""
-    (low, high), is_gray = ranges.T, values.shape[1] == 1
+    values, is_gray = sample.values[:, :channels], channels == 1
+    low, high = ranges.T
     median = ordered[:, (ordered.shape[1] - 1) // 2] - low
     is_raw = (high > rule.MAX_DISPLAY_VALUE) & (is_gray | (low > rule.MAX_BLACK * high))
     is_other = is_raw | (median < rule.DARK_MEDIAN * (high - low))
@@ -196,7 +210,7 @@ def _is_photograph(values: np.ndarray, ordered: np.ndarray, ranges: np.ndarray) 
         is_other[is_other] = ~_has_eight_bits(values[is_other])
     is_dim = (median < rule.DIM_MEDIAN * (high - low)) & ~is_other
     if is_dim.any() and not is_gray:
-        is_other[is_dim] = _least_correlation(values[is_dim], ranges[is_dim]) < rule.MIN_CORRELATION
+        is_other[is_dim] = _has_unrelated_channels(sample, np.flatnonzero(is_dim), ranges)
     return ~is_other
 
 
@@ -242,14 +256,10 @@ def _survey_colors(
     found = Survey.empty(len(ends), sample.source.pixels.shape[4])
     is_shared = given is None or bool((given[:channels] == given[0]).all())
     if is_photograph or (is_photograph is None and channels in (1, 3) and is_shared):
-        values = sample.values[:, :channels]
-        ordered = _sorted(values.reshape(len(ends), -1))
-        if given is None:
-            shared = _shared_ranges(sample, ordered, ends, channels)
-        else:
-            shared = np.tile(given[0], (len(ends), 1))
+        ordered = _sorted(sample.values[:, :channels].reshape(len(ends), -1))
+        shared = _shared_ranges(sample, ordered, ends, channels)  # a given range decides no type
         found.ranges[:] = shared[:, None]
-        found.is_photograph[:] = is_photograph or _is_photograph(values, ordered, shared)
+        found.is_photograph[:] = is_photograph or _is_photograph(sample, channels, ordered, shared)
     if given is not None:
         found.ranges[:] = given
     elif len(others := np.flatnonzero(~found.is_photograph)):

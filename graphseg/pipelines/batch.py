@@ -6,7 +6,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from ...core.arrays import check_array, namespace, on_gpu
+from ...core.arrays import check_array, namespace, on_gpu, shape_of
 from ...core.checks import check_choice, check_int
 from ...core.devices import asarray_like, asnumpy
 from ...core.threads import check_workers
@@ -142,6 +142,11 @@ def process_batch(
     del options["channel_axis"]
     if np.ma.is_masked(images):
         raise TypeError("images is a masked array; pass its data, and one mask= for all of them")
+    if isinstance(images, list | tuple) and len(shapes := set(map(shape_of, images))) > 1:
+        raise ValueError(
+            f"images has {len(shapes)} different shapes, and a batch has one; resize them, "
+            "or use process_collection, which takes any sizes"
+        )
     array: Any = images if on_gpu(images) else check_array(images, "images")
     if array.ndim not in (3, 4) or 0 in array.shape:
         raise ValueError(

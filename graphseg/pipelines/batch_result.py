@@ -10,7 +10,6 @@ from ...core.arrays import check_array, needs_gradient
 from ...core.devices import asarray_like, asnumpy
 from ...core.typing import Array, ArrayLike
 from ..backends.protocol import Statistic
-from ..inputs.batch_labels import register_batch
 from ..regions import differentiable_means, paint, reduce_regions
 from ..types import RegionGraph
 
@@ -75,13 +74,10 @@ class Batch:
     edge_offsets: Array | None = None
 
     def __post_init__(self) -> None:
-        register_batch(self.labels)
         if self.graph is not None:
             graph, nodes, edges = self._graphs()
             whole = BatchGraph(**vars(graph), node_offsets=nodes, edge_offsets=edges)
             object.__setattr__(self, "graph", whole)
-
-    __reduce__ = _as_constructor_call  # a copy's labels are registered too
 
     def __len__(self) -> int:
         return len(self.labels)

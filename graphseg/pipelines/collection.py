@@ -113,7 +113,7 @@ def process_collection(
         Also write `region_table`'s columns as a CSV; and a GeoPackage with each region's polygon
         and those columns, which needs the `geo` extra. Not for "cosegment".
     replace : bool
-        Replace results that were edited, or that came from another file of the same name.
+        Replace results that were edited, or that came from another file or array of the same name.
     max_pixels : int, optional
         Refuse larger files. By default 500 megapixels, or 10¹² for one that is read in tiles.
     pages
@@ -136,7 +136,8 @@ def process_collection(
     Returns
     -------
     Report
-        The manifest's path, the counts of written and reused results, and the errors.
+        The manifest's path, the counts of written and reused results, the errors, and the files
+        that were skipped.
 
     Examples
     --------
@@ -171,7 +172,7 @@ def process_collection(
             inputs = gather_inputs(images, reader)
             directory = stack.enter_context(lock(output, lambda: notify(JobProgress(WAITING))))
             manifest = stack.enter_context(contextlib.closing(Manifest(directory)))
-            report = Report(manifest.path)
+            report = Report(manifest.path, skipped=inputs.skipped)
             session = Session(job, directory, manifest, pool, notify, report)
             for unlisted in inputs.errors:
                 session.record_failure(str(unlisted.filename), unlisted.filename, str(unlisted))

@@ -134,12 +134,16 @@ class LabeledInMemory(Labeled):
 
     def graphs(self) -> Iterable[RegionGraph]:
         for labels, pixels in self._frames():
-            yield region_graph(labels, pixels, spacing=self.picture.spacing, workers=self._threads)
+            yield region_graph(
+                labels, pixels, spacing=self.picture.spacing, batched=False, workers=self._threads
+            )
 
     def tables(self) -> Iterable[Columns]:
         for labels, pixels in self._frames():
             values = pixels[..., 0] if pixels.shape[-1] == 1 else pixels
-            yield region_table(labels, values, spacing=self.picture.spacing, workers=self._threads)
+            yield region_table(
+                labels, values, spacing=self.picture.spacing, batched=False, workers=self._threads
+            )
 
     def shown(self, drawing: str) -> tuple[np.ndarray, Labels]:
         time = len(self._found) // 2

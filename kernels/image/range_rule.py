@@ -17,6 +17,9 @@ STRETCH_SHARE = 0.005  # of a band's inliers lie beyond each end of its range
 # Where the median may lie in a photograph's range, and its black as a share of its white.
 DARK_MEDIAN, DIM_MEDIAN, MAX_BLACK = 0.125, 0.25, 0.15
 MIN_CORRELATION = 0.3  # between the channels of a dim photograph
+# Or between the signs of their differences over this many pixels, which is past JPEG's blurring of
+# colors. Shading and texture move a photograph's channels together, whatever its hues.
+DETAIL_LAG, MIN_DETAIL_CORRELATION = 3, 0.33
 MAX_DISPLAY_VALUE = 255.5
 ALPHA_SHARE = 0.9  # of an alpha channel is wholly opaque or transparent
 

@@ -67,17 +67,28 @@ def test_reducing_and_painting(batch, images, statistic):
 
 
 def test_labels_are_not_taken_for_a_volume(batch, images):
-    for labels in (batch.labels, torch.as_tensor(batch.labels), np.asarray(batch.labels)):
-        rows = smalti.reduce_regions(labels, images)
+    for labels in (batch.labels, torch.as_tensor(batch.labels), np.asarray(batch.labels).copy()):
+        with pytest.raises(ValueError, match="batched=True"):
+            smalti.reduce_regions(labels, images)
+        rows = smalti.reduce_regions(labels, images, batched=True)
         np.testing.assert_allclose(rows, batch.graph.mean)
         np.testing.assert_array_equal(smalti.paint(labels, rows), batch.paint(rows))
+        with pytest.raises(ValueError, match="batched="):
+            smalti.paint(labels, rows[:-1])
+        for measure in (smalti.region_graph, smalti.region_table):
+            with pytest.raises(ValueError, match="batched=False"):
+                measure(labels)
+    with pytest.raises(ValueError, match="batched=True"):
+        smalti.reduce_regions(batch.labels, torch.tensor(images, dtype=torch.float32))
     with pytest.raises(ValueError, match=r"use batch\.graph"):
         smalti.region_graph(batch.labels[1:3])
 
 
 def test_a_shared_palette_and_labels_made_distinct_are_right_as_they_are(images):
     batch, palette = smalti.process_batch(images, n_segments=12), np.arange(30) * 2
-    np.testing.assert_array_equal(smalti.paint(batch.labels, palette), batch.labels * 2)
+    np.testing.assert_array_equal(
+        smalti.paint(batch.labels, palette, batched=False), batch.labels * 2
+    )
     batch.labels[:] += batch.node_offsets[:-1, None, None]
     np.testing.assert_allclose(smalti.reduce_regions(batch.labels, images), batch.graph.mean)
 
