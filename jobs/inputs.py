@@ -163,13 +163,15 @@ class Reader(NamedTuple):
     max_pixels: int = MAX_PIXELS
     pages: Pages | None = None
     bytes_per_pixel: int = 12  # besides the image's copies
+    region_bytes: Callable[[Extent], int] | None = None  # what the task holds for its regions
 
     def working_bytes(self, extent: Extent) -> int:
         """An estimate of the memory that working on an image takes.
 
         It counts two decoded copies, two in the kernels' 16-bit planes, and what the task adds.
         """
-        return extent.pixels * (extent.channels * (2 * extent.itemsize + 4) + self.bytes_per_pixel)
+        each = extent.channels * (2 * extent.itemsize + 4) + self.bytes_per_pixel
+        return extent.pixels * each + (self.region_bytes(extent) if self.region_bytes else 0)
 
     def open(self, item: Item, allowance: float, is_wanted: Callable[[str], bool] | None) -> Opened:
         """Hash and decode an item; raise `OverBudget` if it needs more than `allowance` bytes.

@@ -10,8 +10,6 @@ import re
 from collections.abc import Callable
 from pathlib import Path
 
-import numpy as np
-
 from ...files import bundles
 from ...files.atomic import check_not_foreign
 from ...files.encoding import encode_json
