@@ -1,13 +1,10 @@
 """Reads and writes georeferenced rasters through GDAL. Importing this module imports rasterio."""
 
-import contextlib
 import functools
-import threading
-import warnings
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple, cast
+from typing import NamedTuple, cast
 from xml.etree import ElementTree
 
 import numpy as np
@@ -15,10 +12,10 @@ import rasterio
 import rasterio.shutil
 from rasterio.control import GroundControlPoint
 from rasterio.enums import ColorInterp, MaskFlags
-from rasterio.errors import NotGeoreferencedWarning, RasterioIOError
 from rasterio.io import DatasetReader, MemoryFile
 
 from .alpha import is_alpha, split_alpha
+from .gdal_access import CheckedRaster, check_raster, open_quietly
 from .masking import Decoded, Masking, ReadMask, mask_nodata
 from .picture import (
     Admit,
@@ -30,44 +27,8 @@ from .picture import (
     masked,
     with_band_names,
 )
-from .virtual import find_sources
 
 _LAYOUT_KEY = b"GDAL_STRUCTURAL_METADATA_SIZE"
-_warning_filters = threading.Lock()  # they belong to the whole process
-
-
-@contextlib.contextmanager
-def ignoring(category: type[Warning]) -> Iterator[None]:
-    """Silence one kind of rasterio's warnings, in one thread at a time."""
-    with _warning_filters, warnings.catch_warnings():
-        warnings.simplefilter("ignore", category)
-        yield
-
-
-def _open(path: Path | str, mode: str = "r", **options: Any) -> DatasetReader:
-    with ignoring(NotGeoreferencedWarning):
-        return rasterio.open(path, mode, **options)
-
-
-@contextlib.contextmanager
-def open_dataset(path: Path, driver: str, page: int = 0) -> Iterator[DatasetReader]:
-    """Open a raster, or one page of a TIFF, with GDAL.
-
-    The driver is named, so that no file is taken for one that refers to other places.
-    """
-    name = f"GTIFF_DIR:{page + 1}:{path.absolute()}" if page else path.absolute()
-    with rasterio.Env(GDAL_ERROR_ON_LIBJPEG_WARNING=True), contextlib.ExitStack() as stack:
-        try:
-            dataset = _open(name, driver=driver)
-        except UnicodeDecodeError:  # rasterio takes only UTF-8, and older CRS names are Latin-1
-            copy = stack.enter_context(MemoryFile(ext=".vrt"))
-            rasterio.shutil.copy(name, copy.name, driver="VRT")
-            text = copy.read().decode(errors="replace").encode()
-            dataset = _open(stack.enter_context(MemoryFile(text, ext=".vrt")).name, driver="VRT")
-        try:
-            yield stack.enter_context(dataset)
-        except RasterioIOError as error:
-            raise ValueError(f"it is damaged: {error.__cause__ or error}") from error
 
 
 def georeference_of_dataset(dataset: DatasetReader) -> Georeference | tuple[()]:
@@ -94,7 +55,9 @@ def masking_of(dataset: DatasetReader) -> Masking:
     alpha = meanings.index(ColorInterp.alpha, 1) if ColorInterp.alpha in meanings[1:] else None
     is_shared = MaskFlags.per_dataset in flags[0]
     if not is_shared and any(MaskFlags.nodata in own for own in flags):
-        return Masking(alpha, next(each for each in dataset.nodatavals if each is not None))
+        # Zero masks fewer pixels than other values do, so it counts only if every band has it.
+        values = [value for value in dataset.nodatavals if value is not None]
+        return Masking(alpha, next((value for value in values if value != 0), 0))
     if MaskFlags.all_valid in flags[0] or MaskFlags.alpha in flags[0]:
         return Masking(alpha)
     return Masking(alpha, None, tuple(range(1 if is_shared else dataset.count)))
@@ -111,26 +74,34 @@ def band_names(dataset: DatasetReader) -> tuple[str | None, ...]:
         return ()
 
 
-def other_files(dataset: DatasetReader, path: Path) -> tuple[str, ...]:
-    """The files besides `path` that GDAL reads the dataset from."""
-    return tuple(name for name in dataset.files[1:] if Path(name) != path.absolute())
+def dtype_of(dataset: DatasetReader) -> np.dtype:
+    """The type that holds the values of every band. Those of a VRT may differ."""
+    if any(name.startswith("complex") for name in dataset.dtypes):
+        raise ValueError(
+            "its values are complex numbers; take their amplitude first, as in "
+            "`gdal_translate DERIVED_SUBDATASET:AMPLITUDE:in.tif out.tif`"
+        )
+    return np.result_type(*set(dataset.dtypes))
 
 
 def _decode(dataset: DatasetReader, window: Window) -> Decoded:
     bounds = tuple((part.start, part.stop) for part in window)
-    pixels = np.empty((*(stop - start for start, stop in bounds), dataset.count), dataset.dtypes[0])
-    dataset.read(out=np.moveaxis(pixels, -1, 0), window=bounds)
+    pixels = np.empty((*(stop - start for start, stop in bounds), dataset.count), dtype_of(dataset))
+    if len(set(dataset.dtypes)) == 1:
+        dataset.read(out=np.moveaxis(pixels, -1, 0), window=bounds)
+    else:  # rasterio reads one type at a time
+        for band in range(dataset.count):
+            pixels[..., band] = dataset.read(band + 1, window=bounds)
     return Decoded(pixels, lambda band: dataset.read_masks(band + 1, window=bounds) != 0)
 
 
 class GdalDecoder(NamedTuple):
     """Decodes windows of a file. The masks of each can be read until the next is asked for."""
 
-    path: Path
-    driver: str
+    raster: CheckedRaster
 
     def decode(self, windows: Iterable[Window]) -> Iterator[Decoded]:
-        with open_dataset(self.path, self.driver) as dataset:
+        with self.raster.open() as dataset:
             yield from (_decode(dataset, window) for window in windows)
 
 
@@ -159,17 +130,17 @@ def read_raster(
     path: Path, driver: str, max_pixels: int, admit: Admit, associated: bool = False
 ) -> Picture | None:
     """The bands, mask and georeferencing as GDAL reads them; None if `admit` turns it down."""
-    sources = find_sources(path) if driver == "VRT" else ()
-    with open_dataset(path, driver) as dataset:
+    raster = check_raster(path, driver)
+    with raster.open() as dataset:
         check_size(dataset.shape, max_pixels, dataset.count)
-        itemsize, files = np.dtype(dataset.dtypes[0]).itemsize, other_files(dataset, path)
-        extent = Extent(dataset.height * dataset.width, dataset.count, itemsize, sources or files)
+        itemsize = dtype_of(dataset).itemsize
+        extent = Extent(dataset.height * dataset.width, dataset.count, itemsize, raster.files)
         return _as_shown(dataset, associated) if admit(extent) else None
 
 
 def annotate_stack(picture: Picture, path: Path, page: int) -> Picture:
     """Give a TIFF's pages the georeferencing, nodata value and `.msk` of this one of them."""
-    with open_dataset(path, "GTiff", page) as dataset:
+    with check_raster(path, "GTiff", page).open() as dataset:
         pixels, nodata = picture.pixels, dataset.nodata
         is_aligned = dataset.shape == pixels.shape[-3:-1]
         if is_aligned and (geotags := georeference_of_dataset(dataset)):
@@ -190,8 +161,8 @@ def encode_geotiff(labels: np.ndarray, georeference: Georeference, **tags: str) 
     count, height, width = bands.shape
     profile = {"width": width, "height": height, "count": count, "dtype": "int32", "nodata": -1}
     with (
-        rasterio.Env(GDAL_PAM_ENABLED=False),
-        _open("labels", "w+", driver="MEM", **profile) as dataset,
+        rasterio.Env(),
+        open_quietly("labels", "w+", driver="MEM", **profile) as dataset,
         MemoryFile() as file,
     ):
         dataset.write(bands)
@@ -224,7 +195,7 @@ def encode_geotiff(labels: np.ndarray, georeference: Georeference, **tags: str) 
 def _fits_geotiff(crs: str) -> bool:
     """Whether GeoTIFF's keys can express the CRS."""
     content = encode_geotiff(np.zeros((1, 1), np.int32), Georeference(crs))
-    with MemoryFile(content) as file, _open(file.name) as dataset:
+    with MemoryFile(content) as file, open_quietly(file.name) as dataset:
         return bool(dataset.crs)
 
 

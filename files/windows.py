@@ -15,7 +15,7 @@ from .picture import Pages, Picture, Window, mask_nan, with_band_names
 from .profiles import to_srgb
 from .reading import TIFF_SUFFIXES
 from .tiff import describe_tiff
-from .virtual import VRT_SUFFIX, find_sources
+from .virtual import VRT_SUFFIX
 from .zarr_images import describe_store
 
 _MAX_BLOCK_PIXELS = 4096**2
@@ -122,12 +122,13 @@ def _through_gdal(
     path: Path, driver: str, header: Picture, profile: bytes | None = None
 ) -> WindowedRaster | None:
     """What GDAL says of a file, and else what `header` does."""
-    from . import rasters  # on use: it imports rasterio
+    from . import rasters  # on use: they import rasterio
+    from .gdal_access import check_raster
 
-    sources = find_sources(path) if driver == "VRT" else ()
     with contextlib.ExitStack() as stack:
         try:
-            dataset = stack.enter_context(rasters.open_dataset(path, driver))
+            raster = check_raster(path, driver)
+            dataset = stack.enter_context(raster.open())
         except OSError:  # a codec that GDAL lacks
             return None
         if rasters.has_palette(dataset):
@@ -135,18 +136,18 @@ def _through_gdal(
         geotags = rasters.georeference_of_dataset(dataset)
         header = replace(
             header,
-            pixels=np.empty((0, 0, dataset.count), dataset.dtypes[0]),
+            pixels=np.empty((0, 0, dataset.count), rasters.dtype_of(dataset)),
             geotags=geotags,
             is_measurement=bool(geotags) or header.is_measurement,
         )
         if any(names := rasters.band_names(dataset)):
             header = with_band_names(header, names)
         return WindowedRaster(
-            rasters.GdalDecoder(path, driver),
+            rasters.GdalDecoder(raster),
             dataset.shape,
             dataset.block_shapes[0],
             header,
-            sources or rasters.other_files(dataset, path),
+            raster.files,
             profile,
             rasters.masking_of(dataset),
         )
@@ -157,7 +158,8 @@ def _open(path: Path, pages: Pages | None) -> WindowedRaster | None:
         image = describe_store(path, pages)
         chunks = image.open().chunks
         block = tuple(chunks[at] for at in image.kept)
-        return WindowedRaster(image, image.shape, block, image.header())
+        header, files = image.header(), image.other_files()
+        return WindowedRaster(image, image.shape, block, header, files, masking=image.masking)
     if path.suffix.lower() == VRT_SUFFIX:
         return _through_gdal(path, "VRT", Picture(np.empty(0)))
     if path.suffix.lower() not in TIFF_SUFFIXES or (facts := describe_tiff(path, pages)) is None:
@@ -165,7 +167,7 @@ def _open(path: Path, pages: Pages | None) -> WindowedRaster | None:
     header, shape, planes, siblings, profile, alpha, suits_gdal = facts
     # GDAL can take a long strip a row at a time.
     if planes and not (suits_gdal and math.prod(planes.block) > _MAX_BLOCK_PIXELS):
-        masking = Masking(alpha)
+        masking = planes.masking(alpha)
         return WindowedRaster(planes, shape, planes.block, header, siblings, profile, masking)
     return _through_gdal(path, "GTiff", header, profile) if suits_gdal else None
 
