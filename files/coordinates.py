@@ -10,8 +10,8 @@ from rasterio.errors import TransformWarning
 from rasterio.rpc import RPC
 from rasterio.transform import GCPTransformer, RPCTransformer
 
+from .gdal_access import ignoring
 from .picture import Georeference
-from .rasters import ignoring
 
 _RPC_CRS = "EPSG:4326"
 # GDAL's default, a tenth of a pixel, would show in the area of a small region.
@@ -50,15 +50,3 @@ def to_map(georeference: Georeference, points: np.ndarray) -> np.ndarray:
             f"its {source} do not place it on a map ({error}); correct or remove them"
         ) from error
     return placed
-
-
-def pixel_areas(georeference: Georeference, points: np.ndarray) -> np.ndarray:
-    """The area in map units of a pixel at each point: the determinant of the Jacobian."""
-    if georeference.transform:
-        _, x_across, x_down, _, y_across, y_down = georeference.transform
-        return np.full(len(points), abs(x_across * y_down - x_down * y_across))
-    across, down = (
-        to_map(georeference, points + step) - to_map(georeference, points - step)
-        for step in np.eye(2) / 2
-    )
-    return abs(across[:, 0] * down[:, 1] - across[:, 1] * down[:, 0])

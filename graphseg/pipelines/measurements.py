@@ -40,15 +40,30 @@ def georeference_of(picture: Picture) -> Georeference | None:
     return tags if tags and (tags.transform or tags.gcps or tags.rpcs) else None
 
 
-def _map_columns(georeference: Georeference, centroids: np.ndarray, counts: np.ndarray) -> Columns:
-    """Centroids, and in 2-D areas, in map units. `centroids` are in pixels, in array order."""
-    from ...files.coordinates import pixel_areas, to_map  # on use: it imports rasterio
+def _semi_axes(columns: Columns) -> np.ndarray:
+    """The (2, n, 2) major and minor semi-axes of the regions' ellipses, in array order."""
+    sine, cosine = np.sin(columns["orientation"]), np.cos(columns["orientation"])
+    major = columns["axis_major_length"] / 2 * np.array([cosine, sine])
+    minor = columns["axis_minor_length"] / 2 * np.array([-sine, cosine])
+    return np.array([major.T, minor.T])
 
-    points = centroids[:, [-1, -2]] + 0.5
+
+def _map_columns(
+    georeference: Georeference, columns: Columns, steps: np.ndarray, counts: np.ndarray
+) -> Columns:
+    """Centroids in the CRS's units, and in 2-D areas. `steps` is the spacing of `columns`."""
+    from ...files.areas import mean_pixel_areas  # on use: they import rasterio
+    from ...files.coordinates import to_map
+
+    centroids = np.column_stack([columns[f"centroid-{axis}"] for axis in range(len(steps))])
+    points = (centroids / steps)[:, [-1, -2]] + 0.5
     x, y = np.ascontiguousarray(to_map(georeference, points).T)
-    if centroids.shape[1] == 3:
+    if len(steps) == 3:
         return {"map_x": x, "map_y": y}
-    return {"map_x": x, "map_y": y, "map_area": counts * pixel_areas(georeference, points)}
+    semi_axes = (_semi_axes(columns) / steps)[..., ::-1]
+    areas, unit = mean_pixel_areas(georeference, points, semi_axes)
+    units = np.full(len(counts), unit, object)
+    return {"map_x": x, "map_y": y, "map_area": counts * areas, "map_area_unit": units}
 
 
 def _with_band_names(intensities: Columns, picture: Picture) -> Columns:
@@ -81,6 +96,5 @@ def annotate(columns: Columns, picture: Picture) -> Columns:
         text = unit if unit[0].isalpha() else f"({unit})"  # else it could be a formula
         columns["unit"] = np.full(len(counts), text, object)
     if georeference := georeference_of(picture):
-        centroids = np.column_stack([columns[f"centroid-{axis}"] for axis in range(axes)])
-        columns |= _map_columns(georeference, centroids / steps, counts)
+        columns |= _map_columns(georeference, columns, steps, counts)
     return columns | _with_band_names(intensities, picture)

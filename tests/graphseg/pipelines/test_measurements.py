@@ -127,7 +127,8 @@ def test_control_points_and_rpcs(tmp_path, bands, options, place, expected_crs):
     rows, columns = np.indices(labels.shape)
     for inset in (0.05, 0.95):
         assert shapely.contains_xy(polygons[labels], *place(columns + inset, rows + inset)).all()
-    np.testing.assert_allclose(table.map_area, shapely.area(polygons), rtol=1e-3)
+    square_meters = 78_847 * 111_132 if crs == "EPSG:4326" else 1  # in a square degree at 45° N
+    np.testing.assert_allclose(table.map_area, shapely.area(polygons) * square_meters, rtol=1e-3)
     expected = place(table["centroid-1"] + 0.5, table["centroid-0"] + 0.5)
     np.testing.assert_allclose([table.map_x, table.map_y], expected, rtol=1e-9)
 
