@@ -10,6 +10,7 @@ import numpy as np
 import pyogrio.raw
 import rasterio.features
 import shapely
+from pyogrio.errors import DataLayerError, DataSourceError
 from rasterio.errors import NotGeoreferencedWarning
 
 from .coordinates import PIXEL_GRID, crs_of, to_map
@@ -18,6 +19,8 @@ from .picture import Georeference
 LAYER, POLYGONS_VERSION = "regions", 1
 _NO_CRS = 'LOCAL_CS["Undefined SRS"]'  # GDAL's name for none; pyogrio warns of None
 _GEOPACKAGE_VERSION = "1.2"  # older GIS programs warn of a later one
+_MEGABYTE = 1 << 20
+_BYTES_PER_FIELD, _BYTES_PER_POINT, _BYTES_PER_FEATURE = 8, 16, 256
 
 # Its own filter for this is not thread-safe. It traces in pixel coordinates on purpose.
 warnings.filterwarnings("ignore", category=NotGeoreferencedWarning, module="rasterio.features")
@@ -106,8 +109,32 @@ def write_traced(
                 for own in map(pieces.pop, done.tolist())
             ]
             rows = {name: column[done] for name, column in columns.items()}
-            _write(path, np.array(polygons), rows, georeference, stamp, has_begun)
+            _write_file(path, np.array(polygons), rows, georeference, stamp, has_begun)
             has_begun = True
+
+
+def _write_file(
+    path: str,
+    in_pixels: np.ndarray,
+    columns: Mapping[str, np.ndarray],
+    georeference: Georeference | None,
+    stamp: str,
+    append: bool,
+) -> None:
+    """`_write` to a draft, which is spoiled if this fails. A full disk raises its `OSError`."""
+    try:
+        _write(path, in_pixels, columns, georeference, stamp, append)
+        # The index is written as the file is closed, and pyogrio ignores a failure then.
+        if not pyogrio.read_info(path)["capabilities"]["fast_spatial_filter"]:
+            raise DataLayerError("the polygons' spatial index was not written")
+    except (DataSourceError, DataLayerError):
+        # GDAL does not pass on the cause. Writing as much again, with a journal's worth, shows it.
+        size = len(in_pixels) * (_BYTES_PER_FEATURE + _BYTES_PER_FIELD * len(columns))
+        size += _BYTES_PER_POINT * int(shapely.length(in_pixels).sum())
+        with open(path, "ab") as draft:
+            for _ in range(2 * size // _MEGABYTE + 1):
+                draft.write(bytes(_MEGABYTE))
+        raise
 
 
 def _write(
