@@ -4,6 +4,7 @@ import contextlib
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -11,8 +12,10 @@ from rich.progress import TaskID
 
 from smalti import nerf
 
+from ..files.edits import is_intact
 from ..nerf.capture.project import WAITING, WORKING_SIDE, is_current, model_digest
 from ..nerf.scene.formats.frames import relative_names
+from ..nerf.scene.formats.object_masks import COSEGMENT_SUFFIX
 from .console import complain, counted, errors, progress_bars, say
 from .nerf_folder import CAPTURE, MASKS, SceneSource, fit_files, saved_source
 
@@ -79,8 +82,10 @@ def find_object(scene: nerf.Scene, folder: Path, features: str, workers: int | N
         for name, view in zip(relative_names(views), views, strict=True)
     ]
     say(f"Finding the object that the {len(views)} pictures share.")
+    masks = {name: folder / MASKS / f"{name}{COSEGMENT_SUFFIX}" for name, _ in pictures}
     with stage_bars() as show:
-        report = process_collection(
+        cosegment = partial(
+            process_collection,
             pictures,
             folder / MASKS,
             job="cosegment",
@@ -88,7 +93,18 @@ def find_object(scene: nerf.Scene, folder: Path, features: str, workers: int | N
             workers=workers,
             progress=lambda step: step.error or show(step.stage, step.done, step.total),
         )
-    if failed := sorted(report.errors.keys() - report.edited):
-        raise ValueError(f"cannot find the object: {report.errors[failed[0]]}")
-    edited = f" Kept {counted(len(report.edited), 'edited mask')}." if report.edited else ""
+        report = cosegment()
+        # The job refuses a picture that has changed, and `replace` would overwrite edits too.
+        if stale := [
+            masks[name] for name in masks.keys() & report.errors if is_intact(masks[name])
+        ]:
+            for mask in stale:
+                mask.unlink()
+            report = cosegment()
+    for name in sorted(report.errors.keys() - report.edited):
+        if name not in masks or not masks[name].is_file():
+            raise ValueError(f"cannot find the object: {report.errors[name]}")
+        complain(f"{masks[name]} was edited before its picture changed; check that it still fits")
+    kept = masks.keys() & report.errors
+    edited = f" Kept {counted(len(kept), 'edited mask')}." if kept else ""
     say(f"See the object's masks in {folder / MASKS / 'contact-sheet.png'}.{edited}")

@@ -99,11 +99,15 @@ def _kept(folder: Path, key: str) -> Capture | None:
     return Capture(folder, placed, record["unplaced"] | removed)
 
 
-def _geometry(images: list[PosedImage]) -> np.ndarray:
-    """All the lenses, poses and points of a model, as one row of numbers."""
-    ordered = sorted(images, key=lambda image: image.name)
-    parts = [(i.lens.parameters, i.world_from_camera, i.points) for i in ordered]
-    return np.concatenate([[], *(np.ravel(numbers) for part in parts for numbers in part)])
+def _is_same_image(one: PosedImage, other: PosedImage) -> bool:
+    """Whether two images have the same name, lens, pose and points, up to rounding."""
+    if one.name != other.name or one.lens[:3] != other.lens[:3]:
+        return False
+    first, second = (
+        np.concatenate([image.lens.parameters, image.world_from_camera, image.points], axis=None)
+        for image in (one, other)
+    )
+    return first.shape == second.shape and np.allclose(first, second)
 
 
 def _prefer_edited_text(folder: Path) -> None:
@@ -111,8 +115,9 @@ def _prefer_edited_text(folder: Path) -> None:
     model = folder / MODEL
     if not (model / "images.txt").exists() or is_text_model(model):
         return
-    text, binary = _geometry(read_text_model(model)), _geometry(read_model(model))
-    if text.shape == binary.shape and np.allclose(text, binary):
+    text = sorted(read_text_model(model), key=lambda image: image.name)
+    binary = sorted(read_model(model), key=lambda image: image.name)
+    if len(text) == len(binary) and all(map(_is_same_image, text, binary)):
         return
     if _record(folder).get("model") == model_digest(folder):
         aside = set_aside(folder, sorted(model.glob("*.bin")))

@@ -154,6 +154,17 @@ def test_a_slip_in_a_text_model_is_named(fitted):
     assert status == 1 and "cameras.txt" in errors[0] and files_in(Path("out")) == before
 
 
+@pytest.mark.parametrize("name", ["cameras.bin", "images.bin", "points3D.bin"])
+def test_a_model_that_is_cut_short_is_not_taken_for_an_edit(project, tmp_path, name):
+    capture = shutil.copytree(project / "out/capture", tmp_path / "capture")
+    path = capture / "sparse/0" / name
+    path.write_bytes(path.read_bytes()[:-3])
+    with pytest.raises(ValueError, match=f"{name} is cut short"):
+        nerf.load_scene(capture)
+    with pytest.warns(UserWarning, match="earlier-1"):
+        assert len(nerf.find_cameras(project / "photos", capture).placed) == 5
+
+
 def test_retouched_and_removed_pictures_are_used(fitted):
     retouched = edit("out/capture/images/IMG 1.JPG.png")
     status, output, _ = fitted(*FIT)
@@ -201,7 +212,7 @@ def test_an_edited_mask_outlasts_changes_to_the_capture(run, project, tmp_path):
     assert run(*words)[0] == 0
     mask = Path("out/masks/IMG 1.JPG.png.mask.png")
     Image.fromarray(photograph(0.12)[1]).resize(Image.open(mask).size).save(mask)
-    edited = mask.read_bytes()
+    edited, sheet = mask.read_bytes(), edit("out/masks/contact-sheet.png")
     for change in (
         lambda: scaled_model().write(MODEL),
         lambda: edit("out/capture/images/IMG 1.JPG.png"),
@@ -212,7 +223,7 @@ def test_an_edited_mask_outlasts_changes_to_the_capture(run, project, tmp_path):
         change()
         status, output, errors = run(*words)
         assert status == 0 and "starts again" in output, errors
-        assert mask.read_bytes() == edited
+        assert mask.read_bytes() == edited and sheet in files_in(Path("out")).values()
 
 
 @pytest.fixture

@@ -1,21 +1,18 @@
 """COLMAP's sparse models, binary or text."""
 
-import shutil
-import tempfile
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
-from ....core.optional import import_optional
 from ..cameras import Camera
 from ..views import Scene, View
-from .colmap_text import PARAMETERS, Lens, PosedImage, read_text_model
+from .colmap_binary import BINARY_FILES, read_binary_model
+from .colmap_text import PARAMETERS, PosedImage, read_text_model
 from .frames import Frame, ViewLoader, image_folders, stated_frame
 from .transforms import DISTORTION_KEYS, check_camera_model
 
 _MIN_POINTS = 10
-_BINARY_FILES = "cameras.bin", "images.bin", "points3D.bin"
 
 
 def find_models(folder: Path) -> list[Path]:
@@ -48,38 +45,15 @@ def _frame(image: PosedImage) -> Frame:
     return stated_frame(image.name, camera, (near, far))
 
 
-def _read_binary(folder: Path) -> list[PosedImage]:
-    """Read a binary model's registered images, with pycolmap."""
-    pycolmap = import_optional("pycolmap", "colmap", "a binary COLMAP model")
-    try:
-        # A tool from before COLMAP 3.12 edits these three files and leaves `frames.bin`, whose
-        # old poses pycolmap would prefer. Every version keeps the poses in `images.bin`.
-        with tempfile.TemporaryDirectory() as copy:
-            for name in _BINARY_FILES:
-                shutil.copyfile(folder / name, Path(copy, name))
-            model = pycolmap.Reconstruction(copy)
-    except (FileNotFoundError, ValueError, RuntimeError, IndexError, MemoryError) as error:
-        raise ValueError(f"cannot read the COLMAP model in {folder}: {error}") from None
-    images = []
-    for image in (image for image in model.images.values() if image.has_pose):
-        camera = image.camera
-        lens = Lens(camera.model.name, camera.width, camera.height, list(camera.params))
-        seen = (point.point3D_id for point in image.get_observation_points2D())
-        points = np.array([model.points3D[at].xyz for at in seen if at in model.points3D])
-        pose = image.cam_from_world().inverse().matrix()
-        images.append(PosedImage(image.name, lens, pose, points))
-    return images
-
-
 def is_text_model(folder: Path) -> bool:
     """Whether the text files are the model. The binary ones come first, as in COLMAP."""
-    is_binary = all((folder / name).exists() for name in _BINARY_FILES)
+    is_binary = all((folder / name).exists() for name in BINARY_FILES)
     return not is_binary and (folder / "cameras.txt").exists()
 
 
 def read_model(folder: Path) -> list[PosedImage]:
     """Read a model's registered images."""
-    return read_text_model(folder) if is_text_model(folder) else _read_binary(folder)
+    return read_text_model(folder) if is_text_model(folder) else read_binary_model(folder)
 
 
 def read_colmap(folders: list[Path], loader: ViewLoader) -> Scene:

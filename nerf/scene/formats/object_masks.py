@@ -14,7 +14,7 @@ from ....files.views import read_object_mask
 from ....kernels.runtime.blas import map_items
 from ..views import Scene, View
 
-_COSEGMENT_SUFFIX = ".mask.png"
+COSEGMENT_SUFFIX = ".mask.png"
 _ORIENTATION_OF_TURNS = 1, 8, 3, 6
 
 
@@ -39,8 +39,8 @@ def _mask_files(folder: Path) -> dict[Path, list[str]]:
         and "/." not in f"/{(name := path.relative_to(folder).as_posix())}"
     }
     # Beside cosegment's masks lie its cutouts and contact sheets, and perhaps the pictures.
-    own = {path: name for path, name in names.items() if name.endswith(_COSEGMENT_SUFFIX)}
-    return {p: _parts(name.removesuffix(_COSEGMENT_SUFFIX)) for p, name in (own or names).items()}
+    own = {path: name for path, name in names.items() if name.endswith(COSEGMENT_SUFFIX)}
+    return {p: _parts(name.removesuffix(COSEGMENT_SUFFIX)) for p, name in (own or names).items()}
 
 
 def _likeness(picture: list[str], mask: list[str]) -> tuple[int, int]:
@@ -96,7 +96,7 @@ def cut_out(scene: Scene, folder: Path, orientations: Mapping[str, int], workers
     if not masks:
         example = _parts(views[0].name)[-1]
         raise ValueError(
-            f"{folder} holds no mask of the scene's pictures, such as {example}{_COSEGMENT_SUFFIX} "
+            f"{folder} holds no mask of the scene's pictures, such as {example}{COSEGMENT_SUFFIX} "
             f"or {_stems(example)[-1]}.png; make them with smalti cosegment"
         )
 
