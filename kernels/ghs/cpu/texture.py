@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from ...labels.cpu.runs import WORD, differences
-from ...runtime.jit import kernel, signed, unsigned
+from ...runtime.jit import helper, kernel, signed, unsigned
 from ...runtime.pool import is_one_call, map_ranges
 from ...simd.vectors import (
     bits,
@@ -22,6 +22,7 @@ from ..spec import BINS_PER_OCTAVE, ONE_AS_BITS, TEXTURE_BINS
 from .luminance import Luminance, blurred
 
 _LANES = 32
+_MAX_SCANNED_EDGES = 32  # a longer list, as a background has, is bisected first
 
 
 @kernel
@@ -65,6 +66,25 @@ def _find_edge_starts(edges: np.ndarray, starts: np.ndarray) -> None:
         starts[unsigned(region)] = min(starts[unsigned(region)], starts[unsigned(region + 1)])
 
 
+@helper
+def _find_edge(edges: np.ndarray, edge: int, end: int, other: int) -> int:
+    """The edge to `other` among one region's sorted edges. With none, it is `end` or more."""
+    stop = end
+    while stop - edge > _MAX_SCANNED_EDGES:
+        middle = (edge + stop) >> 1
+        if edges[unsigned(middle), 1] <= other:
+            edge = middle
+        else:
+            stop = middle
+    while edge < stop:
+        # The upper ends of eight edges are the odd lanes.
+        matches = bits(load_clipped(edges, 2 * edge, 16) == other) & 0xAAAA
+        if matches:
+            return edge + (lowest_bit(matches) >> 1)
+        edge += 8
+    return end
+
+
 @kernel
 def _add_steps(
     values: np.ndarray,
@@ -88,13 +108,8 @@ def _add_steps(
             one, other = min(one, other), max(one, other)
             if unsigned(one - owned[0]) >= unsigned(owned[1] - owned[0]):
                 continue
-            edge, end = signed(edge_starts[unsigned(one)]), edge_starts[unsigned(one + 1)]
-            while edge < end:
-                # The upper ends of eight edges are the odd lanes.
-                matches = bits(load_clipped(edges, 2 * edge, 16) == other) & 0xAAAA
-                edge += lowest_bit(matches | 1 << 16) >> 1
-                if matches:
-                    break
+            end = signed(edge_starts[unsigned(one + 1)])
+            edge = _find_edge(edges, signed(edge_starts[unsigned(one)]), end, other)
             if edge >= end:
                 continue  # a third region lies between the two blocks' middles
             before, after = smooth[unsigned(near - step)], smooth[unsigned(far + step)]
