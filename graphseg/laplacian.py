@@ -55,6 +55,17 @@ class Basis:
     def _apply(self, given: ArrayLike, name: str, transpose: bool) -> Array:
         """Multiply by the vectors or their transpose, with gradients if `given` needs them."""
         check_no_gradient(self.vectors, "vectors")
+        if not needs_gradient(given):
+            return self._multiply(given, name, transpose)
+        from .gradients import linear_map
+
+        return linear_map(
+            lambda values: self._multiply(values, name, transpose),
+            lambda gradient: self._multiply(gradient, name, not transpose),
+            given,
+        )
+
+    def _multiply(self, given: ArrayLike, name: str, transpose: bool) -> Array:
         with get_backend(self.vectors) as backend:
             vectors, array = backend.asarray(self.vectors, "vectors"), backend.asarray(given, name)
             matrix = vectors.T if transpose else vectors
@@ -62,12 +73,7 @@ class Basis:
                 raise ValueError(
                     f"{name} must have {matrix.shape[1]} rows, not shape {array.shape}"
                 )
-            result = asarray_like(matrix @ array, given)
-        if not needs_gradient(given):
-            return result
-        from .gradients import with_adjoint
-
-        return with_adjoint(result, given, lambda back: self._apply(back, name, not transpose))
+            return asarray_like(matrix @ array, given)
 
 
 def _check_constant(graph: object) -> None:
