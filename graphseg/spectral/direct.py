@@ -3,28 +3,39 @@
 Small matrices are solved densely. Large ones use Lanczos on the shifted inverse. One run can
 miss copies of a repeated eigenvalue, as a regular grid has, so the result is checked against the
 number of eigenvalues that a factorization counts, and further runs find what is missing.
+A run stalls on a cluster of eigenvalues far from the shift, as a hub or a long path makes. The
+shift then moves up to just below the cluster, where the inverse spreads it out.
 
 These stand in for SciPy's solvers since they were timed: on 160 nodes, the dense path is about
 1.5 times as fast as `eigh`.
 """
 
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+
 import numpy as np
 import scipy.linalg
-import scipy.sparse
-import scipy.sparse.linalg
 from scipy.sparse import csr_array
+from scipy.sparse.linalg import SuperLU
 
 from ...kernels.runtime.jit import aligned_zeros
 from ...kernels.runtime.pool import split
 from ...kernels.spectral.lanczos import LANES, LdlFactor, lanczos_steps
 from ...kernels.spectral.tridiagonal import tridiagonal_vectors
 from .eigenpairs import Eigenpairs, Matrix, check_eigenpairs, matrix_scale
+from .factorization import count_below, factorize, find_hubs, ldl_factor, order_hubs_last
 
 # Tolerances are relative to the largest diagonal entry.
-_SHIFT = 1e-4
+_FIRST_SHIFT = -1e-4
 _LANCZOS_TOLERANCE = 1e-10
 _SAME_VALUE, _MIN_GAP = 1e-8, 1e-6
 _STEPS_BETWEEN_CHECKS = 16
+_MIN_STEPS, _PATIENCE = 96, 32  # a run stalls after so many steps, and so many with no new pair
+_SHIFT_GAIN = 1000  # how many times nearer to a cluster one move takes the shift
+_MIN_MARGIN = 1e-8  # any nearer, and the solves' rounding would show in the residuals
+_MIN_INVERSE_RATIO = 1e-5  # to the greatest, whose rounding swamps any less; those wait for a rerun
+_MAX_RUNS_PER_PAIR = 16
 
 
 def _tridiagonal_pairs(diagonal: np.ndarray, off_diagonal: np.ndarray, wanted: slice) -> Eigenpairs:
@@ -55,33 +66,25 @@ def _dense_pairs(matrix: np.ndarray, k: int) -> Eigenpairs:
     return values, vectors
 
 
-def diagonal_matrix(values: np.ndarray) -> csr_array:
-    """SciPy's `diags_array`, less its conversions, which take as long as a small factorization."""
-    nodes = np.arange(len(values) + 1, dtype=np.int32)
-    return csr_array((values, nodes[:-1], nodes), (len(values),) * 2)
+class _Run(NamedTuple):
+    """What one run of Lanczos found. Its values are distances above the shift."""
 
-
-def _factorize(matrix: csr_array, shift: float) -> scipy.sparse.linalg.SuperLU:
-    """The sparse LU factors of `matrix + shift·I`.
-
-    Pivots stay on the diagonal: that keeps the factors sparse, and their signs meaningful.
-    """
-    shifted = (matrix + diagonal_matrix(np.full(matrix.shape[0], shift))).T  # rows serve as columns
-    return scipy.sparse.linalg.splu(
-        shifted, "MMD_AT_PLUS_A", diag_pivot_thresh=0, options={"SymmetricMode": True}
-    )
+    values: np.ndarray
+    rows: np.ndarray
+    stalled_at: float | None  # if it gave up, the lowest Ritz value that had not converged
 
 
 def _lanczos(
-    factor: LdlFactor, known: np.ndarray, wanted: int, rng: np.random.Generator
-) -> Eigenpairs:
-    """Up to `wanted` of the inverse's greatest eigenpairs, as rows orthogonal to `known`."""
+    factor: LdlFactor, known: np.ndarray, wanted: int, may_stall: bool, rng: np.random.Generator
+) -> _Run:
+    """Up to `wanted` of the lowest eigenpairs above the shift, as rows orthogonal to `known`."""
     first, size = known.shape
     vector = rng.standard_normal(size)
     for _ in range(2):
         vector -= (known @ vector) @ known
     rows, terms = np.vstack([known, vector / np.linalg.norm(vector)]), np.empty((2, 0))
     at, stop = first, first + 2 * wanted + _STEPS_BETWEEN_CHECKS
+    most_converged, deadline = 0, max(stop + _PATIENCE, first + _MIN_STEPS)
     while True:
         if stop >= len(rows):
             count = stop + stop // 4 + 1
@@ -94,8 +97,16 @@ def _lanczos(
             terms[0, first:at], terms[1, first : at - 1]
         )
         values, rotation = values[-wanted:], rotation[:, -wanted:]
-        if np.all(terms[1, at - 1] * abs(rotation[-1]) <= _LANCZOS_TOLERANCE * values):
-            return values, rotation.T @ rows[first:at, :size]
+        is_above = values > _MIN_INVERSE_RATIO * values[-1]
+        values, rotation = values[is_above], rotation[:, is_above]
+        is_converged = terms[1, at - 1] * abs(rotation[-1]) <= _LANCZOS_TOLERANCE * values
+        if is_converged.all():
+            return _Run(1 / values, rotation.T @ rows[first:at, :size], None)
+        if (converged := np.count_nonzero(is_converged)) > most_converged:
+            most_converged, deadline = converged, max(deadline, at + _PATIENCE)
+        if may_stall and at >= deadline:
+            found = rotation[:, is_converged].T @ rows[first:at, :size]
+            return _Run(1 / values[is_converged], found, 1 / values[~is_converged].max())
         stop += _STEPS_BETWEEN_CHECKS
 
 
@@ -110,27 +121,61 @@ def _advance_to(
     return reached
 
 
-def _sparse_pairs(matrix: csr_array, k: int, scale: float) -> Eigenpairs:
+def _nearer_shift(
+    factorize_at: Callable[[float], SuperLU],
+    shift: float,
+    target: float,
+    known: np.ndarray,
+    scale: float,
+) -> tuple[float, SuperLU] | None:
+    """A shift much nearer to `target`, with only `known` eigenvalues below it, and its factors."""
+    margin = max((target - shift) / _SHIFT_GAIN, _MIN_MARGIN * scale)
+    while margin < (target - shift) / 2:
+        factors = factorize_at(target - margin)
+        if count_below(factors) <= np.count_nonzero(known < target - margin):
+            return target - margin, factors
+        margin *= 8
+    return None
+
+
+def _shift_invert_pairs(matrix: csr_array, k: int, scale: float, is_ordered: bool) -> Eigenpairs:
     """The k lowest eigenpairs by shift-invert Lanczos, checked by Sylvester's law of inertia."""
-    factors, rng = _factorize(matrix, _SHIFT * scale), np.random.default_rng(0)
-    lower = factors.L
-    below = lower.indices != np.arange(matrix.shape[0]).repeat(np.diff(lower.indptr))
-    starts = lower.indptr - np.arange(len(lower.indptr))
-    factor = LdlFactor(starts, lower.indices[below], lower.data[below], factors.U.diagonal())
-    values, rows, missing = np.empty(0), np.empty((0, matrix.shape[0])), k
-    for _ in range(2 * k):
-        inverses, found = _lanczos(factor, rows, missing, rng)
-        values = np.concatenate([values, 1 / inverses - _SHIFT * scale])
+    factorize_at = partial(factorize, matrix, is_ordered=is_ordered)
+    shift, rng = _FIRST_SHIFT * scale, np.random.default_rng(0)
+    factors = factorize_at(shift)
+    factor, places = ldl_factor(factors), factors.perm_c
+    values, rows = np.empty(0), np.empty((0, matrix.shape[0]))
+    missing, may_stall = k, True
+    for _ in range(_MAX_RUNS_PER_PAIR * k):
+        run = _lanczos(factor, rows, missing, may_stall, rng)
+        values = np.concatenate([values, run.values + shift])
         lowest = values.argsort(stable=True)[:k]
-        values, rows = values[lowest], np.vstack([rows, found])[lowest]
-        missing = k - len(values)
+        values, rows = values[lowest], np.vstack([rows, run.rows])[lowest]
+        missing, may_stall = k - len(values), True
         if missing == 0:
             bound = values[-1] - _SAME_VALUE * scale
-            lower_values = np.count_nonzero(_factorize(matrix, -bound).U.diagonal() < 0)
-            missing = min(int(lower_values - np.count_nonzero(values < bound)), k)
+            missing = min(count_below(factorize_at(bound)) - np.count_nonzero(values < bound), k)
             if missing <= 0:
-                return values, rows.T[factors.perm_c]
+                return values, rows.T[places]
+        if run.stalled_at is None:
+            continue
+        if nearer := _nearer_shift(factorize_at, shift, shift + run.stalled_at, values, scale):
+            shift, factors = nearer
+            rows = rows[:, places][:, factors.perm_c.argsort()]
+            factor, places = ldl_factor(factors), factors.perm_c
+        else:
+            may_stall = False
     raise np.linalg.LinAlgError(f"the {k} lowest eigenpairs could not all be found")
+
+
+def _sparse_pairs(matrix: csr_array, k: int, scale: float) -> Eigenpairs:
+    """`_shift_invert_pairs`, with any hubs eliminated last."""
+    is_hub = find_hubs(matrix)
+    if not is_hub.any():
+        return _shift_invert_pairs(matrix, k, scale, is_ordered=False)
+    order = order_hubs_last(matrix, is_hub, _FIRST_SHIFT * scale)
+    values, vectors = _shift_invert_pairs(matrix[order][:, order], k, scale, is_ordered=True)
+    return values, vectors[order.argsort()]
 
 
 def dense_limit(k: int) -> int:

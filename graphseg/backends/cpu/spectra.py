@@ -9,8 +9,9 @@ from scipy.sparse.csgraph import connected_components
 from ....core.arrays import check_array
 from ...inputs.graphs import Graph
 from ...spectral.block_diagonal import degree_scales, scale_weights
-from ...spectral.direct import dense_limit, diagonal_matrix, direct_eigenpairs
+from ...spectral.direct import dense_limit, direct_eigenpairs
 from ...spectral.eigenpairs import Eigenpairs, Matrix, check_eigenpairs
+from ...spectral.factorization import diagonal_matrix
 from ...spectral.subspace import fills_in, iterative_eigenpairs
 from ...types import RegionGraph
 
