@@ -6,6 +6,7 @@ SECTIONS = {
     "test_slic": "Superpixels",
     "test_graphs": "Graphs",
     "test_regions": "Merging and measuring",
+    "test_growth": "Growth on hard graphs",
     "test_segment": "Segmentation",
     "test_cosegment": "Co-segmentation",
     "test_matting": "Cutouts",
@@ -43,6 +44,11 @@ _TITLES = {
         "average_linkage": "`agglomerate`, average linkage, {} nodes, vs {}",
         "region_table_vs_scikit_image": "`region_table`, {}, vs `regionprops_table`",
         "mean_pooling_vs_index_add": "Mean pooling and its gradient, {}, vs `index_add`",
+    },
+    "test_growth": {
+        "laplacian_basis_growth": "`laplacian_basis`, {}",
+        "objects_on_a_background_growth": "`hierarchy` of objects on a background, {} weight",
+        "agglomerate_growth": "`agglomerate`, {} linkage, {}",
     },
     "test_segment": {
         "photographs_vs_felzenszwalb": "`segment`, photographs, vs `felzenszwalb`",

@@ -65,10 +65,10 @@ class _Hubs(NamedTuple):
 
 
 @kernel
-def _link(clusters: _Clusters) -> None:
-    for half in range(len(clusters.targets)):
-        owner = unsigned(clusters.targets[half ^ 1])
-        clusters.links[half], clusters.heads[owner] = clusters.heads[owner], half
+def _link(targets: np.ndarray, heads: np.ndarray, links: np.ndarray) -> None:
+    for half in range(len(targets)):
+        owner = unsigned(targets[half ^ 1])
+        links[half], heads[owner] = heads[owner], half
 
 
 @helper
@@ -311,7 +311,7 @@ def ward_linkage(ends: np.ndarray, features: np.ndarray, sizes: np.ndarray) -> D
         targets=targets,
         links=np.empty_like(targets),
     )
-    _link(clusters)
+    _link(targets, heads, clusters.links)
     long_list = max(_LONG_LIST, _LONG_LIST_RATIO * len(targets) // nodes)
     hubs = _Hubs(
         count=np.zeros(1, np.int64),
