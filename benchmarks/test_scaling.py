@@ -6,11 +6,13 @@ import time
 import numpy as np
 import pytest
 import rasterio
+import tifffile
 
 import smalti
 from benchmarks import data
 from benchmarks.peak import peak_gigabytes
 from benchmarks.serial import serial_seconds
+from tests.noise import NOISES, noisy_scene
 
 _BAND = 4096
 
@@ -79,6 +81,21 @@ def test_mosaic_in_tiles(benchmark, note, photos, tmp_path, side):
 def test_memory_at_10_times_the_pixels(benchmark, note, photos, tmp_path):
     options = "--n-segments", "20000", "--memory", "0.25"
     small, large = (write_mosaic(tmp_path / f"{n}.tif", photos, n) for n in (4000, 12_650))
+    segment(small, tmp_path / "compiled", *options)
+    _, before = segment(small, tmp_path / "small", *options)
+    _, after = benchmark.pedantic(segment, (large, tmp_path / "large", *options))
+    large.unlink()
+    note(f"{after / before:7.2f}× the peak memory: {after:.3f} GB against {before:.3f} GB")
+
+
+@on_linux
+@pytest.mark.parametrize("kind", NOISES)
+def test_memory_at_4_times_the_pixels_of_noise(benchmark, note, tmp_path, kind):
+    """Most pixels lie in fragments of the clusters, which reach across the seams."""
+    options = "--n-segments", "2000", "--memory", "0.1"
+    small, large = tmp_path / "small.tif", tmp_path / "large.tif"
+    for path, side in (small, 4000), (large, 8000):
+        tifffile.imwrite(path, noisy_scene(kind, side), tile=(256, 256))
     segment(small, tmp_path / "compiled", *options)
     _, before = segment(small, tmp_path / "small", *options)
     _, after = benchmark.pedantic(segment, (large, tmp_path / "large", *options))

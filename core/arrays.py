@@ -61,6 +61,11 @@ def on_gpu(array: object) -> bool:
 def check_array(array: Any, name: str) -> np.ndarray:
     """`array` as a NumPy array of real numbers, with no copy where none is needed."""
     if not isinstance(array, np.ndarray):
+        if is_dask(array) and np.ma.is_masked(array := array.compute()):
+            raise ValueError(
+                f"{name} has masked chunks, whose mask this call would lose; "
+                "fill them with dask.array.ma.filled"
+            )
         if on_gpu(array) or (is_tensor(array) and not array.is_cpu):
             raise TypeError(
                 f"{name} is on a GPU, but this call runs on the CPU; copy it to the host"

@@ -217,6 +217,8 @@ def reduce_regions(
 
 
 def _paint_chunk(labels: np.ndarray, values: np.ndarray, options: dict[str, Any]) -> np.ndarray:
+    if np.ma.is_masked(labels):
+        labels = np.ma.filled(labels.astype(np.int64), -1)
     if not labels.size:
         return np.empty(labels.shape + values.shape[1:], values.dtype)
     return paint(labels, values, **options)

@@ -20,6 +20,8 @@ from ...jobs.processes import CAN_FORK, WorkerProcesses
 from ...jobs.results import Written, key_of
 from ...jobs.session import JobProgress, Report, Session
 from ...jobs.worker_pool import open_pool
+from .batch import LabelJob
+from .budget import region_bytes
 from .labeling import Derived, Labeler, suffixes_of
 from .measurements import check_geo_extra
 from .options import checked_options
@@ -34,10 +36,10 @@ _MAX_TILED_PIXELS = 10**12
 Job = Callable[[Session, Inputs], None]
 
 
-def _in_tiles(*arguments: Any) -> Written:
+def _in_tiles(*arguments: Any, max_bytes: int | None) -> Written:
     from .large_rasters import label_large_raster  # on use: it imports Dask
 
-    return label_large_raster(*arguments)
+    return label_large_raster(*arguments, max_bytes=max_bytes)
 
 
 def _labeling(
@@ -47,12 +49,15 @@ def _labeling(
     replace: bool,
     device: str,
     max_tiled_pixels: int,
+    max_bytes: int | None,
     given: dict[str, Any],
 ) -> Job:
     """The "segment" or "superpixels" job, with its options checked and hashed."""
     options = checked_options(job, given)
     key = key_of(job=job, pages=reader.pages, device=device.split(":")[0], **options)
     channel_axis, suffixes = options.pop("channel_axis"), suffixes_of(job, derived)
+    label_job = LabelJob.of(job, options | {"mask": None})
+    reader = reader._replace(region_bytes=partial(region_bytes, label_job, suffixes))
     if derived.polygons:
         check_geo_extra()
 
@@ -71,7 +76,13 @@ def _labeling(
             max_tiled_pixels,
             all_suffixes=suffixes_of(job, Derived()),
         )
-        session.write(job.capitalize(), task, inputs.items, inputs.total, partial(_in_tiles, task))
+        session.write(
+            job.capitalize(),
+            task,
+            inputs.items,
+            inputs.total,
+            partial(_in_tiles, task, max_bytes=max_bytes),
+        )
 
     return run
 
@@ -125,7 +136,7 @@ def process_collection(
     max_bytes : int, optional
         The memory for images in flight; an image that needs more is done in tiles, or else alone.
         By default 1 GiB for each worker, and at most half of this machine's memory unless Dask is
-        used.
+        used. If it is given, a file in tiles whose superpixels alone need more is refused.
     device : str
         "cpu", "cuda" or "cuda:N".
     progress : callable, optional
@@ -156,7 +167,9 @@ def process_collection(
     limit = None if max_pixels is None else check_int(max_pixels, "max_pixels", 1)
     reader = Reader(limit or MAX_PIXELS, pages, per_pixel)
     if job != "cosegment":
-        run = _labeling(job, reader, derived, replace, device, limit or _MAX_TILED_PIXELS, options)
+        run = _labeling(
+            job, reader, derived, replace, device, limit or _MAX_TILED_PIXELS, max_bytes, options
+        )
     elif any(derived):
         raise ValueError("table, polygons, graphs and draw are for segment and superpixels")
     else:

@@ -1,7 +1,6 @@
 """Labels a file that does not fit in memory, tile by tile, with checkpoints to resume from."""
 
 import math
-import shutil
 import zlib
 from collections.abc import Callable
 from dataclasses import replace
@@ -14,24 +13,24 @@ import numpy as np
 from ...core.checks import check_spacing
 from ...files import zarr_labels
 from ...files.geopackage import POLYGONS_SUFFIX
-from ...files.output_directory import STATE
 from ...files.picture import Extent
 from ...files.reading import ALL_MASKED
 from ...files.tiled_labels import TILE
-from ...files.windows import WindowedRaster
-from ...jobs.inputs import Item, Source
-from ...jobs.results import Outputs, Written, stamp_of
+from ...files.windows import WindowedRaster, open_windowed
+from ...jobs.checkpoints import open_checkpoints
+from ...jobs.inputs import CHANGED, Item, Source
+from ...jobs.results import Outputs, Written
 from ...jobs.session import JobProgress
 from ...kernels.image.spec import NO_MASK
-from ..ghs.defaults import plan_ghs
 from ..inputs.images import Raster
 from ..tiled.arrays import Box, TiledArray, Tiling
 from ..tiled.files import FilePixels, choose_tiling, settle, tiles_of_file
 from ..tiled.images import survey_tiles
 from ..tiled.running import TiledJob, checkpoint, one_by_one, running
 from ..tiled.running import task as lazy
-from ..tiled.segmentation import check_room, renumbered, tiled_hierarchy, tiled_slic
+from ..tiled.segmentation import renumbered, tiled_hierarchy, tiled_slic
 from .batch import LabelJob
+from .budget import TiledCosts, tiled_costs
 from .labeling import Labeler
 from .large_outputs import Frame, LabeledInTiles, Regions
 from .measurements import polygons_refusal
@@ -39,23 +38,30 @@ from .time_series import time_points
 
 _MAX_TILE_PIXELS = 4096**2
 _MIN_SLICES = 8  # of a tile; in a thinner one, most pixels would lie near a seam
+_FRAGMENT_BYTES = 64  # for each pixel of a tile of pure noise, which has the most fragments
+_POLYGON_LIBRARY_BYTES = 100 << 20
+_MIN_TILE_FRACTION = 0.25  # of the budget; smaller tiles would cost much time for little memory
+_CHECKPOINT_LAYOUT = "2"
 
 
-def _check_room(job: LabelJob, raster: WindowedRaster) -> None:
-    """Refuse from the header. A file that may be a photograph gets the benefit of the doubt."""
+def _costs(task: Labeler, job: LabelJob, raster: WindowedRaster) -> TiledCosts:
     spacing = check_spacing(job.reading.spacing, len(raster.space))
     whole = Raster((1, *raster.space)[-3:], NO_MASK, spacing, False)
-    slic = plan_ghs(job.options, whole, True).slic if job.cut else job.options.slic
-    check_room(whole, slic, raster.header.pixels.shape[-1])
+    return tiled_costs(job, task.suffixes, whole, raster.times, raster.header.pixels.shape[-1])
 
 
-def _tiling(task: Labeler, raster: WindowedRaster, is_store: bool, workers: int) -> Tiling:
-    """A tile for each worker fits in half the budget, and is made of the labels' own."""
-    empty = raster.header.pixels
-    each = 2 * task.reader.working_bytes(Extent(1, empty.shape[-1], empty.itemsize))
-    pixels = task.budget / each / workers
+def _tiling(
+    task: Labeler, raster: WindowedRaster, costs: TiledCosts, is_store: bool, workers: int
+) -> Tiling:
+    """Tiles made of the labels' own. One for each worker fits beside the regions in the budget."""
+    room = task.budget - costs.held - (_POLYGON_LIBRARY_BYTES if costs.has_polygons else 0)
+    room = max(room, _MIN_TILE_FRACTION * task.budget)
+    empty, size = raster.header.pixels, math.prod(raster.space)
+    each = task.reader.working_bytes(Extent(size, empty.shape[-1], empty.itemsize)) / size
+    each += max(each, _FRAGMENT_BYTES)
+    pixels = room / each / workers
     if raster.times < workers:  # else whole time points keep them busy
-        pixels = min(pixels, math.prod(raster.space) / workers)
+        pixels = min(pixels, size / workers)
     unit = zarr_labels.CHUNKS[len(raster.space)] if is_store else (_MIN_SLICES, TILE, TILE)
     return choose_tiling(raster, unit, int(min(pixels, _MAX_TILE_PIXELS)))
 
@@ -108,28 +114,36 @@ def label_large_raster(
     threads: int,
     client: Any,
     notify: Callable[[JobProgress], object],
+    max_bytes: int | None = None,
 ) -> Written:
-    """Write the results of one file. Its tiles go to local threads, or to Dask's `client`."""
-    job = LabelJob.of(task.job, task.options_for(raster.header) | {"mask": None})
-    _check_room(job, raster)
+    """Write the results of one file. Its tiles go to local threads, or to Dask's `client`.
+
+    `max_bytes` is the budget if the caller set one. Regions that would exceed it are refused.
+    """
     source, directory = Source(item, task.reader.pages), task.directory
+    current = open_windowed(Path(str(item.path)), task.reader.pages)  # it has waited its turn
+    if current is None or current.shape != raster.shape:
+        raise ValueError(CHANGED)
+    raster = current
+    job = LabelJob.of(task.job, task.options_for(raster.header) | {"mask": None})
+    costs = _costs(task, job, raster)
     workers = max(sum(client.nthreads().values()), 1) if client else threads
-    tiling = _tiling(task, raster, source.is_store, workers)
+    tiling = _tiling(task, raster, costs, source.is_store, workers)
     outputs = Outputs(task, item, source.identify(raster.files))
-    outputs.stat = source.stat
+    outputs.watch(source)
     for suffix in [each for each in outputs.missing if each.endswith(POLYGONS_SUFFIX)]:
         if reason := polygons_refusal(raster.header):
             outputs.refuse(suffix, reason)
-    home = Path(directory.folder, STATE, "tiles", stamp_of(task.job, item.name))
-    folder = home / stamp_of(outputs.stamp, str(tiling.edges))
-    for stale in set(home.glob("*")) - {folder}:
-        shutil.rmtree(stale, ignore_errors=True)
 
     def count(number: int, done: int, total: int) -> None:
         notify(JobProgress(f"{item.name}, pass {number}", done, total))
 
     if outputs.missing:
-        with running(TiledJob(str(folder), directory.temp_dir, threads, client, count)):
+        if max_bytes is not None:
+            costs.check(max_bytes)
+        settings = outputs.stamp, str(tiling.edges), _CHECKPOINT_LAYOUT
+        folder = open_checkpoints(directory, task.job, item, source, *settings)
+        with running(TiledJob(folder, directory.temp_dir, threads, client, count)):
             raster = settle(raster, tiling)
             if raster.times > 1 and len(tiling.boxes) == 1:
                 frames = _label_time_points(task, raster, tiling)
@@ -139,6 +153,4 @@ def label_large_raster(
                 raise ValueError(ALL_MASKED)
             raster = raster._replace(header=task.as_measured(raster.header))
             LabeledInTiles(raster, frames).write(outputs, task.reader)
-    written = outputs.written()
-    shutil.rmtree(home, ignore_errors=True)
-    return written
+    return outputs.written()

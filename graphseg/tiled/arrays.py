@@ -109,8 +109,9 @@ def _strided(steps: Box, block: np.ndarray) -> np.ndarray:
 class TiledArray:
     """A lazy block for each tile. Any axes after the first three are whole in every block."""
 
-    def __init__(self, tiling: Tiling, blocks: Sequence[Delayed]) -> None:
+    def __init__(self, tiling: Tiling, blocks: Sequence[Delayed], dtype: Any = None) -> None:
         self.tiling, self.blocks, self.shape = tiling, blocks, tiling.shape
+        self.dtype = dtype  # known only of a caller's array
 
     @classmethod
     def of(cls, array: Any, axes: int, name: str, like: Tiling | None = None) -> "TiledArray":
@@ -126,7 +127,8 @@ class TiledArray:
             array = array.rechunk(chunks)
         else:
             array = da.from_array(array, chunks, name=False)
-        return cls(like or Tiling(array.chunks[:3], name), array.to_delayed().ravel().tolist())
+        blocks = array.to_delayed().ravel().tolist()
+        return cls(like or Tiling(array.chunks[:3], name), blocks, array.dtype)
 
     def window(self, box: Box) -> Delayed:
         parts, places = [], []

@@ -1,240 +1,227 @@
 """Enforces the connectivity of clusters across tiles, with the result of `enforce_connectivity`.
 
-A component is named by its first pixel. A first pass finds each cluster's largest component. In a
-second, the fragments that are linked to no seam by contacts that they could choose join their
-neighbors within the tile, since nothing outside it bears on them. The rest join in one graph of the
-whole image.
+Each tile joins the fragments that no seam bears on, and hands on a small graph of the rest.
+Neighboring graphs are merged in a tree, and each merge settles the seams inside it in the same way.
+So the fragments along all the seams are never held together.
 """
 
-from collections.abc import Sequence
+import itertools
+from collections.abc import Iterator
 from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
 from dask.delayed import Delayed
 
-from ...core.arrays import as_readonly_contiguous
-from ...kernels.labels.cpu.runs import Runs, find_runs, paint_runs
-from ...kernels.slic.cpu.fragments import KEPT, LOOSE, MASKED, Components
-from ...kernels.slic.cpu.tile_fragments import (
-    classify,
-    find_contacts,
-    group_fragments,
-    price_contacts,
-)
-from ..disjoint_set import component_labels
-from .arrays import Box, TiledArray, Tiling, replaced, shape_of, starts_of
+from ...kernels.labels.cpu.runs import paint_runs
+from ...kernels.slic.cpu.fragments import LOOSE, Components
+from ...kernels.slic.cpu.tile_fragments import find_contacts, price_contacts
+from ...kernels.slic.cpu.tile_rounds import ContactGraph, settle_groups
+from .arrays import TiledArray, Tiling, shape_of
 from .clustering import TileClusters
-from .running import checkpoint, compute, task
-
-_NO_NAME = np.iinfo(np.int64).max
-_PATH_STEPS = 3  # of `_choosable`. Any number is exact; more leave few fewer contacts.
-
-
-class _Candidates(NamedTuple):
-    """A tile's components that lie on a seam, or are its largest of their cluster."""
-
-    components: np.ndarray
-    names: np.ndarray
-    sizes: np.ndarray
-    clusters: np.ndarray
-    on_seam: np.ndarray
+from .components import (
+    Corrections,
+    TileComponents,
+    find_components,
+    join_components,
+    least_of_groups,
+)
+from .running import checkpoint, one_by_one, persist, task
 
 
-class _Tile(NamedTuple):
-    runs: Runs
-    parts: Components
-    names: np.ndarray
-    candidates: _Candidates
-    faces: list[np.ndarray]  # two for each axis: the candidate of each pixel on that seam
+class _Face(NamedTuple):
+    """One side of a seam."""
+
+    seam: np.ndarray  # the tile before it, and the axis
+    names: np.ndarray  # of each pixel's component, or -1 outside the mask
+    clusters: np.ndarray  # each pixel's row in `centers`
+    centers: np.ndarray
 
 
-class _Pieces(NamedTuple):
-    """A tile's components, after the fragments that it can settle have joined them."""
+class _Block(NamedTuple):
+    """The groups of components that are left in a box of tiles."""
 
-    names: np.ndarray
+    names: np.ndarray  # of their roots, in rising order
     firsts: np.ndarray  # the least name among the members
-    kinds: np.ndarray
-    contacts: np.ndarray  # rows of two pieces and a cost, for the other fragments
+    graph: ContactGraph
+    faces: list[_Face]  # toward the tiles outside the box
 
 
-class _Grouped(NamedTuple):
-    of_run: np.ndarray  # each run's piece plus 1, or 0 outside the mask
-    pieces: _Pieces
+class _Settled(NamedTuple):
+    block: _Block
+    # The group of each run of a tile, or of each group of the merged blocks. It is -1 if masked.
+    groups: list[np.ndarray]
 
 
-def _find_components(shape: tuple[int, ...], box: Box, clusters: int, labels: np.ndarray) -> _Tile:
-    runs = find_runs(as_readonly_contiguous(labels), True, 1)
-    parts, sizes = classify(np.require(labels, requirements="W"), runs, clusters)
-    firsts = runs.starts[:-1][np.diff(np.maximum.accumulate(parts.of_run), prepend=-1) > 0]
-    points = np.add(np.unravel_index(firsts, labels.shape), np.array(starts_of(box))[:, None])
-    names = np.asarray(np.ravel_multi_index(tuple(points), shape))
-    on_seam, faces = np.zeros(len(sizes), bool), [parts.of_run[:0]] * 6
-    whole = tuple(slice(0, size) for size in labels.shape)
-    for axis, (part, size) in enumerate(zip(box, labels.shape, strict=True)):
-        for side in [0] * (part.start > 0) + [1] * (part.stop < shape[axis]):
-            face = replaced(whole, axis, side * (size - 1), side * (size - 1) + 1)
-            pixels = np.ravel_multi_index(tuple(np.mgrid[face]), labels.shape).ravel()
-            faces[2 * axis + side] = parts.of_run[runs.starts.searchsorted(pixels, "right") - 1]
-            on_seam[faces[2 * axis + side]] = True
-    chosen = np.flatnonzero(on_seam | (parts.kinds == KEPT))
-    candidates = _Candidates(
-        chosen, names[chosen], sizes[chosen], parts.clusters[chosen], on_seam[chosen]
-    )
-    faces = [chosen.searchsorted(each) for each in faces]
-    return _Tile(runs, parts, names, candidates, faces)
+def _settle(block: _Block, members: list[np.ndarray]) -> _Settled:
+    """Make the joins that the block decides. `members` are arrays of its groups' numbers."""
+    on_seam = np.zeros(len(block.names), bool)
+    for face in block.faces:
+        on_seam[block.names.searchsorted(face.names[face.names >= 0])] = True
+    graph, sources, of_group = settle_groups(block.graph, on_seam)
+    firsts = least_of_groups(of_group, block.firsts, len(sources) + 1)[:-1]
+    left = _Block(block.names[sources], firsts, graph, block.faces)
+    return _Settled(left, [of_group[each] for each in members])
 
 
-def _face(axis: int, side: int, tile: _Tile) -> np.ndarray:
-    return tile.faces[2 * axis + side]
-
-
-def _distinct_pairs(ones: np.ndarray, others: np.ndarray) -> np.ndarray:
-    keys = np.unique(ones.astype(np.int64) << 32 | others)
-    return np.column_stack([keys >> 32, keys & 0xFFFFFFFF])
-
-
-def _least(groups: np.ndarray, values: np.ndarray, count: int) -> np.ndarray:
-    least = np.full(count, _NO_NAME)
-    np.minimum.at(least, groups, values)
-    return least
-
-
-def _join_seams(
-    tiling: Tiling, tiles: list[Delayed], clusters: list[TileClusters], centers: np.ndarray
-) -> tuple[list[_Candidates], list[np.ndarray], np.ndarray]:
-    """The candidates under their whole components' names, their kinds, and the seams' contacts."""
-    seams = [
-        (tile, other, axis)
-        for tile in range(len(tiles))
-        for axis in range(3)
-        if (other := tiling.next_along(tile, axis)) is not None
-    ]
-    pair_up = task(_distinct_pairs)
-    results = compute(
-        *map(task(attrgetter("candidates")), tiles),
-        *(pair_up(task(_face, a, 1)(tiles[i]), task(_face, a, 0)(tiles[j])) for i, j, a in seams),
-    )
-    found, touching = results[: len(tiles)], results[len(tiles) :]
-    offsets = np.cumsum([0, *(len(own.names) for own in found)])
-    shifted = (own + offsets[[i, j]] for own, (i, j, _) in zip(touching, seams, strict=True))
-    pairs = np.concatenate([np.empty((0, 2), np.int64), *shifted])
-    of_cluster = np.concatenate(
-        [np.append(c.numbers, -1)[own.clusters] for c, own in zip(clusters, found, strict=True)]
-    )
-    is_alike = of_cluster[pairs[:, 0]] == of_cluster[pairs[:, 1]]
-    wholes = component_labels(offsets[-1], pairs[is_alike])
-    names = _least(wholes, np.concatenate([own.names for own in found]), len(wholes))[wholes]
-    sizes = np.bincount(wholes, np.concatenate([own.sizes for own in found]))[wholes]
-
-    order = np.lexsort((names, -sizes, of_cluster))
-    is_kept = np.zeros(len(wholes), bool)
-    is_kept[wholes[order[np.diff(of_cluster[order], prepend=-2) > 0]]] = True
-    kinds = np.where(of_cluster < 0, MASKED, np.where(is_kept[wholes], KEPT, LOOSE))
-
-    pairs = pairs[~is_alike & (kinds[pairs[:, 0]] | kinds[pairs[:, 1]] == LOOSE)]
-    contacts = np.column_stack([names[pairs], price_contacts(of_cluster[pairs], centers)])
-    shares = zip(found, np.split(names, offsets[1:-1]), strict=True)
-    renamed = [own._replace(names=share) for own, share in shares]
-    return renamed, np.split(kinds.astype(np.uint8), offsets[1:-1]), contacts
-
-
-def _choosable(contacts: np.ndarray, kinds: np.ndarray) -> np.ndarray:
-    """The contacts, less many that no group will ever choose, whatever lies beyond the tile.
-
-    A group chooses its cheapest contact. If one of its fragments has a path to a kept component,
-    that is no dearer than the dearest contact on the path.
-    """
-    bounds = np.where(kinds == LOOSE, np.iinfo(np.int32).max, -1).astype(np.int32)
-    for _ in range(_PATH_STEPS):
-        one, other, cost = np.ascontiguousarray(contacts.T)
-        np.minimum.at(bounds, one, np.maximum(cost, bounds.take(other)))
-        np.minimum.at(bounds, other, np.maximum(cost, bounds.take(one)))
-        contacts = contacts.compress(cost <= np.maximum(bounds.take(one), bounds.take(other)), 0)
-    return contacts
-
-
-def _group_in_tile(
-    shape: tuple[int, ...],
-    candidates: _Candidates,
-    candidate_kinds: np.ndarray,
-    centers: np.ndarray,
-    tile: _Tile,
-) -> _Grouped:
-    names, kinds = tile.names.copy(), tile.parts.kinds.copy()
-    names[candidates.components], kinds[candidates.components] = candidates.names, candidate_kinds
-    order = names.argsort(stable=True)  # ties between contacts go by the names
+def _renamed(
+    shape: tuple[int, ...], corrections: Corrections, tile: TileComponents
+) -> tuple[np.ndarray, Components]:
+    """The names in rising order, by which ties are broken, and the components in that order."""
+    names, kinds = tile.names(shape, slice(None)), tile.parts.kinds.copy()
+    corrected = names.searchsorted(corrections.names_in_tile)
+    names[corrected] = corrections.names
+    kinds[corrected] = corrections.kinds
+    order = names.argsort(stable=True)
+    names = names[order]
+    is_first = np.append(True, names[1:] != names[:-1])  # others are joined to it in another tile
     ranks = np.empty(len(order), np.int32)
-    ranks[order] = np.arange(len(order))
-    names, kinds, of_run = names[order], kinds[order], ranks[tile.parts.of_run]
-    parts = Components(of_run, tile.parts.clusters[order], kinds)
-    contacts = _choosable(find_contacts(tile.runs, shape, parts, centers), kinds)
-
-    is_loose = kinds == LOOSE
-    clumps = component_labels(
-        len(kinds), contacts[is_loose[contacts[:, 0]] & is_loose[contacts[:, 1]], :2]
-    )
-    is_open = np.zeros(len(kinds), bool)
-    is_open[clumps[ranks[candidates.components[candidates.on_seam]]]] = True
-    is_open = is_open[clumps] & is_loose
-    waits = is_open[contacts[:, 0]] | is_open[contacts[:, 1]]
-    groups = group_fragments(contacts[~waits], kinds)
-
-    waiting = contacts[waits]
-    keys = waiting[:, :2].min(axis=1).astype(np.int64) << 32 | waiting[:, :2].max(axis=1)
-    waiting = waiting[np.unique(keys, return_index=True)[1]]
-    is_root = (groups == np.arange(len(groups))) & (kinds != MASKED)
-    pieces = (is_root.cumsum(dtype=np.int32) * is_root)[groups]
-    firsts = _least(pieces, names, int(is_root.sum()) + 1)[1:]
-    waiting[:, :2] = pieces[waiting[:, :2]] - 1
-    return _Grouped(pieces[of_run], _Pieces(names[is_root], firsts, kinds[is_root], waiting))
+    ranks[order] = is_first.cumsum(dtype=np.int32) - 1
+    order = order[is_first]
+    parts = Components(ranks[tile.parts.of_run], tile.parts.clusters[order], kinds[order])
+    return names[is_first], parts
 
 
-def _paint(shape: tuple[int, ...], table: np.ndarray, tile: _Tile, grouped: _Grouped) -> np.ndarray:
+def _settle_tile(
+    shape: tuple[int, ...],
+    seams: list[tuple[int, int, int]],
+    corrections: Corrections,
+    centers: np.ndarray,
+    tile: TileComponents,
+) -> _Settled:
+    names, parts = _renamed(shape, corrections, tile)
+    faces = []
+    for before, axis, side in seams:
+        components = tile._replace(parts=parts).on_face(shape, axis, side)
+        clusters = parts.clusters[components]
+        used, rows = np.unique(clusters, return_inverse=True)
+        own_names = np.where(clusters < 0, -1, names[components])
+        own_centers = centers[used] if len(centers) else centers  # a tile may be all masked
+        faces.append(_Face(np.array([before, axis]), own_names, rows.astype(np.int32), own_centers))
+    contacts = find_contacts(tile.runs, shape, parts, centers)
+    graph = ContactGraph(parts.kinds, np.zeros(len(names), np.uint8), contacts)
+    return _settle(_Block(names, names, graph, faces), [parts.of_run])
+
+
+def _contacts_across(one: _Face, other: _Face, names: np.ndarray, kinds: np.ndarray) -> np.ndarray:
+    pixels = np.flatnonzero((one.names != other.names) & (one.names >= 0) & (other.names >= 0))
+    ends = names.searchsorted(np.column_stack([one.names[pixels], other.names[pixels]]))
+    _, distinct = np.unique(ends[:, 0] << 32 | ends[:, 1], return_index=True)
+    distinct = distinct[(kinds[ends[distinct]] == LOOSE).any(axis=1)]
+    pixels = pixels[distinct]
+    clusters = np.column_stack([one.clusters[pixels], other.clusters[pixels] + len(one.centers)])
+    costs = price_contacts(clusters, np.concatenate([one.centers, other.centers]))
+    return np.column_stack([ends[distinct], costs]).astype(np.int32)
+
+
+def _merge(*blocks: _Block) -> _Settled:
+    """Join neighboring blocks along the seams between them."""
+    names = np.unique(np.concatenate([block.names for block in blocks]))
+    members = [names.searchsorted(block.names).astype(np.int32) for block in blocks]
+    firsts = np.concatenate([block.firsts for block in blocks])
+    firsts = least_of_groups(np.concatenate(members), firsts, len(names))
+    kinds, first_rounds = np.empty((2, len(names)), np.uint8)
+    contacts = []
+    for (_, _, graph, _), numbers in zip(blocks, members, strict=True):
+        kinds[numbers] = graph.kinds
+        first_rounds[numbers] = graph.first_rounds
+        contacts.append(np.column_stack([numbers[graph.contacts[:, :2]], graph.contacts[:, 2]]))
+
+    unpaired: dict[bytes, _Face] = {}
+    for face in (face for block in blocks for face in block.faces):
+        if (opposite := unpaired.pop(face.seam.tobytes(), None)) is None:
+            unpaired[face.seam.tobytes()] = face
+        else:
+            contacts.append(_contacts_across(opposite, face, names, kinds))
+    graph = ContactGraph(kinds, first_rounds, np.concatenate(contacts))
+    del contacts
+    return _settle(_Block(names, firsts, graph, list(unpaired.values())), members)
+
+
+def _seams_of_tiles(tiling: Tiling) -> list[list[tuple[int, int, int]]]:
+    """For each face of a tile that meets another: the earlier tile, the axis, and the side."""
+    seams: list[list[tuple[int, int, int]]] = [[] for _ in tiling.boxes]
+    for tile, axis in itertools.product(range(len(seams)), range(3)):
+        if (other := tiling.next_along(tile, axis)) is not None:
+            seams[tile].append((tile, axis, 1))
+            seams[other].append((tile, axis, 0))
+    return seams
+
+
+def _halves(tiles: np.ndarray, shape: tuple[int, ...]) -> list[np.ndarray]:
+    """A box of the numbers of tiles of this shape, cut across its longest side."""
+    lengths = np.where(np.array(tiles.shape) > 1, np.multiply(tiles.shape, shape), 0)
+    return np.array_split(tiles, 2, int(lengths.argmax()))
+
+
+def _merge_tree(
+    tiles: np.ndarray, shape: tuple[int, ...], settled: list[Delayed], merges: list[Delayed]
+) -> Delayed:
+    """The `_Block` of a box of tiles. Its merges are added to `merges`, each after its parts'."""
+    if tiles.size == 1:
+        return task(attrgetter("block"))(settled[tiles.item()])
+    halves = [_merge_tree(half, shape, settled, merges) for half in _halves(tiles, shape)]
+    merged = task(_merge)(*halves)
+    merges.append(task(attrgetter("groups"))(merged))
+    return task(attrgetter("block"))(merged)
+
+
+def _in_raster_order(whole: _Block) -> np.ndarray:
+    return whole.firsts.argsort().argsort().astype(np.int32)
+
+
+def _regions_of_half(half: int, regions: np.ndarray, groups: list[np.ndarray]) -> np.ndarray:
+    return np.asarray(regions[groups[half]])
+
+
+def _hand_down(
+    tiles: np.ndarray, shape: tuple[int, ...], regions: Delayed, merges: list[Delayed]
+) -> Iterator[tuple[int, Delayed]]:
+    """Each tile with its groups' regions, from those of the box. `merges` are used up."""
+    if tiles.size == 1:
+        yield tiles.item(), regions
+        return
+    groups, halves = merges.pop(), _halves(tiles, shape)
+    for half in (1, 0):
+        own = task(_regions_of_half, half)(regions, groups)
+        yield from _hand_down(halves[half], shape, own, merges)
+
+
+def _number_regions(tiling: Tiling, settled: list[Delayed]) -> tuple[list[Delayed], int]:
+    """The region of each tile's groups, and the count of regions."""
+    tiles, shape = np.arange(len(settled)).reshape(tiling.counts), shape_of(tiling.boxes[0])
+    merges: list[Delayed] = []
+    whole = _merge_tree(tiles, shape, settled, merges)
+    regions, *merges = persist([task(_in_raster_order)(whole), *merges])
+    of_tile = dict(_hand_down(tiles, shape, regions, merges))
+    (numbers,) = one_by_one([regions])
+    return persist([of_tile[tile] for tile in range(len(settled))]), len(numbers)
+
+
+def _paint(
+    shape: tuple[int, ...], regions: np.ndarray, tile: TileComponents, settled: _Settled
+) -> np.ndarray:
     labels = np.empty(shape, np.int32)
-    paint_runs(tile.runs, grouped.of_run, table, labels, 1)
+    paint_runs(tile.runs, settled.groups[0] + 1, np.insert(regions, 0, -1), labels, 1)
     return labels
-
-
-def _number_pieces(found: Sequence[_Pieces], across: np.ndarray) -> tuple[list[np.ndarray], int]:
-    """The region of each tile's pieces, and the count. `across` is the seams' contacts, by name."""
-    names = np.unique(np.concatenate([own.names for own in found]))
-    nodes = [names.searchsorted(own.names).astype(np.int32) for own in found]
-    across[:, :2] = names.searchsorted(across[:, :2])
-    kinds, contacts = np.empty(len(names), np.uint8), [across.astype(np.int32)]
-    del names
-    for own, numbers in zip(found, nodes, strict=True):
-        kinds[numbers] = own.kinds
-        contacts.append(np.column_stack([numbers[own.contacts[:, :2]], own.contacts[:, 2]]))
-    groups = group_fragments(np.concatenate(contacts, dtype=np.int32), kinds)
-    firsts = np.full(len(groups), _NO_NAME)
-    for own, numbers in zip(found, nodes, strict=True):
-        np.minimum.at(firsts, groups[numbers], own.firsts)
-    in_order = np.sort(firsts[firsts != _NO_NAME])
-    return [in_order.searchsorted(firsts[groups[numbers]]) for numbers in nodes], len(in_order)
 
 
 def connect_tiles(
     tiling: Tiling, clusters: list[TileClusters], centers: np.ndarray
 ) -> tuple[TiledArray, int]:
     """Connected regions in raster order, and their count."""
-    tiles = [
-        task(_find_components, tiling.shape, box, len(own.numbers))(own.labels)
-        for box, own in zip(tiling.boxes, clusters, strict=True)
+    tiles, shapes = find_components(tiling, clusters), list(map(shape_of, tiling.boxes))
+    known = zip(
+        shapes, _seams_of_tiles(tiling), join_components(tiling, tiles, clusters), strict=True
+    )
+    settled = [
+        task(_settle_tile, *own, centers[around.numbers])(tile)
+        for own, around, tile in zip(known, clusters, tiles, strict=True)
     ]
-    tiles = checkpoint(tiles, _Tile, _Candidates, Runs, Components)
-    candidates, candidate_kinds, across = _join_seams(tiling, tiles, clusters, centers)
-    shapes = list(map(shape_of, tiling.boxes))
-    grouped = [
-        task(_group_in_tile, *known, centers[own.numbers])(tile)
-        for *known, own, tile in zip(
-            shapes, candidates, candidate_kinds, clusters, tiles, strict=True
-        )
-    ]
-    grouped = checkpoint(grouped, _Grouped, _Pieces)
-    tables, count = _number_pieces(compute(*map(task(attrgetter("pieces")), grouped)), across)
+    settled = checkpoint(settled, _Settled, _Block, _Face, ContactGraph)
+    regions, count = _number_regions(tiling, settled)
     blocks = [
-        task(_paint, shape, np.append(-1, table).astype(np.int32))(tile, own)
-        for shape, table, tile, own in zip(shapes, tables, tiles, grouped, strict=True)
+        task(_paint, shape)(regions[tile], tiles[tile], settled[tile])
+        for tile, shape in enumerate(shapes)
     ]
     return TiledArray(tiling, blocks), count

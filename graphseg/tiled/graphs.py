@@ -28,17 +28,26 @@ class _Sums(NamedTuple):
 
 
 def compact(block: np.ndarray) -> tuple[CheckedLabels, np.ndarray]:
-    """A block's labels numbered from 0, with -1 for negative ones, and the labels that occur."""
+    """A block's labels numbered from 0, with -1 for negative ones, and the labels that occur.
+
+    The latter are uint64 for every block, since NumPy joins signed and unsigned ones as floats.
+    """
+    if np.ma.is_masked(block):
+        raise ValueError(
+            "labels has masked values; give those pixels -1, in a signed type, "
+            "with dask.array.ma.filled(labels, -1)"
+        )
+    block = np.ma.getdata(block)
     if not np.can_cast(block.dtype, np.int32) and max(-int(block.min()), int(block.max())) >= 2**31:
         wide, block = np.unique(block, return_inverse=True)
         labels, ids = compact(block - np.count_nonzero(wide < 0))
-        return labels, wide[wide >= 0][ids]
+        return labels, wide[wide >= 0][ids].astype(np.uint64)
     block = as_readonly_contiguous(block, np.int32)
     runs, out = find_runs(block, False, 1), np.empty(block.shape, np.int32)
     ids, of_run = np.unique(block.take(runs.starts[:-1]), return_inverse=True)
     numbers = (np.arange(len(ids)) - np.count_nonzero(ids < 0)).clip(-1).astype(np.int32)
     paint_runs(runs, of_run.astype(np.int32), numbers, out, 1)
-    ids = ids[ids >= 0].astype(np.int64)
+    ids = ids[ids >= 0].astype(np.uint64)
     return CheckedLabels(as_readonly_contiguous(out), out.shape, len(ids)), ids
 
 
@@ -49,8 +58,9 @@ def values_under(labels: CheckedLabels, pixels: np.ndarray) -> np.ndarray:
 
 
 def _sum_tile(box: Box, offsets: Offsets, block: np.ndarray, pixels: np.ndarray | None) -> _Sums:
-    check_label_range(int(block.min()), int(block.max()), 2**31 - 1)
     labels, ids = compact(block)
+    check_label_range(int(block.min()), int(block.max()), 2**31 - 1)
+    ids = ids.astype(np.int64)
     members = list_members(labels.raster, len(ids), 1)
     area, positions = measure_regions(members, block.shape, 1)
     values = np.empty((len(ids), 0))

@@ -33,11 +33,17 @@ def check_lazy(array: Any, name: str) -> Any:
     return array
 
 
-def _kernel_pixels(block: np.ndarray) -> np.ndarray:
+def _kernel_pixels(is_declared_masked: bool, block: np.ndarray) -> np.ndarray:
+    if not is_declared_masked and np.ma.is_masked(block):
+        raise ValueError(
+            "image has masked chunks, but its meta says that they are plain arrays; "
+            "pass image.map_blocks(np.ma.asarray) to leave the masked pixels out"
+        )
     return as_kernel_array(np.ma.getdata(block))
 
 
 def _is_true(block: np.ndarray) -> np.ndarray:
+    block = np.ma.filled(block, 0)  # a masked entry is not inside
     return np.asarray((block.view(np.uint8) if block.dtype == bool else block) != 0)
 
 
@@ -118,7 +124,9 @@ def _check_mask(given: Any, pixels: Any, tiles: TiledArray) -> TiledMask | None:
 def check_tiled_image(image: Any, channel_axis: ChannelAxis, options: ImageOptions) -> TiledImage:
     """Check a Dask array, and find its value ranges."""
     pixels = channels_last(check_lazy(image, "image"), channel_axis)
-    tiles = TiledArray.of(pixels, pixels.ndim - 1, "image").map(_kernel_pixels)
+    tiles = TiledArray.of(pixels, pixels.ndim - 1, "image").map(
+        partial(_kernel_pixels, isinstance(pixels._meta, np.ma.MaskedArray))
+    )
     mask = _check_mask(options.mask, pixels, tiles)
     return survey_tiles(tiles, mask, pixels.shape[:-1], pixels.shape[-1], options)
 

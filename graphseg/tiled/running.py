@@ -118,6 +118,17 @@ def checkpoint(tasks: Sequence[Delayed], *kinds: type, name: str = "") -> list[D
     return [task(_load, path, {kind.__name__: kind for kind in kinds})() for path in paths]
 
 
+def persist(tasks: Sequence[Delayed]) -> list[Delayed]:
+    """Run tasks that give arrays, and keep the results: in a job on disk, and else in memory."""
+    if _job.get() is not None:
+        return checkpoint(tasks)
+    return [task(_identity, result)() for result in compute(*tasks)]
+
+
+def _identity(result: Any) -> Any:
+    return result
+
+
 def one_by_one(tasks: Sequence[Delayed]) -> Iterator[Any]:
     """The results of a `checkpoint`, loaded here as they are needed."""
     return (each.compute(scheduler="synchronous", optimize_graph=False) for each in tasks)

@@ -7,7 +7,6 @@ from typing import Any, cast
 
 import numpy as np
 
-from ...core.limits import usable_memory
 from ...kernels.labels.cpu.regions import paint_regions
 from ...kernels.slic.spec import Grid
 from ..backends.cpu.hierarchies import merge_superpixels
@@ -17,41 +16,16 @@ from ..backends.grids import lay_grid
 from ..ghs.area_filter import absorb_superpixels, filter_hierarchy
 from ..ghs.contrast import luminance_block
 from ..ghs.defaults import plan_ghs
-from ..inputs.images import Raster
-from ..options import DEFAULT_SUPERPIXELS, GhsOptions, SlicOptions
+from ..options import GhsOptions, SlicOptions
 from ..types import MergeTree, RegionGraph, squared_gaps
-from .arrays import MAX_TILE_PIXELS, TiledArray, shape_of
+from .arrays import TiledArray, shape_of
 from .clustering import cluster_tiles
 from .connectivity import connect_tiles
 from .contrast import estimate_tiled_noise, tiled_luminance, without_streaks
 from .graphs import build_tiled_graph
 from .images import TiledImage
+from .memory import check_room
 from .running import task
-
-_BYTES_PER_SUPERPIXEL, _BYTES_PER_BAND = 600, 100
-
-
-def check_room(raster: Raster, options: SlicOptions, channels: int) -> None:
-    """Raise `ValueError` if what is held for the superpixels, or one of them, cannot fit."""
-    cells = options.n_segments or DEFAULT_SUPERPIXELS
-    if options.region_size is not None:
-        step = options.region_size * min(raster.spacing[raster.shape[0] == 1 :])
-        axes = zip(raster.shape, raster.spacing, strict=True)
-        cells = math.prod(round(min(max(size * each / step, 1), size)) for size, each in axes)
-    cells = min(cells, math.prod(raster.shape))
-    needed = cells * (_BYTES_PER_SUPERPIXEL + _BYTES_PER_BAND * channels)
-    if options.every_pixel:  # two copies of a row of sums for each neighbor
-        needed += cells * (27 if raster.shape[0] > 1 else 9) * 8 * (channels + 8)
-    if needed > usable_memory():
-        raise ValueError(
-            f"{cells:,} superpixels need about {needed / 2**30:,.0f} GiB, more than this machine "
-            "has; raise region_size, or lower n_segments"
-        )
-    if (raster.pixels_inside() / cells) > MAX_TILE_PIXELS / 2:
-        raise ValueError(
-            f"a superpixel may have {MAX_TILE_PIXELS // 2:,} pixels; "
-            "lower region_size, or raise n_segments"
-        )
 
 
 def _lay_grid(image: TiledImage, options: SlicOptions) -> Grid:

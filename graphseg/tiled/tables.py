@@ -53,9 +53,12 @@ class TiledMeasures:
         ids, *parts = map(np.concatenate, zip(*compute(*tasks), strict=True))
         order = ids.argsort(stable=True)
         self._parts = [rows[order] for rows in parts]
-        self.label, self._firsts, self._owners = np.unique(
+        self._ids, self._firsts, self._owners = np.unique(
             ids[order], return_index=True, return_inverse=True
         )
+        is_sparse = int(self._ids.max(initial=0)) >= math.prod(labels.shape)
+        is_wide = is_sparse and labels.dtype == np.uint64  # as in memory, these keep their type
+        self.label = self._ids if is_wide else self._ids.astype(np.int64)
 
     def _join(self, rows: np.ndarray, operation: Any = np.add) -> np.ndarray:
         return operation.reduceat(rows, self._firsts)
@@ -90,5 +93,5 @@ class TiledMeasures:
             window = tiling.grown(part, _PERIMETER_REACH)
             tasks.append(task(_perimeters, within(part, window))(self._labels.window(window)))
         for ids, own in compute(*tasks):
-            lengths[self.label.searchsorted(ids)] += own
+            lengths[self._ids.searchsorted(ids)] += own
         return lengths

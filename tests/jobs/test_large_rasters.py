@@ -14,7 +14,7 @@ import tifffile
 import smalti
 from smalti.files import rasters
 from smalti.graphseg.pipelines import collection
-from smalti.graphseg.tiled import connectivity
+from smalti.graphseg.tiled import components
 from smalti.jobs import existing
 from tests.tiles import SMALL, assert_same_in_tiles
 
@@ -76,7 +76,7 @@ def test_the_same_results_as_in_memory(tmp_path, kind, monkeypatch):
 
 def test_finished_tiles_are_not_redone_and_damaged_ones_are(tmp_path, monkeypatch):
     path, out, calls = make("tiled", tmp_path), tmp_path / "out", []
-    find = connectivity._find_components
+    find = components._find
 
     def until_killed(*arguments):
         calls.append(arguments[1])
@@ -84,7 +84,7 @@ def test_finished_tiles_are_not_redone_and_damaged_ones_are(tmp_path, monkeypatc
             raise KeyboardInterrupt
         return find(*arguments)
 
-    monkeypatch.setattr(connectivity, "_find_components", until_killed)
+    monkeypatch.setattr(components, "_find", until_killed)
     options = {"job": "superpixels", "max_bytes": 2**20, "workers": 1}
     with pytest.raises(KeyboardInterrupt):
         smalti.process_collection(path, out, **options)
@@ -98,14 +98,14 @@ def test_finished_tiles_are_not_redone_and_damaged_ones_are(tmp_path, monkeypatc
 # Notes each tile whose components are found, and is killed at the one that is named.
 UNTIL_KILLED = """if True:
     import os, signal, sys, smalti
-    from smalti.graphseg.tiled import connectivity
-    find, (path, out, last), calls = connectivity._find_components, sys.argv[1:], []
+    from smalti.graphseg.tiled import components
+    find, (path, out, last), calls = components._find, sys.argv[1:], []
     def counted(shape, box, *others):
         if len(calls) + 1 == int(last):
             os.kill(os.getpid(), signal.SIGKILL)
         calls.append(print(box, flush=True))
         return find(shape, box, *others)
-    connectivity._find_components = counted
+    components._find = counted
     smalti.process_collection(path, out, job="superpixels", max_bytes=2**20, workers=1)
 """
 
@@ -158,8 +158,8 @@ def test_stacks_give_the_same_results_as_in_memory(tmp_path, kind):
 
 
 def test_time_points_that_fit_are_labeled_whole(tmp_path, monkeypatch):
-    monkeypatch.delattr(connectivity, "_find_components")
-    options = {"graphs": True, "table": True, "draw": True, "polygons": True, "region_size": 30}
+    monkeypatch.delattr(components, "_find")
+    options = {"graphs": True, "table": True, "draw": True, "region_size": 30}
     budget = {"max_bytes": 12 * 10**6, "workers": 1}
     assert_same_in_tiles(stack("time series", tmp_path), tmp_path, options, budget)
 

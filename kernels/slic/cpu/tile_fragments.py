@@ -1,4 +1,6 @@
-"""`enforce_connectivity` in stages, for an image that is read a tile at a time."""
+"""The components of a tile's clusters and their contacts, as `enforce_connectivity` finds them."""
+
+import itertools
 
 import numpy as np
 
@@ -6,22 +8,9 @@ from ...labels.cpu.components import BandComponents, label_band
 from ...labels.cpu.runs import Runs, overlap_buffer
 from ...runtime.jit import kernel, signed
 from .connectivity import keep_largest, rank_components
-from .fragments import (
-    LOOSE,
-    NO_CHOICE,
-    Components,
-    Groups,
-    choose,
-    contacts_before,
-    find_root,
-    flatten,
-    join_choices,
-    list_contacts,
-    price,
-    regroup,
-)
+from .fragments import KEPT, Components, contacts_before, find_root, list_contacts, price
 
-_ROWS_AT_ONCE = 256
+_RUNS_AT_ONCE = 2**15
 _contacts_before, _list_contacts = kernel(contacts_before.py_func), kernel(list_contacts.py_func)
 _price = kernel(price.py_func)
 
@@ -50,20 +39,71 @@ def classify(labels: np.ndarray, runs: Runs, clusters: int) -> tuple[Components,
     return parts, found.sizes[:count].copy()
 
 
+@kernel
+def _mark_choosable(
+    contacts: np.ndarray, keys: np.ndarray, parents: np.ndarray, is_choosable: np.ndarray
+) -> None:
+    """Kruskal's algorithm, which tests all the contacts of one cost before it joins any."""
+    owned, start = (signed(0), len(parents)), 0
+    while start < len(keys):
+        stop = start
+        while stop < len(keys) and keys[stop] >> 32 == keys[start] >> 32:
+            at = keys[stop] & 0xFFFFFFFF
+            one = find_root(parents, owned, signed(contacts[at, 0]))
+            is_choosable[at] = one != find_root(parents, owned, signed(contacts[at, 1]))
+            stop += 1
+        for key in keys[start:stop]:
+            at = key & 0xFFFFFFFF
+            if is_choosable[at]:
+                one = find_root(parents, owned, signed(contacts[at, 0]))
+                other = find_root(parents, owned, signed(contacts[at, 1]))
+                parents[min(one, other)] = max(one, other)
+        start = stop
+
+
+def _forest(kinds: np.ndarray) -> np.ndarray:
+    """The parents of single components, with the kept ones under one more."""
+    parents = np.arange(len(kinds) + 1, dtype=np.int32)
+    parents[:-1][kinds == KEPT] = len(kinds)
+    return parents
+
+
+def _choosable(contacts: np.ndarray, parents: np.ndarray) -> np.ndarray:
+    """The contacts that lie in some minimum spanning forest. `parents` is a fresh `_forest`.
+
+    No group chooses any other contact, whatever lies beyond the tile, since a path of cheaper ones
+    leads out of that group too.
+    """
+    keys = contacts[:, 2].astype(np.int64)
+    keys <<= 32
+    keys |= np.arange(len(keys), dtype=np.uint32)
+    keys.sort()
+    is_choosable = np.empty(len(keys), bool)
+    _mark_choosable(contacts, keys, parents, is_choosable)
+    return contacts.compress(is_choosable, axis=0)
+
+
 def find_contacts(
     runs: Runs, shape: tuple[int, ...], parts: Components, centers: np.ndarray
 ) -> np.ndarray:
-    """Rows of component, component and cost, wherever a fragment touches another."""
-    (depth, height, width), lists = shape, []
+    """Rows of component, component and cost, wherever a fragment might choose another."""
+    depth, height, width = shape
     pairs = overlap_buffer(runs, width)
-    for start in range(0, depth * height, _ROWS_AT_ONCE):
-        stop = min(start + _ROWS_AT_ONCE, depth * height)
+    singles = _forest(parts.kinds)
+    parents, bands = singles.copy(), []
+    # Most contacts are dropped band by band, so those of a noisy tile are never all held.
+    rows = runs.row_starts.searchsorted(np.arange(0, runs.row_starts[-1], _RUNS_AT_ONCE))
+    for start, stop in itertools.pairwise([*rows.tolist(), depth * height]):
         room = _contacts_before(runs, height, stop) - _contacts_before(runs, height, start)
         contacts = np.empty(3 * (room + 1), np.int32)
-        length = _list_contacts(runs, height, parts, pairs, contacts, start, stop)
-        lists.append(contacts[:length].copy())
-        _price(parts.clusters, centers, centers.shape[1], lists[-1])
-    return np.concatenate(lists).reshape(-1, 3)
+        contacts = contacts[: _list_contacts(runs, height, parts, pairs, contacts, start, stop)]
+        _price(parts.clusters, centers, centers.shape[1], contacts)
+        bands.append(_choosable(contacts.reshape(-1, 3), parents))
+        ends = bands[-1][:, :2].ravel()
+        parents[ends] = singles[ends]
+    contacts = np.concatenate(bands)
+    del bands, parents
+    return _choosable(contacts, singles)
 
 
 def price_contacts(pairs: np.ndarray, centers: np.ndarray) -> np.ndarray:
@@ -72,24 +112,3 @@ def price_contacts(pairs: np.ndarray, centers: np.ndarray) -> np.ndarray:
     contacts[:, :2] = pairs
     _price(np.arange(len(centers), dtype=np.int32), centers, centers.shape[1], contacts.reshape(-1))
     return contacts[:, 2]
-
-
-@kernel
-def _group(groups: Groups, fragments: np.ndarray, contacts: np.ndarray) -> None:
-    owned = signed(0), len(groups.kinds)
-    while len(contacts):
-        choose(groups, owned, contacts)
-        join_choices(groups, fragments)
-        fragments = fragments[: flatten(groups, owned, fragments)]
-        contacts = contacts[: regroup(groups, contacts)]
-    for component in range(len(groups.kinds)):
-        groups.parents[component] = find_root(groups.parents, owned, component)
-
-
-def group_fragments(contacts: np.ndarray, kinds: np.ndarray) -> np.ndarray:
-    """Each component's group, named by one of its members. The int32 `contacts` are used up."""
-    groups = Groups(
-        np.arange(len(kinds), dtype=np.int32), kinds, np.full(2 * len(kinds), NO_CHOICE)
-    )
-    _group(groups, groups.parents[kinds == LOOSE], contacts.reshape(-1))
-    return groups.parents

@@ -1,0 +1,45 @@
+"""Estimates what a run in tiles holds for its superpixels, which no tiling makes smaller."""
+
+import math
+
+from ...core.limits import usable_memory
+from ..inputs.images import Raster
+from ..options import DEFAULT_SUPERPIXELS, SlicOptions
+
+MAX_CELL_PIXELS = 2**29  # a cell is read whole, with a margin
+BYTES_PER_BAND = 100
+_BYTES_PER_SUPERPIXEL = 600
+
+
+def count_cells(raster: Raster, options: SlicOptions) -> int:
+    """About how many cells SLIC's grid has."""
+    cells = options.n_segments or DEFAULT_SUPERPIXELS
+    if options.region_size is not None:
+        step = options.region_size * min(raster.spacing[raster.shape[0] == 1 :])
+        axes = zip(raster.shape, raster.spacing, strict=True)
+        cells = math.prod(round(min(max(size * each / step, 1), size)) for size, each in axes)
+    return min(cells, math.prod(raster.shape))
+
+
+def superpixel_bytes(options: SlicOptions, channels: int, is_volume: bool) -> int:
+    """The most that is held for one superpixel."""
+    held = _BYTES_PER_SUPERPIXEL + BYTES_PER_BAND * channels
+    if options.every_pixel:  # two copies of a row of sums for each neighbor
+        held += (27 if is_volume else 9) * 8 * (channels + 8)
+    return held
+
+
+def check_room(raster: Raster, options: SlicOptions, channels: int) -> None:
+    """Raise `ValueError` if what is held for the superpixels, or one of them, cannot fit."""
+    cells = count_cells(raster, options)
+    needed = cells * superpixel_bytes(options, channels, raster.shape[0] > 1)
+    if needed > usable_memory():
+        raise ValueError(
+            f"{cells:,} superpixels need about {needed / 2**30:,.0f} GiB, more than this machine "
+            "has; raise region_size, or lower n_segments"
+        )
+    if raster.pixels_inside() / cells > MAX_CELL_PIXELS:
+        raise ValueError(
+            f"a superpixel may have {MAX_CELL_PIXELS:,} pixels; "
+            "lower region_size, or raise n_segments"
+        )
