@@ -14,16 +14,16 @@ from sklearn.metrics import adjusted_rand_score
 from benchmarks.data import collection
 from smalti import coseg, metrics
 from smalti.core.threads import default_workers
+from smalti.coseg.consensus.grouping import Summaries
+from smalti.coseg.cosegment import describe_all
+from smalti.coseg.examples import check_example
+from smalti.coseg.options import check_options
+from smalti.coseg.outline.refinement import min_cover_for
+from smalti.coseg.records import LAYOUT, StoredNodes, mosaic_of
+from smalti.coseg.result import CoarseMask, find_outline
+from smalti.coseg.solving import find_groups, solve
+from smalti.coseg.sources import as_sources
 from smalti.files import bundles
-from smalti.graphseg.coseg.consensus.grouping import Summaries
-from smalti.graphseg.coseg.cosegment import describe_all
-from smalti.graphseg.coseg.examples import check_example
-from smalti.graphseg.coseg.options import check_options
-from smalti.graphseg.coseg.outline.refinement import min_cover_for
-from smalti.graphseg.coseg.records import LAYOUT, StoredNodes, mosaic_of
-from smalti.graphseg.coseg.result import Draft, find_outline
-from smalti.graphseg.coseg.solving import find_groups, solve
-from smalti.graphseg.coseg.sources import as_sources
 from smalti.jobs.worker_pool import open_pool
 
 DATA_SETS = ("msrc", "pascal")
@@ -86,8 +86,8 @@ class Trials:
         path = self._cache and self._cache / hashlib.sha256(pixels.tobytes()).hexdigest()
         if path and bundles.is_whole(path):
             return Sample(pixels, truth > 0, bundles.load(path))
-        with open_pool(None, 1, None) as crew:
-            record = describe_all(as_sources([pixels]), self.options, crew).record(0)
+        with open_pool(None, 1, None) as pool:
+            record = describe_all(as_sources([pixels]), self.options, pool).record(0)
         if path:
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_bytes(bundles.pack(record))
@@ -122,7 +122,7 @@ class Trials:
         solution = solve(nodes_of(samples), self.options._replace(tuning=tuning), marks, WORKERS)
         cover = min_cover_for(is_classic=self.options.model is None, is_steered=bool(marks))
         drafts = (
-            Draft(mosaic_of(sample.record), probability, marks.get(number), cover)
+            CoarseMask(mosaic_of(sample.record), probability, marks.get(number), cover)
             for number, (sample, probability) in enumerate(
                 zip(samples, solution.probabilities, strict=True)
             )

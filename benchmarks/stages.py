@@ -6,18 +6,12 @@ import numpy as np
 
 import smalti
 from smalti.core.threads import default_workers
-from smalti.graphseg.backends import get_backend
-from smalti.graphseg.backends.cpu.backend import check_image
-from smalti.graphseg.backends.cpu.contrast import by_contrast, gather_cues
-from smalti.graphseg.backends.cpu.hierarchies import merge_in_rounds
-from smalti.graphseg.backends.cpu.oversegmentation import oversegment
-from smalti.graphseg.backends.cpu.superpixels import cluster_pixels
-from smalti.graphseg.backends.grids import lay_grid
-from smalti.graphseg.ghs.defaults import DEFAULT_SCHEDULE
-from smalti.graphseg.inputs.images import check_images
-from smalti.graphseg.options import ImageOptions, SlicOptions, check_schedule
-from smalti.kernels.image.cpu.smoothing import smooth
-from smalti.kernels.slic.cpu.connectivity import enforce_connectivity
+from smalti.graphseg.backends import get_memory_backend
+from smalti.graphseg.ghs import finest_regions
+from smalti.graphseg.inputs.images import check_images, check_raster
+from smalti.graphseg.inputs.merging import MergeInputs
+from smalti.graphseg.options import HierarchyOptions, ImageOptions
+from smalti.graphseg.weights import WEIGHTS
 
 STAGES = (
     "value range",
@@ -29,7 +23,6 @@ STAGES = (
     "region graph",
     "GHS cues and rounds",
 )
-_SCHEDULE = check_schedule(DEFAULT_SCHEDULE)
 
 
 def _random_pairs(images):
@@ -38,70 +31,48 @@ def _random_pairs(images):
     return np.random.default_rng(0).integers(0, pixels, (pixels, 2), np.int32)
 
 
+def _stages(backend, pixels, n_segments):
+    """A call for each stage but the union-find, on a backend's batch of photographs."""
+    options, weight = HierarchyOptions(n_segments=n_segments, convert2lab=True), WEIGHTS["contrast"]
+    raster = check_raster(backend, pixels[0], options, None)
+    source = backend.pixel_source(pixels, raster)
+    image = check_images(source, raster, options).group(slice(None))
+    slic = options.slic_for(raster, weight)
+    colors = backend.working_colors(image, 0)
+    grid, clustering = backend.lay_grid(image, slic), slic.clustering(image.channel_norm)
+    cluster = partial(backend.cluster, image, colors, grid, clustering)
+    clusters, centers = cluster()
+    regions = finest_regions(backend, MergeInputs(raster, image), options, weight)
+    return {
+        "value range": partial(check_images, source, raster, ImageOptions()),
+        "colour conversion": partial(backend.working_colors, image, 0),
+        "smoothing": partial(backend.smooth, image, colors, [1] * len(pixels)),
+        "clustering": cluster,
+        "connectivity": lambda: backend.connect((clusters.copy(), centers)),
+        "region graph": partial(backend.build_graph, regions.labeling, raster, image.pixels),
+        "GHS cues and rounds": partial(weight.merge, backend, regions, None),
+    }
+
+
 def on_cpu(images, n_segments):
     """A call for each stage, that takes the images one by one."""
-    workers, settings, pairs = (
-        default_workers(),
-        SlicOptions(n_segments, 10.0),
-        _random_pairs(images),
-    )
+    backend, pairs = get_memory_backend(images, default_workers()), _random_pairs(images)
 
     def unite():
         sets = smalti.DisjointSet(len(pairs))
         sets.union(*pairs.T)
         return sets.labels()
 
-    def stages_of(image):
-        checked = check_image(image, workers=workers)
-        grid, planes = lay_grid(checked.raster, settings, workers), checked.planes(workers)
-        unsmoothed = settings._replace(smoothing=0)
-        cluster = partial(cluster_pixels, checked, planes, grid, unsmoothed, workers)
-        (clusters, centers), base = cluster(), oversegment(checked, settings, "contrast", workers)
-        return [
-            partial(check_image, image, workers=workers),
-            partial(checked.planes, workers),
-            partial(smooth, *planes, 1, checked.raster.spacing, workers),
-            cluster,
-            lambda: enforce_connectivity(clusters.copy(), centers, workers),
-            unite,
-            partial(smalti.region_graph, base.superpixels[0], image),
-            lambda: merge_in_rounds(base.graph.edges, by_contrast(gather_cues(base)), _SCHEDULE),
-        ]
-
-    by_stage = zip(STAGES, zip(*map(stages_of, images), strict=True), strict=True)
-    return {name: lambda calls=calls: [call() for call in calls] for name, calls in by_stage}
+    each = [_stages(backend, image[None], n_segments) | {"union-find": unite} for image in images]
+    return {name: lambda name=name: [calls[name]() for calls in each] for name in STAGES}
 
 
 def on_gpu(cupy, images, n_segments):
     """A call for each stage, that takes the batch at once."""
-    from smalti.graphseg.backends.cuda import contrast
-    from smalti.graphseg.backends.cuda.graphs import build_graphs
-    from smalti.graphseg.backends.cuda.hierarchies import oversegment
-    from smalti.graphseg.backends.cuda.images import ImageGroup
-    from smalti.graphseg.backends.cuda.superpixels import layout_of
-    from smalti.kernels.ghs.cuda import boruvka as merging
-    from smalti.kernels.image.cuda import levels as colors
-    from smalti.kernels.labels.cuda import union_find as forest
-    from smalti.kernels.slic.cuda import clustering
-    from smalti.kernels.slic.cuda import connectivity as fragments
+    from smalti.kernels.labels.cuda.union_find import number_sets
 
-    pixels, settings = cupy.asarray(images), SlicOptions(n_segments, 10.0)
+    pixels = cupy.asarray(images)
     pairs = cupy.tile(cupy.asarray(_random_pairs(images)), (len(images), 1, 1))
-    check = partial(check_images, get_backend(pixels), pixels)
-    pictures = ImageGroup.of_all(check(ImageOptions(convert2lab=True)))
-    levels, spacing = pictures.levels(), pictures.raster.spacing
-    layout = layout_of(pictures, settings)
-    options = settings.for_clustering(pictures.channel_norm)
-    cluster = partial(clustering.cluster, levels, pictures.inside, layout, spacing, options)
-    bases = oversegment(pictures, settings, "contrast")
-    calls = [
-        partial(check, ImageOptions()),
-        pictures.levels,
-        partial(colors.smooth, levels, np.ones(len(images), int), spacing),
-        cluster,
-        partial(fragments.enforce_connectivity, *cluster()),
-        partial(forest.number_sets, pairs, pairs.shape[1]),
-        partial(build_graphs, bases.superpixels, bases.graphs.counts, pixels, 2),
-        lambda: merging.merge_all(*contrast.by_contrast(bases), *_SCHEDULE),
-    ]
-    return dict(zip(STAGES, calls, strict=True))
+    calls = _stages(get_memory_backend(pixels), pixels, n_segments)
+    calls["union-find"] = partial(number_sets, pairs, pairs.shape[1])
+    return {name: calls[name] for name in STAGES}

@@ -21,7 +21,7 @@ from PIL import Image
 import smalti
 from benchmarks import variations
 from benchmarks.methods import METHODS
-from smalti.files.encoding import encode_labels
+from smalti.files.write.encoding import encode_labels
 
 # The kernel's own figure for a child's peak starts from its parent's, so the child reports: its own
 # CPU seconds, and the peak of the largest among it and its workers.

@@ -9,8 +9,8 @@ import skimage.segmentation
 import smalti
 from benchmarks import data
 from smalti import coseg
-from smalti.graphseg.coseg.features.deep import DEFAULT_MODEL, load_model
-from smalti.graphseg.coseg.sources import as_sources
+from smalti.coseg.features.deep import DEFAULT_MODEL, load_model
+from smalti.coseg.sources import as_sources
 from smalti.kernels.runtime.blas import single_threaded_blas
 
 

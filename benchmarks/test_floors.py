@@ -16,7 +16,7 @@ import pytest
 import smalti
 from benchmarks import data
 from smalti import nerf
-from smalti.graphseg.coseg.sources import as_sources
+from smalti.coseg.sources import as_sources
 from smalti.kernels.runtime.blas import single_threaded_blas
 from smalti.kernels.voxel.cpu.backward import trace_gradients
 from smalti.kernels.voxel.cpu.update import update_planes

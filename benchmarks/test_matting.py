@@ -8,7 +8,7 @@ from PIL import Image
 import smalti
 from benchmarks import composites, data
 from smalti import metrics
-from smalti.graphseg.coseg.outline.matting import soft_cutout
+from smalti.coseg.outline.matting import soft_cutout
 
 
 def by_pymatting(pymatting, method, case):

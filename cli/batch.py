@@ -11,21 +11,14 @@ from numba.core import event
 from rich.markup import escape
 from rich.progress import TaskID
 
+from ..core.text import counted
 from ..core.threads import check_workers
 from ..files.discovery import Found, find_images
-from ..graphseg.pipelines.collection import process_collection
 from ..jobs.processes import CAN_FORK
 from ..jobs.session import JobProgress, Report
+from ..pipelines.collection import process_collection
 from .compiling import compile_ahead
-from .console import (
-    complain,
-    counted,
-    errors,
-    printable,
-    progress_bars,
-    reserve_standard_streams,
-    say,
-)
+from .console import complain, errors, printable, progress_bars, reserve_standard_streams, say
 from .executors import collection_processes, dask_cluster
 
 _RESULTS = {"superpixels": "superpixels", "segment": "segments", "cosegment": "masks"}

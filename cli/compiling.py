@@ -17,7 +17,7 @@ _MAX_AHEAD = 3
 _AHEAD = """
 import gc
 gc.disable()
-from smalti.graphseg.backends.cpu.warm_up import late_stages
+from ..graphseg.backends.cpu.warm_up import late_stages
 for stage in late_stages({}, {})[{}::{}]:
     stage()
 """

@@ -3,10 +3,12 @@
 import contextlib
 import os
 import sys
+import warnings
+from collections.abc import Callable, Iterator
 from typing import Any, TextIO, cast
 
 from rich.console import Console
-from rich.progress import MofNCompleteColumn, Progress
+from rich.progress import MofNCompleteColumn, Progress, TaskID
 
 
 class _OptionalStream:
@@ -82,6 +84,30 @@ def progress_bars() -> Progress:
     return Progress(*Progress.get_default_columns(), MofNCompleteColumn(), console=errors)
 
 
-def counted(count: int, noun: str) -> str:
-    """A count with its noun, such as "1 file" or "2 files"."""
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+@contextlib.contextmanager
+def plain_warnings() -> Iterator[None]:
+    """Show warnings as plain messages, without a file and line."""
+    with warnings.catch_warnings():
+        warnings.showwarning = lambda message, *_, **__: complain(message)
+        yield
+
+
+@contextlib.contextmanager
+def stage_bars() -> Iterator[Callable[[str, int, int | None], None]]:
+    """Yield a function of a stage, its steps done and total, that shows a bar; or else a line."""
+    bars = progress_bars()
+    tasks: dict[str, TaskID] = {}
+    with contextlib.ExitStack() as stack:
+
+        def show(stage: str, done: int, total: int | None) -> None:
+            if total is None:
+                return say(f"{stage}.")
+            if not tasks:
+                stack.enter_context(bars)
+            if stage not in tasks:
+                tasks[stage] = bars.add_task(stage)
+                if not errors.is_terminal:  # a log shows no bar until the end
+                    say(f"{stage}.")
+            bars.update(tasks[stage], completed=done, total=total)
+
+        yield show

@@ -9,11 +9,12 @@ import skimage.data
 import smalti
 from smalti import nerf
 
-from ..graphseg.coseg.contact_sheets import contact_sheet, overlay
-from ..graphseg.pipelines.labeling import four_pictures
+from ..coseg.job.contact_sheets import contact_sheet, overlay
+from ..files.write.saving import to_bytes
+from ..pipelines.outputs import DRAWINGS, draw
 from .console import say
 from .generated import fish_collection
-from .nerf_render import depth_picture, depth_range, to_bytes
+from .nerf.rendering import depth_picture, depth_range
 
 
 def _segment(folder: Path) -> None:
@@ -27,9 +28,9 @@ def _segment(folder: Path) -> None:
     height, width = labels.shape
     say(f"Found {labels.max() + 1} regions in {width}×{height} pixels in {milliseconds:.0f} ms.")
 
-    mosaic, boundaries, graph, segmentation = four_pictures(
-        image, smalti.slic(image), labels
-    ).values()
+    superpixels = smalti.slic(image)
+    mosaic, boundaries, graph = (draw(name, image, superpixels) for name in DRAWINGS[:3])
+    segmentation = smalti.draw_segmentation(image, labels)
     sheet = np.vstack([np.hstack([mosaic, boundaries]), np.hstack([graph, segmentation])])
     path = folder / "segmentation.png"
     smalti.write_picture(path, sheet)

@@ -40,12 +40,17 @@ def check_choice(value: object, name: str, choices: tuple[str, ...]) -> str:
 MAX_PIXELS = 2**31 - 2**10  # kernels keep pixel numbers, and a little beyond, in int32
 
 
-def check_raster_shape(shape: tuple[int, ...], name: str) -> tuple[int, ...]:
-    """The (depth, height, width) of a picture or a volume."""
+def check_axes(shape: tuple[int, ...], name: str) -> None:
+    """Raise `ValueError` unless it is the shape of a picture or a volume."""
     if len(shape) not in (2, 3):
         raise ValueError(f"{name} must have 2 or 3 spatial axes, not shape {shape}")
     if 0 in shape:
         raise ValueError(f"{name} is empty: its shape is {shape}")
+
+
+def check_raster_shape(shape: tuple[int, ...], name: str) -> tuple[int, ...]:
+    """The (depth, height, width) of a picture or a volume in memory."""
+    check_axes(shape, name)
     if math.prod(shape) > MAX_PIXELS:
         raise ValueError(
             f"{name} has {math.prod(shape):,} pixels, and the limit is {MAX_PIXELS:,}; "

@@ -8,8 +8,9 @@ import skimage.data
 from PIL import Image
 
 import smalti
-from smalti.cli.nerf_render import depth_picture, depth_range, to_bytes
-from smalti.graphseg.pipelines.labeling import four_pictures
+from smalti.cli.nerf.rendering import depth_picture, depth_range
+from smalti.files.write.saving import to_bytes
+from smalti.pipelines.outputs import DRAWINGS, draw
 
 DOCS = Path(__file__).parent
 
@@ -21,7 +22,8 @@ def save_sheet(rows, name):
 
 
 image = skimage.data.coffee()
-stages = list(four_pictures(image, smalti.slic(image), smalti.segment(image)).values())
+stages = [draw(name, image, smalti.slic(image)) for name in DRAWINGS[:3]]
+stages.append(smalti.draw_segmentation(image, smalti.segment(image)))
 save_sheet([stages], "stages.jpg")
 
 page = {}

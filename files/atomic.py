@@ -15,7 +15,7 @@ import numpy as np
 import tifffile
 from PIL import PngImagePlugin
 
-from .encoding import FORMAT_KEY, HEAD, SOFTWARE
+from .marks import FORMAT_KEY, HEAD, SOFTWARE
 
 TEMP_PATTERN = ".smalti-*.part"
 
@@ -44,14 +44,18 @@ def written_by_smalti(path: Path) -> bool:
         return False
 
 
+def foreign_file_error(path: str | PathLike[str]) -> FileExistsError:
+    return FileExistsError(
+        f"{path} exists, and smalti did not write it; move it, or write elsewhere"
+    )
+
+
 def check_not_foreign(
     path: str | PathLike[str], is_ours: Callable[[Path], bool] = written_by_smalti
 ) -> None:
     """Raise `FileExistsError` if something is at `path` that `is_ours` does not accept."""
     if os.path.lexists(path) and not is_ours(Path(path)):
-        raise FileExistsError(
-            f"{path} exists, and smalti did not write it; move it, or write elsewhere"
-        )
+        raise foreign_file_error(path)
 
 
 @contextlib.contextmanager
@@ -112,30 +116,32 @@ def remove_result(path: str | PathLike[str], temp_dir: str) -> None:
     _remove(_set_aside(path, temp_dir) if os.path.isdir(path) else os.fspath(path))
 
 
-def move_into_place(draft: str, path: str | PathLike[str], is_ours: Callable[[Path], bool]) -> None:
+def move_into_place(
+    temporary: str, path: str | PathLike[str], is_ours: Callable[[Path], bool]
+) -> None:
     """Rename a file or a folder into a folder that may be missing, or on another file system.
 
     What is at `path` is replaced only if it `is_ours`. No rename replaces a folder, so a kill may
     leave neither the old one nor the new.
     """
     check_not_foreign(path, is_ours)
-    if os.path.isdir(draft) and os.path.lexists(path):
-        remove_result(path, os.path.dirname(draft))
+    if os.path.isdir(temporary) and os.path.lexists(path):
+        remove_result(path, os.path.dirname(temporary))
     try:
         try:
-            os.replace(draft, path)
+            os.replace(temporary, path)
         except FileNotFoundError:
-            os.stat(draft)
+            os.stat(temporary)
             os.makedirs(os.path.dirname(path), exist_ok=True)
-            os.replace(draft, path)
+            os.replace(temporary, path)
     except OSError as error:
         if error.errno != errno.EXDEV:
             raise
         beside = _temporary_in(os.path.dirname(path))
         try:
-            (shutil.copytree if os.path.isdir(draft) else shutil.copyfile)(draft, beside)
+            (shutil.copytree if os.path.isdir(temporary) else shutil.copyfile)(temporary, beside)
             check_not_foreign(path, is_ours)
             os.replace(beside, path)
         finally:
             _remove(beside)
-        _remove(draft)
+        _remove(temporary)

@@ -9,12 +9,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from .atomic import written_by_smalti
-from .encoding import HEAD
 from .manifest import listed_results
-from .reading import is_image_file
+from .marks import HEAD
+from .read.images import is_image_file
 from .stamps import read_stamp
 from .stores import METADATA_FILES, find_store_images, is_store
-from .zarr_labels import labels_version
+from .write.zarr_labels import labels_version
 
 
 @dataclass

@@ -19,7 +19,7 @@ _LINE_START = f'{{"{_KEY}"'.encode()
 _USUAL_LINE = 1024  # bytes
 # The saved keys, in the order of `Entry`'s fields. They stay if a field is renamed.
 _ENTRY_KEYS = "job", "name", "input", "outputs", "error", "sizes", "sha256", "stat", "stamp"
-_TABLE_KEY = "table_stamp"  # only in an entry that has a table
+_OPTIONAL_KEYS = "table_stamp", "image_type"  # only in an entry that has them
 
 
 class Entry(NamedTuple):
@@ -35,6 +35,7 @@ class Entry(NamedTuple):
     stat: list[int] | None = None  # the input's size, and its times of modification and change
     stamp: str | None = None
     table_stamp: str | None = None  # a copy of the CSV's detached stamp
+    image_type: str | None = None  # what the input was taken for, if it was labeled
 
 
 def _is_json(line: bytes) -> bool:
@@ -81,12 +82,12 @@ def _key(job: str, name: str, failed_input: str | None = None) -> str:
 
 
 def _entry(fields: dict[str, Any]) -> Entry:
-    return Entry._make([*(fields[key] for key in _ENTRY_KEYS), fields.get(_TABLE_KEY)])
+    return Entry._make([*(fields[key] for key in _ENTRY_KEYS), *map(fields.get, _OPTIONAL_KEYS)])
 
 
 def _record(entry: Entry) -> dict[str, object]:
-    record: dict[str, object] = dict(zip(_ENTRY_KEYS, entry[:-1], strict=True))
-    return record | {_TABLE_KEY: entry.table_stamp} if entry.table_stamp else record
+    pairs = zip(_ENTRY_KEYS + _OPTIONAL_KEYS, entry, strict=True)
+    return {key: value for key, value in pairs if value or key in _ENTRY_KEYS}
 
 
 def _success(fields: dict[str, Any]) -> Entry | None:

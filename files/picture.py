@@ -1,9 +1,10 @@
 """An image as it was read from a file."""
 
+import itertools
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -23,6 +24,7 @@ _ORIENTATIONS = {
     7: (True, True, True),
     8: (True, True, False),
 }
+_UPRIGHT = False, False, False
 
 
 class Georeference(NamedTuple):
@@ -39,7 +41,8 @@ class Georeference(NamedTuple):
 class Picture:
     """An image as it was read from a file, with its mask and metadata.
 
-    Pass it on as `smalti.slic(picture.pixels, mask=picture.mask, channel_axis=-1)`.
+    Every function that takes an image takes a `Picture`, as in `smalti.segment(picture)`, and then
+    gives the result that the commands give for its file.
 
     Attributes
     ----------
@@ -58,7 +61,7 @@ class Picture:
     is_time_series : bool
         Whether `pixels`, `mask` and `alpha` have a first axis of time points, before those above.
     is_measurement : bool
-        Whether the file says that it is no snapshot: it is georeferenced, or from a microscope.
+        Whether the file is georeferenced or from a microscope, and so is not a photograph.
     band_names : tuple of str
         Each channel's name, or "", from GDAL, OME or ImageJ metadata. Empty if none has a name.
     """
@@ -81,10 +84,6 @@ class Extent(NamedTuple):
     channels: int
     itemsize: int
     files: tuple[str, ...] = ()
-
-
-# Sees the header, and says whether to decode.
-Admit = Callable[[Extent], bool]
 
 
 def masked(picture: Picture, inside: np.ndarray) -> Picture:
@@ -122,16 +121,38 @@ def mask_nan(picture: Picture, has_number: Sequence[bool] = ()) -> Picture:
     return masked(picture, ~is_nan.any(axis=-1))
 
 
-def upright(picture: Picture, orientation: int | None) -> Picture:
+def spatial_axes(picture: Picture) -> int:
+    """2 for a picture and 3 for a volume, with or without a time axis."""
+    return picture.pixels.ndim - (2 if picture.is_time_series else 1)
+
+
+def upright_sizes(sizes: tuple[Any, ...], orientation: int) -> tuple[Any, ...]:
+    """Values for the stored axes, in the order of the upright picture's; or the reverse."""
+    swap, _, _ = _ORIENTATIONS.get(orientation, _UPRIGHT)
+    return (*sizes[:-2], sizes[-1], sizes[-2]) if swap else sizes
+
+
+def stored_window(window: Window, shape: tuple[int, ...], orientation: int) -> Window:
+    """Where a window of an upright picture of this shape is stored."""
+    _, *flips = _ORIENTATIONS.get(orientation, _UPRIGHT)
+    plane = (
+        slice(size - part.stop, size - part.start) if is_flipped else part
+        for part, size, is_flipped in zip(window[-2:], shape[-2:], flips, strict=True)
+    )
+    return upright_sizes((*window[:-2], *plane), orientation)
+
+
+def upright(picture: Picture, orientation: int) -> Picture:
     """The picture, rotated and flipped as a viewer would for an EXIF or TIFF orientation."""
-    swap, flip_rows, flip_columns = _ORIENTATIONS.get(orientation or 1, (False, False, False))
+    swap, flip_rows, flip_columns = _ORIENTATIONS.get(orientation, _UPRIGHT)
     if not (swap or flip_rows or flip_columns) and picture.pixels.flags.c_contiguous:
         return picture
     rows = picture.pixels.ndim - 3
-    flipped = (rows,) * flip_rows + (rows + 1,) * flip_columns
+    flipped = tuple(itertools.compress((rows, rows + 1), (flip_rows, flip_columns)))
 
     def orient(array: np.ndarray) -> np.ndarray:
-        return np.ascontiguousarray(np.flip(array.swapaxes(rows, rows + swap), flipped))
+        swapped = array.swapaxes(rows, rows + 1) if swap else array
+        return np.ascontiguousarray(np.flip(swapped, flipped))
 
     spacing = picture.spacing
     return replace(
@@ -139,7 +160,7 @@ def upright(picture: Picture, orientation: int | None) -> Picture:
         pixels=orient(picture.pixels),
         mask=None if picture.mask is None else orient(picture.mask),
         alpha=None if picture.alpha is None else orient(picture.alpha),
-        spacing=(*spacing[:-2], spacing[-1], spacing[-2]) if spacing and swap else spacing,
+        spacing=spacing and upright_sizes(spacing, orientation),
     )
 
 
@@ -152,7 +173,7 @@ def check_size(shape: tuple[int, ...], max_pixels: int, bands: int = 1) -> None:
     pixels = math.prod(shape)
     counted = pixels * max(bands, _BANDS_PER_PIXEL) // _BANDS_PER_PIXEL
     if counted > max_pixels:
-        of_bands = f" of {bands} bands, which count as {counted:,}" * (counted > pixels)
+        of_bands = f" of {bands} bands, which count as {counted:,}" if counted > pixels else ""
         raise TooManyPixels(
             f"it has {pixels:,} pixels{of_bands}, and the limit is {max_pixels:,}; "
             "raise max_pixels (--max-pixels) if that is intended"

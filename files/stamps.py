@@ -21,8 +21,8 @@ from xml.etree import ElementTree
 import tifffile
 from PIL import PngImagePlugin
 
-from .encoding import HEAD
 from .geopackage import SQLITE, is_truncated, without_volatile_fields
+from .marks import HEAD
 
 _STAMP = re.compile(rb"v2-([0-9a-f]{32})-([0-9a-f]{16})-[0-9a-f]{8}")
 _BARE_STAMP = re.compile(rb'(?:smalti_stamp\0|"smalti_stamp": "|\} *\n)([0-9a-f]{32})')

@@ -1,54 +1,24 @@
 """Exact agglomerative clustering of any graph."""
 
-import math
 import sys
-from dataclasses import dataclass
 from typing import Literal, NamedTuple, cast
 
 import numpy as np
 
-from ..core.arrays import namespace, on_gpu
-from ..core.checks import MAX_PIXELS, check_choice, check_float, check_int
+from ..core.arrays import on_gpu
+from ..core.checks import MAX_PIXELS, check_choice, check_int
 from ..core.devices import asarray_like, asnumpy
 from ..core.typing import Array, ArrayLike
 from ..kernels.linkage.edges import Dendrogram
-from ..kernels.linkage.reciprocal import reducible_linkage
 from ..kernels.linkage.single import single_linkage
 from ..kernels.linkage.ward import ward_linkage
-from .backends import get_backend
-from .backends.protocol import Backend
+from .backends import get_memory_backend
+from .backends.base import Backend
+from .graph import RegionGraph, squared_distances
 from .hierarchy import Hierarchy
 from .inputs.graphs import Graph, SparseMatrix, array_of, is_device_sparse
-from .types import RegionGraph, squared_gaps
 
 LinkageName = Literal["single", "complete", "average", "ward"]
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class GraphHierarchy(Hierarchy):
-    """A `Hierarchy` whose superpixels are a graph's nodes, and whose heights are its weights."""
-
-    def groups(self, *, n_regions: int | None = None, scale: float | None = None) -> np.ndarray:
-        """Each node's cluster, with `n_regions` clusters or after the merges lower than `scale`."""
-        if scale is None and n_regions is None:
-            raise ValueError(
-                "a graph's merges are in the units of its weights, so there is no default cut; "
-                "pass scale or n_regions"
-            )
-        if n_regions is not None:
-            return super().groups(n_regions=n_regions, scale=scale)
-        lower = self.heights.searchsorted(check_float(scale, "scale", -math.inf, math.inf))
-        return super().groups(n_regions=self.n_superpixels - int(lower))
-
-    def cut(
-        self,
-        *,
-        n_regions: int | None = None,
-        scale: float | None = None,
-        workers: int | None = None,
-    ) -> Array:
-        """The same as `groups`, but on the GPU for a graph that was there."""
-        return asarray_like(self.groups(n_regions=n_regions, scale=scale), self.superpixels)
 
 
 class _Topology(NamedTuple):
@@ -60,20 +30,16 @@ class _Topology(NamedTuple):
 def _check_graph(backend: Backend, graph: Graph, n_nodes: int | None) -> _Topology:
     sparse, weights = sys.modules.get("scipy.sparse"), None
     if isinstance(graph, RegionGraph):
-        nodes, ends, weights = (
-            graph.n_regions,
-            backend.asarray(graph.global_edges, "graph"),
-            graph.boundary_mean,
-        )
+        nodes = graph.n_regions
+        ends = backend.asarray(graph.global_edges, "graph")
+        weights = graph.boundary_mean
     elif is_device_sparse(graph) or (sparse and sparse.issparse(graph)):
         listed = cast(SparseMatrix, graph).tocoo()
         if listed.shape != (listed.shape[0],) * 2:
             raise ValueError(f"graph must be a square matrix, not of shape {listed.shape}")
-        nodes, ends, weights = (
-            listed.shape[0],
-            backend.xp.stack([listed.row, listed.col], axis=1),
-            listed.data,
-        )
+        nodes = listed.shape[0]
+        ends = backend.xp.stack([listed.row, listed.col], axis=1)
+        weights = listed.data
     else:
         nodes, ends = None, backend.asarray(cast(ArrayLike, array_of(graph)), "graph")
         ends = ends if ends.size else backend.xp.empty((0, 2), int)
@@ -141,13 +107,6 @@ def _ward(
     return ward_linkage(asnumpy(topology.ends), asnumpy(points), asnumpy(counts))
 
 
-def _distances(means: Array, ends: Array) -> Array:
-    if not on_gpu(means):
-        return np.sqrt(squared_gaps(means, ends))
-    xp = namespace(means)
-    return xp.sqrt(xp.square(means[ends[:, 0]] - means[ends[:, 1]]).sum(axis=1))
-
-
 def _by_edges(
     backend: Backend,
     graph: Graph,
@@ -160,7 +119,8 @@ def _by_edges(
     weights = own if weights is None else weights
     if isinstance(graph, RegionGraph):
         if weights is None and graph.mean.shape[1]:
-            weights = _distances(backend.asarray(graph.mean, "graph"), ends)
+            means = backend.asarray(graph.mean, "graph")
+            weights = backend.xp.sqrt(squared_distances(means, ends))
         sizes = graph.boundary_length if sizes is None and linkage == "average" else sizes
     if weights is None:
         raise ValueError("weights is missing; give one for each edge")
@@ -170,11 +130,9 @@ def _by_edges(
     if linkage == "single":
         return single_linkage(nodes, asnumpy(ends), asnumpy(values))
     counts = 1.0 if sizes is None else _check_sizes(backend, sizes, len(ends), "edges")
-    if not on_gpu(ends):
-        return reducible_linkage(nodes, ends, values, counts, linkage == "complete")
-    from ..kernels.linkage.cuda import reciprocal  # it imports numba-cuda
-
-    return reciprocal.reducible_linkage(nodes, ends, values, counts, linkage == "complete")
+    return Dendrogram(
+        *backend.reducible_linkage(nodes, ends, values, counts, linkage == "complete")
+    )
 
 
 def agglomerate(
@@ -219,13 +177,11 @@ def agglomerate(
     ([1.0, 3.0, 9.0], [0, 0, 0, 1])
     """
     check_choice(linkage, "linkage", ("single", "complete", "average", "ward"))
-    with get_backend(home := array_of(graph)) as backend:
+    with get_memory_backend(home := array_of(graph)) as backend:
         topology = _check_graph(backend, graph, n_nodes)
         if linkage == "ward":
             found = _ward(backend, graph, topology, weights, sizes)
         else:
             found = _by_edges(backend, graph, topology, linkage, weights, sizes)
         nodes = backend.xp.arange(topology.nodes, dtype=np.int32)
-        return GraphHierarchy(
-            asarray_like(nodes, home) if on_gpu(home) else nodes, len(nodes), *found
-        )
+        return Hierarchy(asarray_like(nodes, home) if on_gpu(home) else nodes, len(nodes), *found)

@@ -1,10 +1,13 @@
 """A record of every merge, from which any segmentation is cut."""
 
-from dataclasses import dataclass
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from ..core.arrays import as_readonly_contiguous, check_array
+from ..core.checks import check_float
 from ..core.devices import asarray_like, asnumpy
 from ..core.threads import check_workers
 from ..core.typing import Array, ArrayLike
@@ -15,32 +18,43 @@ from ..kernels.ghs.cpu.ancestors import (
     merge_forest,
 )
 from ..kernels.linkage.matrix import linkage_matrix
+from .cuts import Cut, Dendrogram
 from .disjoint_set import component_labels
-from .ghs.cuts import check_cut
 from .inputs.labels import check_labels
-from .regions import paint
-from .types import MergeTree
+from .options import ImageType
+from .regions.painting import paint
+from .regions.time_series import stack_labels
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Hierarchy:
-    """Nested segmentations of one image. Made by `hierarchy`.
+    """Nested segmentations of one image, or nested clusters of a graph's nodes.
+
+    Made by `hierarchy` and `agglomerate`.
 
     Attributes
     ----------
     superpixels : int32 array
-        The finest segmentation.
+        The finest segmentation; for a graph, its nodes' numbers.
     n_superpixels : int
     merges : (M, 2) int32 NumPy array
         In order, a superpixel from each of the two regions that merged.
     heights : (M,) float64 NumPy array
-        The scale above which each merge applies. From 0 to 1, and never decreasing.
+        The scale above which each merge applies. They never decrease. An image's run from 0 to 1,
+        and a graph's are in the units of its linkage.
+    image_type : {"photograph", "measurement"} or None
+        What the image was taken for. None for a graph.
+    is_time_series : bool
+        Whether the first axis of `superpixels` is time. No region spans two time points, and
+        `n_regions` counts the regions of them all.
     """
 
     superpixels: Array
     n_superpixels: int
     merges: np.ndarray
     heights: np.ndarray
+    image_type: ImageType | None = None
+    is_time_series: bool = False
 
     def __repr__(self) -> str:
         return f"<Hierarchy of {self.n_superpixels} superpixels>"
@@ -54,13 +68,20 @@ class Hierarchy:
     ) -> Array:
         """The segmentation with exactly `n_regions` regions, or at `scale` (by default 0.5).
 
-        Scale 0 gives the superpixels, and 1 gives one region for each island of the mask.
+        Scale 0 gives the superpixels, and 1 gives one region for each island of the mask. A graph
+        has no default scale, and its cut is each node's cluster.
 
         Returns
         -------
         labels : int32 array
         """
         groups = self.groups(n_regions=n_regions, scale=scale)
+        if self._is_graph:
+            return asarray_like(groups, self.superpixels)
+        if self.is_time_series:
+            return np.stack(
+                [paint(each, groups, fill=-1, batched=False) for each in self.superpixels]
+            )
         return paint(self.superpixels, groups, fill=-1, batched=False, workers=workers)
 
     def groups(self, *, n_regions: int | None = None, scale: float | None = None) -> np.ndarray:
@@ -70,8 +91,18 @@ class Hierarchy:
         -------
         (n_superpixels,) int32 NumPy array
         """
-        tree = MergeTree(self.superpixels, self.n_superpixels, self.merges, self.heights)
-        return check_cut(n_regions, scale).groups(tree)
+        if not self._is_graph or n_regions is not None:
+            dendrogram = Dendrogram(self.n_superpixels, self.merges, self.heights)
+            applied = Cut(n_regions=n_regions, scale=scale).applied_merges(dendrogram)
+        elif scale is not None:
+            threshold = check_float(scale, "scale", -math.inf, math.inf)
+            applied = self.merges[: self.heights.searchsorted(threshold)]
+        else:
+            raise ValueError(
+                "a graph's merges are in the units of its weights, so there is no default cut; "
+                "pass scale or n_regions"
+            )
+        return component_labels(self.n_superpixels, applied)
 
     def boundary_strength(self, *, workers: int | None = None) -> Array:
         """The ultrametric contour map: the scale up to which each boundary lasts, and else 0.
@@ -83,6 +114,9 @@ class Hierarchy:
         -------
         float64 array
         """
+        if self.is_time_series:
+            stills = (replace(self, superpixels=s, is_time_series=False) for s in self.superpixels)
+            return np.stack([still.boundary_strength(workers=workers) for still in stills])
         labels = check_labels(asnumpy(self.superpixels), self.n_superpixels)
         strength = contour_map(labels.raster, self._forest(), self.heights, check_workers(workers))
         return asarray_like(strength.reshape(labels.shape), self.superpixels)
@@ -113,9 +147,14 @@ class Hierarchy:
         islands = np.unique(components, return_index=True)[1].astype(np.int32)
         if len(heights) != len(merges) or len(islands) + len(merges) != self.n_superpixels:
             raise ValueError("a Hierarchy needs one height for each merge, and no merge twice")
-        bridges, top = np.column_stack([islands[:-1], islands[1:]]), heights.max(initial=0)
+        bridges = np.column_stack([islands[:-1], islands[1:]])
+        top = heights.max(initial=0)
         heights = np.append(heights, np.full(len(bridges), max(2 * top, top + 1)))
         return linkage_matrix(np.vstack([merges, bridges]), heights, self.n_superpixels)
+
+    @property
+    def _is_graph(self) -> bool:
+        return getattr(self.superpixels, "ndim", None) == 1
 
     def _forest(self) -> MergeForest:
         merges = self._superpixel_pairs(self.merges, "merges")
@@ -132,3 +171,28 @@ class Hierarchy:
         ):
             raise ValueError(f"{name} must be (N, 2) integers from 0 to {self.n_superpixels - 1}")
         return as_readonly_contiguous(pairs, np.int32)
+
+
+def stack_hierarchies(trees: Sequence[Hierarchy]) -> Hierarchy:
+    """One hierarchy for the time points of a series, whose merges are sorted by their heights."""
+    starts = np.cumsum([0, *(tree.n_superpixels for tree in trees)]).tolist()
+    merges = np.concatenate([tree.merges + at for tree, at in zip(trees, starts, strict=False)])
+    heights = np.concatenate([tree.heights for tree in trees])
+    order = heights.argsort(stable=True)
+    return Hierarchy(
+        superpixels=stack_labels([tree.superpixels for tree in trees]),
+        n_superpixels=starts[-1],
+        merges=merges[order],
+        heights=heights[order],
+        image_type=trees[0].image_type,
+        is_time_series=True,
+    )
+
+
+def check_image_tree(tree: object) -> np.ndarray:
+    """The superpixels, on the host, of the hierarchy of one picture or volume."""
+    if not isinstance(tree, Hierarchy) or tree._is_graph:
+        raise TypeError("tree must be the Hierarchy of an image: pass smalti.hierarchy(image)")
+    if tree.is_time_series:
+        raise ValueError("tree is a time series'; pass the hierarchy of one time point")
+    return check_array(asnumpy(tree.superpixels), "superpixels")

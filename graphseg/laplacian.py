@@ -11,9 +11,9 @@ from ..core.arrays import check_no_gradient, needs_gradient, on_gpu
 from ..core.checks import check_int
 from ..core.devices import asarray_like, device_of
 from ..core.typing import Array, ArrayLike, SupportsDLPack
-from .backends import get_backend
+from .backends import get_memory_backend
+from .graph import RegionGraph
 from .inputs.graphs import Graph, SparseMatrix, array_of
-from .types import RegionGraph
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -57,7 +57,7 @@ class Basis:
         check_no_gradient(self.vectors, "vectors")
         if not needs_gradient(given):
             return self._multiply(given, name, transpose)
-        from .gradients import linear_map
+        from .regions.gradients import linear_map
 
         return linear_map(
             lambda values: self._multiply(values, name, transpose),
@@ -66,7 +66,7 @@ class Basis:
         )
 
     def _multiply(self, given: ArrayLike, name: str, transpose: bool) -> Array:
-        with get_backend(self.vectors) as backend:
+        with get_memory_backend(self.vectors) as backend:
             vectors, array = backend.asarray(self.vectors, "vectors"), backend.asarray(given, name)
             matrix = vectors.T if transpose else vectors
             if array.ndim not in (1, 2) or len(array) != matrix.shape[1]:
@@ -96,7 +96,7 @@ def normalized_laplacian(graph: Graph) -> csr_array:
     Shi and Malik, "Normalized cuts and image segmentation", IEEE TPAMI 22, 2000.
     """
     _check_constant(graph)
-    with get_backend(array_of(graph)) as backend:
+    with get_memory_backend(array_of(graph)) as backend:
         return backend.laplacian(graph)
 
 
@@ -150,7 +150,7 @@ def laplacian_basis(
         _check_constant(one)
     if len(devices := sorted(set(map(device_of, kinds)))) > 1:
         raise ValueError(f"the graphs must be on one device, not on {' and '.join(devices)}")
-    with get_backend(kinds[0], workers) as backend:
+    with get_memory_backend(kinds[0], workers) as backend:
         found = zip(backend.eigenpairs(graphs, k), kinds, strict=True)
         bases = [Basis(*(asarray_like(array, kind) for array in pairs)) for pairs, kind in found]
     return bases if is_list else bases[0]

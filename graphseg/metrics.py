@@ -16,7 +16,7 @@ from ..core.typing import ArrayLike
 from ..kernels.labels.cpu.contingency import ContingencyTable, contingency_table, score_groups
 from .hierarchy import Hierarchy
 from .inputs.labels import integer_labels
-from .regions import relabel
+from .regions.relabeling import relabel
 
 _HIERARCHY_SCALES = tuple(step / 100 for step in range(1, 100))
 _COVERING, _RAND_INDEX, _VARIATION = range(3)  # the order of `score_groups`

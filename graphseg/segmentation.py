@@ -1,46 +1,53 @@
 """From an image to its hierarchy, or to one segmentation."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, Unpack, overload
 
-from ..core.arrays import is_dask, on_gpu
 from ..core.devices import asarray_like
-from ..core.threads import check_workers
 from ..core.typing import ArrayLike, HostArrayLike, Labels, TensorT
+from ..files.picture import Picture
 from .backends import get_backend
-from .backends.cpu.superpixels import renumber
-from .ghs.cuts import check_cut
-from .hierarchy import Hierarchy
-from .inputs.images import check_one_image
-from .inputs.merging import check_merge_inputs
+from .backends.base import Backend
+from .ghs import cut_regions, merge_regions
+from .hierarchy import Hierarchy, stack_hierarchies
+from .inputs.merging import MergeInputs, check_merge_inputs
+from .inputs.pictures import OptionsT, frames_of, is_time_series, options_for, pixels_of
 from .options import (
-    ARRAY_KEYWORDS,
     ChannelAxis,
     HierarchyKeywords,
+    HierarchyOptions,
+    ImageType,
+    LabelOptions,
+    SegmentOptions,
+    SideInputs,
+    SlicOptions,
     ValueRange,
-    Weight,
-    check_ghs_options,
+    image_type_of,
 )
-from .regions import paint
-from .types import MergeTree
+from .raster import ImageGroup, Labeling
+from .regions.time_series import stack_labels
+from .superpixels import find_superpixels
+from .weights.function import WeightFunction
 
 
 def hierarchy(
-    image: ArrayLike,
+    image: ArrayLike | Picture,
     *,
     n_segments: int | None = None,
     region_size: float | None = None,
-    min_size: int = 0,
+    min_size: int = HierarchyOptions.min_size,
     superpixels: ArrayLike | None = None,
-    features: ArrayLike | None = None,
+    features: ArrayLike | Picture | None = None,
     boundary: ArrayLike | None = None,
     affinities: ArrayLike | None = None,
-    weight: Weight | None = None,
+    weight: str | WeightFunction | None = None,
     schedule: float | Sequence[float] | None = None,
-    compactness: float = 10.0,
+    compactness: float = HierarchyOptions.compactness,
     mask: ArrayLike | None = None,
     spacing: Sequence[float] | None = None,
     channel_axis: ChannelAxis = "auto",
+    image_type: ImageType | None = None,
     convert2lab: bool | None = None,
     value_range: ValueRange | None = None,
     workers: int | None = None,
@@ -53,7 +60,7 @@ def hierarchy(
 
     Parameters
     ----------
-    image, compactness, mask, spacing, channel_axis, convert2lab, value_range, workers
+    image, compactness, mask, spacing, channel_axis, image_type, convert2lab, value_range, workers
         As for `slic`, which makes the finest level.
     n_segments, region_size : optional
         As for `slic`. By default `region_size` is 8 for "ward", and else `n_segments` is 600.
@@ -97,39 +104,55 @@ def hierarchy(
     >>> int(tree.cut(n_regions=8).max())
     7
     """
-    given = dict(locals())
-    tree = _merge_tree(image, given, None)
-    return Hierarchy(asarray_like(tree.superpixels, image), *tree[1:])
-
-
-def _has_more_inputs(given: Mapping[str, Any]) -> bool:
-    return given["weight"] == "boundary" or any(given[name] is not None for name in ARRAY_KEYWORDS)
-
-
-def _merge_tree(image: ArrayLike, given: Mapping[str, Any], n_regions: int | None) -> MergeTree:
-    """For every keyword of `hierarchy`. Its superpixels have the caller's spatial shape."""
-    reading, options = check_ghs_options(given, n_regions)
-    if is_dask(image):
-        from .tiled import api
-
-        if _has_more_inputs(given):
-            raise TypeError(
-                "superpixels, features and boundary maps need the image in memory; compute() it"
+    side = SideInputs(
+        mask=mask,
+        superpixels=superpixels,
+        features=pixels_of(features),
+        boundary=boundary,
+        affinities=affinities,
+    )
+    options = HierarchyOptions(
+        n_segments=n_segments,
+        region_size=region_size,
+        min_size=min_size,
+        weight=weight,
+        schedule=schedule,
+        compactness=compactness,
+        spacing=spacing,
+        channel_axis=channel_axis,
+        image_type=image_type,
+        convert2lab=convert2lab,
+        value_range=value_range,
+    )
+    options = _options_for_inputs(image, side, options)
+    trees = []
+    for frame in frames_of(image, side):
+        with get_backend(frame.image, workers) as backend:
+            inputs = check_merge_inputs(backend, frame.image, frame.side, options)
+            labeling, (dendrogram,) = merge_regions(backend, inputs, options)
+            labels = asarray_like(backend.export(labeling, inputs.raster), frame.image)
+        trees.append(
+            Hierarchy(
+                superpixels=labels,
+                n_superpixels=dendrogram.n_leaves,
+                merges=dendrogram.merges,
+                heights=dendrogram.heights,
+                image_type=image_type_of(inputs.is_photograph),
             )
-        return api.hierarchy(image, given["channel_axis"], reading, options, given["workers"])
-    with get_backend(image, given["workers"]) as backend:
-        if _has_more_inputs(given):
-            inputs = check_merge_inputs(backend, image, given, reading, options)
-            shape, tree = inputs.shape, backend.merge_regions(inputs, options)
-        else:
-            images = check_one_image(backend, image, given["channel_axis"], reading)
-            shape, tree = images.shape, backend.hierarchy(images, options)
-        return tree._replace(superpixels=tree.superpixels.reshape(shape))
+        )
+    return stack_hierarchies(trees) if is_time_series(image) else trees[0]
+
+
+def _options_for_inputs(image: object, side: SideInputs, options: OptionsT) -> OptionsT:
+    """A boundary map sets the default weight, and a `Picture` its own defaults."""
+    if side.has_boundary and isinstance(options, HierarchyOptions) and options.weight is None:
+        options = replace(options, weight="boundary")
+    return options_for(image, options)
 
 
 @overload
 def segment(
-    image: HostArrayLike,
+    image: HostArrayLike | Picture,
     *,
     n_regions: int | None = None,
     scale: float | None = None,
@@ -144,11 +167,11 @@ def segment(
     **options: Unpack[HierarchyKeywords],
 ) -> TensorT: ...
 def segment(
-    image: ArrayLike,
+    image: ArrayLike | Picture,
     *,
     n_regions: int | None = None,
     scale: float | None = None,
-    **options: Unpack[HierarchyKeywords],
+    **options: Any,
 ) -> ArrayLike:
     """Segment a picture or a volume: `hierarchy(image, **options)`, cut once.
 
@@ -173,21 +196,27 @@ def segment(
     array([[0, 0, 0, 1],
            [0, 0, 1, 1]], dtype=int32)
     """
-    cut, defaults = check_cut(n_regions, scale), hierarchy.__kwdefaults__ or {}
-    if unknown := options.keys() - defaults.keys():
-        raise TypeError(f"segment got an unexpected keyword argument {min(unknown)!r}")
-    given = {**defaults, **options}
-    if is_dask(image) or (on_gpu(image) and _has_more_inputs(given)):
-        tree = _merge_tree(image, given, n_regions)
-        labels = tree.superpixels if is_dask(image) else asarray_like(tree.superpixels, image)
-        return paint(labels, cut.groups(tree), fill=-1)
-    if _has_more_inputs(given):
-        tree = _merge_tree(image, given, n_regions)
-        labels = renumber(tree.superpixels, cut.groups(tree), check_workers(given["workers"]))
-        return asarray_like(labels, image)
-    reading, checked = check_ghs_options(given, n_regions)
-    with get_backend(image, given["workers"]) as backend:
-        images = check_one_image(backend, image, given["channel_axis"], reading)
-        return asarray_like(
-            backend.segment(images, checked, cut).labels.reshape(images.shape), image
-        )
+    workers = options.pop("workers", None)
+    side = SideInputs(**{name: pixels_of(options.pop(name, None)) for name in SideInputs._fields})
+    keywords = options | {"n_regions": n_regions, "scale": scale}
+    checked = _options_for_inputs(image, side, SegmentOptions.from_keywords("segment", keywords))
+    results = []
+    for frame in frames_of(image, side):
+        with get_backend(frame.image, workers) as backend:
+            inputs = check_merge_inputs(backend, frame.image, frame.side, checked)
+            merged = merge_regions(backend, inputs, checked)
+            labeling = cut_regions(backend, merged, checked, inputs.raster)
+            results.append(asarray_like(backend.export(labeling, inputs.raster), frame.image))
+    return stack_labels(results) if is_time_series(image) else results[0]
+
+
+def label_group(
+    backend: Backend, image: ImageGroup, options: LabelOptions, keep_superpixels: bool = False
+) -> list[Labeling]:
+    """What `slic` or `segment` gives for checked images, and then any superpixels."""
+    if isinstance(options, SlicOptions):
+        labeling = find_superpixels(backend, image, options)
+        return [labeling, labeling] if keep_superpixels else [labeling]
+    merged = merge_regions(backend, MergeInputs(image.raster, image), options)
+    kept = [backend.copy(merged.labeling)] if keep_superpixels else []
+    return [cut_regions(backend, merged, options, image.raster), *kept]

@@ -1,50 +1,66 @@
 """SLIC superpixels."""
 
 from collections.abc import Sequence
-from typing import Literal, Unpack, overload
+from typing import Any, Unpack, overload
 
-from ..core.arrays import is_dask
 from ..core.devices import asarray_like
 from ..core.typing import ArrayLike, HostArrayLike, Labels, TensorT
+from ..files.picture import Picture
+from .area_filter import absorb_small_regions
 from .backends import get_backend
-from .inputs.images import check_one_image
-from .options import ChannelAxis, ImageOptions, SlicKeywords, SlicOptions, ValueRange
+from .backends.base import Backend
+from .graph import squared_distances
+from .inputs.images import check_image
+from .inputs.pictures import frames_of, is_time_series, options_for
+from .options import (
+    ChannelAxis,
+    Distance,
+    ImageType,
+    SideInputs,
+    SlicKeywords,
+    SlicOptions,
+    ValueRange,
+)
+from .raster import ImageGroup, Labeling
+from .regions.time_series import stack_labels
 
 
 @overload
 def slic(
-    image: HostArrayLike, n_segments: int | None = None, **options: Unpack[SlicKeywords]
+    image: HostArrayLike | Picture, n_segments: int | None = None, **options: Unpack[SlicKeywords]
 ) -> Labels: ...
 @overload
 def slic(
     image: TensorT, n_segments: int | None = None, **options: Unpack[SlicKeywords]
 ) -> TensorT: ...
 def slic(
-    image: ArrayLike,
+    image: ArrayLike | Picture,
     n_segments: int | None = None,
     *,
     region_size: float | None = None,
-    min_size: int = 0,
-    compactness: float = 10.0,
+    min_size: int = SlicOptions.min_size,
+    compactness: float = SlicOptions.compactness,
     mask: ArrayLike | None = None,
     spacing: Sequence[float] | None = None,
     channel_axis: ChannelAxis = "auto",
+    image_type: ImageType | None = None,
     convert2lab: bool | None = None,
     value_range: ValueRange | None = None,
-    distance: Literal["euclidean", "additive"] = "euclidean",
-    smoothing: int = 1,
-    max_num_iter: int = 5,
-    tolerance: float = 0.01,
-    every_pixel: bool = False,
+    distance: Distance = SlicOptions.distance,
+    smoothing: int = SlicOptions.smoothing,
+    max_num_iter: int = SlicOptions.max_num_iter,
+    tolerance: float = SlicOptions.tolerance,
+    every_pixel: bool = SlicOptions.every_pixel,
     workers: int | None = None,
 ) -> ArrayLike:
     """Cut a picture or a volume into SLIC superpixels: compact, connected, and even in colour.
 
     Parameters
     ----------
-    image : array
+    image : array or Picture
         Any real dtype, with 2 or 3 spatial axes and any number of channels. An array on a GPU
-        is worked on there, and a Dask array chunk by chunk.
+        is worked on there, and a Dask array chunk by chunk. A `Picture` brings its mask, voxel
+        size and type, and each of its time points is labeled by itself.
     n_segments : int, optional
         About how many regions to make; by default 400. Each island of the mask gets at least one.
     region_size : float, optional
@@ -61,6 +77,9 @@ def slic(
     channel_axis : int or None, optional
         By default a 2-D array is grey, and a last axis of 1 to 4 is channels. None means that
         there are no channels, so that a 3-D array is a volume.
+    image_type : {"photograph", "measurement"}, optional
+        A photograph has one value range, and a measurement one for each band. By default the
+        pixels decide.
     convert2lab : bool, optional
         Read three channels as sRGB and work in Lab. By default, for photographs.
     value_range : (low, high), or such a pair for each channel, optional
@@ -97,15 +116,52 @@ def slic(
     array([[0, 0, 0, 1, 1],
            [0, 0, 1, 1, 1]], dtype=int32)
     """
-    iteration = smoothing, max_num_iter, tolerance, every_pixel
     options = SlicOptions(
-        n_segments, compactness, distance, *iteration, region_size, min_size
-    ).checked()
-    reading = ImageOptions(mask, spacing, convert2lab, value_range)
-    if is_dask(image):
-        from .tiled import api
+        n_segments=n_segments,
+        region_size=region_size,
+        min_size=min_size,
+        compactness=compactness,
+        spacing=spacing,
+        channel_axis=channel_axis,
+        image_type=image_type,
+        convert2lab=convert2lab,
+        value_range=value_range,
+        distance=distance,
+        smoothing=smoothing,
+        max_num_iter=max_num_iter,
+        tolerance=tolerance,
+        every_pixel=every_pixel,
+    )
+    options = options_for(image, options)
+    results = []
+    for frame in frames_of(image, SideInputs(mask)):
+        with get_backend(frame.image, workers) as backend:
+            checked = check_image(backend, frame.image, options, frame.side.mask)
+            labels = backend.export(find_superpixels(backend, checked, options), checked.raster)
+            results.append(asarray_like(labels, frame.image))
+    return stack_labels(results) if is_time_series(image) else results[0]
 
-        return api.slic(image, channel_axis, reading, options, workers)
-    with get_backend(image, workers) as backend:
-        images = check_one_image(backend, image, channel_axis, reading)
-        return asarray_like(backend.slic(images, options).reshape(images.shape), image)
+
+def find_superpixels(backend: Backend, image: ImageGroup, options: SlicOptions) -> Labeling:
+    """The SLIC driver: cluster on a grid, connect the clusters, and absorb the small ones."""
+    if image.raster.all_masked:
+        return backend.no_labels(image.raster, len(image.ranges))
+    labeling = backend.connect(_cluster(backend, image, options))
+    if options.min_size <= 1:
+        return labeling
+
+    in_pixels = image.raster._replace(has_units=False)
+    graph = backend.build_graph(labeling, in_pixels, backend.clip_outliers(image))
+    colors = backend.mean_colors(image, graph.mean)
+    numbers = [
+        absorb_small_regions(edges, sizes, squared_distances(means, edges), options.min_size)
+        for edges, sizes, means in backend.host_graphs(graph, graph.area, colors)
+    ]
+    return backend.renumber(labeling, numbers)
+
+
+def _cluster(backend: Backend, image: ImageGroup, options: SlicOptions) -> Any:
+    """A function of its own, so that the working colors are freed before the next stage."""
+    grid = backend.lay_grid(image, options)
+    colors = backend.working_colors(image, options.smoothing)
+    return backend.cluster(image, colors, grid, options.clustering(image.channel_norm))

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from ..files.output_directory import STATE, OutputDirectory
 from .inputs import Item, Source, is_as_recorded
-from .results import stamp_of
+from .keys import stamp_of
 
 _TILES, _NOTE = f"{STATE}/tiles", "input.json"
 

@@ -16,11 +16,11 @@ import numpy as np
 from ..core.arrays import check_image_array
 from ..core.devices import asnumpy
 from ..files.discovery import Found, find_images
+from ..files.gdal.sidecars import find_sidecars
 from ..files.manifest import Entry
 from ..files.picture import MAX_PIXELS, Extent, Pages, Picture
-from ..files.reading import ALL_MASKED, read_admitted
-from ..files.sidecars import find_sidecars
-from ..files.zarr_images import describe_store
+from ..files.read.images import ALL_MASKED, open_image, reading
+from ..files.read.zarr.images import describe_store
 
 _READ_WHOLE_BELOW = 8 << 20  # bytes; one read then serves the header, the hash and the decoder
 CHANGED = "it changed during the run; run it again"
@@ -181,30 +181,26 @@ class Reader(NamedTuple):
         """
         if item.path is None:
             return self._open_array(item, is_wanted)
-        source, working_bytes = Source(item, self.pages), 0
+        source, path = Source(item, self.pages), Path(item.path)
         digest = source.known_sha256() if is_wanted else ""
         if is_wanted and digest and not is_wanted(digest):
             return Opened(None, digest, source.stat)
 
-        def admit(extent: Extent) -> bool:
-            nonlocal digest, working_bytes
-            if (working_bytes := self.working_bytes(extent)) > allowance:
-                return False
+        is_small = source.size < _READ_WHOLE_BELOW and not source.is_store
+        content = path.read_bytes() if is_small else b""
+        stream = io.BytesIO(content) if content else None
+        with open_image(path, self.max_pixels, self.pages, stream) as image:
+            if (working_bytes := self.working_bytes(image.extent)) > allowance:
+                raise OverBudget(working_bytes)
             if is_wanted and not digest:  # only now are the files known that the header names
-                digest = source.identify(extent.files, content)
-            return is_wanted is None or is_wanted(digest)
-
-        is_small = source.size < _READ_WHOLE_BELOW
-        buffering = 0 if is_small else -1
-        with io.BytesIO() if source.is_store else open(item.path, "rb", buffering) as file:
-            content = file.read() if is_small else b""
-            stream = io.BytesIO(content) if content else file
-            picture = read_admitted(Path(item.path), stream, self.max_pixels, self.pages, admit)
-        if working_bytes > allowance:
-            raise OverBudget(working_bytes)
-        if picture and is_wanted:
+                digest = source.identify(image.files, content)
+                if not is_wanted(digest):
+                    return Opened(None, digest, source.stat, working_bytes)
+            with reading(path):
+                picture = image.read()
+        if is_wanted:
             source.check_content(digest)
-        if picture and picture.mask is not None and not picture.mask.any():
+        if picture.mask is not None and not picture.mask.any():
             raise ValueError(f"{item.path}: {ALL_MASKED}")
         return Opened(picture, digest, source.stat, working_bytes)
 

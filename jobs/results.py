@@ -1,55 +1,29 @@
 """Tasks that write files for each input, and only those that are missing or out of date."""
 
 import contextlib
-import hashlib
-import importlib.metadata
-import json
 import os
 import uuid
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ..files.atomic import check_not_foreign, move_into_place, remove_result
-from ..files.encoding import SIDECAR_SUFFIX
-from ..files.geopackage import POLYGONS_SUFFIX, check_not_open
+from ..files.atomic import check_not_foreign, foreign_file_error, move_into_place, remove_result
+from ..files.geopackage import check_not_open
+from ..files.ledger.rules import plan_results
+from ..files.ledger.states import Existing, Record, State, inspect_file, is_intact, read_image_type
 from ..files.manifest import Entry
+from ..files.marks import SIDECAR_SUFFIX
 from ..files.output_directory import OutputDirectory
 from ..files.picture import Picture
-from ..files.stamps import (
-    Stamp,
-    add_checksum,
-    add_checksum_in_place,
-    detach_stamp,
-    has_valid_checksum,
-)
+from ..files.stamps import Stamp, add_checksum, add_checksum_in_place, detach_stamp
 from ..files.stores import measure_store
-from ..files.tables import TABLE_SUFFIX
-from ..files.zarr_labels import add_store_checksum, read_store_stamp
-from .existing import State, inspect_result
+from ..files.write.tables import TABLE_SUFFIX
+from ..files.write.zarr_labels import add_store_checksum
 from .inputs import CHANGED, Item, Reader, Source, first_version_sha256
+from .keys import stamp_of
 from .scheduler import Pending, Task
-
-
-def stamp_of(*parts: str) -> str:
-    """A 128-bit hash of the strings, in hexadecimal."""
-    return hashlib.sha256("\0".join(parts).encode(errors="surrogatepass")).hexdigest()[:32]
-
-
-def key_of(**settings: object) -> str:
-    """A hash of smalti's version and of the settings that a result depends on.
-
-    The keywords are hashed too, so renaming one makes every saved result out of date. A value
-    that cannot be serialized, such as a function, gives a new hash each time.
-    """
-
-    def plain(value: object) -> object:
-        return value.tolist() if hasattr(value, "tolist") else uuid.uuid4().hex
-
-    text = json.dumps(settings, sort_keys=True, default=plain)
-    return stamp_of(importlib.metadata.version("smalti"), text)
 
 
 class Written(NamedTuple):
@@ -67,53 +41,91 @@ class Oversized(NamedTuple):
     header: Any
 
 
-class Outputs:
-    """The files of one input, by their suffixes.
+class Suffixes(NamedTuple):
+    """The names of one input's files, after its own."""
 
-    The first suffix is the primary result, labels or a mask, and the others are derived from it.
-    Derived files that a change would contradict are removed first, so that a kill at any moment
-    leaves files that agree. A sidecar is written with the primary result, and stays with it.
-    """
+    wanted: Sequence[str]  # first the primary result, labels or a mask; then those derived from it
+    others: Sequence[str]  # those that the job writes under other options
+    shared: Sequence[str] = ()  # of a kind that users make too
+
+
+class Outputs:
+    """The files of one input, by their suffixes. It carries out the ledger's `Plan` for them."""
 
     picture: Picture
     stat: list[int] | None
 
     def __init__(self, task: "Writer", item: Item, sha256: str) -> None:
-        self._task, self.item, self.sha256 = task, item, sha256
-        self._suffixes, all_suffixes = task.suffixes_for(item)
+        self._task = task
+        self.item = item
+        self.sha256 = sha256
         self._stamp = Stamp.of(stamp_of(task.key, sha256), sha256)
         self.stamp = self._stamp.text
-        self._primary = self._suffixes[0]
-        self._sidecar = self._primary + SIDECAR_SUFFIX
-        self._found = {
-            suffix: existing
-            for suffix in dict.fromkeys([*self._suffixes, *all_suffixes, self._sidecar])
-            if (existing := inspect_result(task.directory, item.name + suffix, item.previous))
-        }
-        for suffix in self._in_state(State.FOREIGN):
-            # A GIS keeps its statistics in the sidecar, and users make tables and polygons too.
-            is_shared = suffix.endswith((SIDECAR_SUFFIX, TABLE_SUFFIX, POLYGONS_SUFFIX))
-            if is_shared and suffix not in self._suffixes:
-                del self._found[suffix]
-        self._detached = {s: e.detached_stamp for s, e in self._found.items() if e.detached_stamp}
-        if item.previous and item.previous.table_stamp and not self._detached:
-            for suffix in all_suffixes:  # the table was deleted; a later file is not its edit
-                task.directory.remove_detached_stamp(item.name + suffix)
         self._refusal: str | None = None
         self._watched: Source | None = None
-        self._sizes: dict[str, int] = {}  # of the files that stay
-        self._obsolete: list[str] = []
-        self._kept: list[str] = []  # edited files that are to be named
-        self.missing: list[str] = []
+
+        suffixes, previous = task.suffixes_for(item), item.previous
+        self._primary = suffixes.wanted[0]
+        sidecar = self._primary + SIDECAR_SUFFIX
+        self._found = self._inspect(suffixes, sidecar)
+        self._detached = {s: e.detached_stamp for s, e in self._found.items() if e.detached_stamp}
+        if previous and previous.table_stamp and not self._detached:
+            for suffix in suffixes.others:  # the table was deleted; a later file is not its edit
+                task.directory.remove_detached_stamp(item.name + suffix)
         if not task.replace:
             self._check_input()
-        self._plan()
+
+        was_current = previous is not None and previous.stamp == self._stamp.key
+        plan = plan_results(
+            self._found,
+            suffixes.wanted,
+            self._stamp,
+            sidecar=sidecar,
+            needs_sidecar=previous is not None and item.name + sidecar in previous.outputs,
+            was_current=was_current,
+            replace=task.replace,
+        )
+        self.missing = list(plan.write)
+        self._sizes = {suffix: self._found[suffix].size for suffix in plan.stay}
+        self._obsolete = list(plan.remove)
+        self._kept = plan.edits
+        if plan.refuse is not None:
+            self._remove_obsolete()
+            raise foreign_file_error(self._path(plan.refuse))
+        self.image_type = previous.image_type if previous and was_current else None
+        if self.image_type is None and self._primary in plan.stay:  # its entry was lost
+            self.image_type = read_image_type(self._path(self._primary))
 
     def _path(self, suffix: str) -> str:
         return self._task.directory.path(self.item.name + suffix)
 
-    def _in_state(self, *states: State) -> list[str]:
-        return [suffix for suffix, existing in self._found.items() if existing.state in states]
+    def _record(self, suffix: str) -> Record:
+        """What the manifest and the folder's detached stamps say of a file."""
+        name, previous = self.item.name + suffix, self.item.previous
+        stamps = None
+        if suffix.endswith(TABLE_SUFFIX):
+            copies = (
+                self._task.directory.read_detached_stamp(name),
+                previous and previous.table_stamp,
+            )
+            stamps = tuple(filter(None, copies))
+        if previous is None:
+            return Record(detached_stamps=stamps)
+        size = dict(zip(previous.outputs, previous.sizes or (), strict=False)).get(name)
+        return Record(name in previous.outputs, size, previous.stamp, stamps)
+
+    def _inspect(self, suffixes: Suffixes, sidecar: str) -> dict[str, Existing]:
+        """The files that are there, less the user's own that are in nobody's way."""
+        found = {}
+        shared = {*suffixes.shared, sidecar}  # a GIS keeps its statistics in the sidecar
+        for suffix in dict.fromkeys([*suffixes.wanted, *suffixes.others, sidecar]):
+            if not os.path.lexists(path := self._path(suffix)):
+                continue
+            existing = inspect_file(path, self._record(suffix))
+            is_unwanted = suffix in shared and suffix not in suffixes.wanted
+            if existing and not (existing.state == State.FOREIGN and is_unwanted):
+                found[suffix] = existing
+        return found
 
     def _check_input(self) -> None:
         """Raise `FileExistsError` if the existing results belong to another input.
@@ -123,8 +135,10 @@ class Outputs:
         """
         previous, path = self.item.previous, self.item.path
         source = previous.input if previous else None
-        for suffix in self._in_state(State.INTACT, State.EDITED):
-            stamp, recorded = self._found[suffix].stamp, (previous and previous.sha256) or ""
+        recorded = (previous and previous.sha256) or ""
+        for suffix, (state, stamp, *_) in self._found.items():
+            if state not in (State.INTACT, State.EDITED):
+                continue
             digest = (stamp and stamp.input) or recorded
             is_recorded = recorded.startswith(digest)
             if self.sha256.startswith(digest) or (is_recorded and _is_same_file(source, path)):
@@ -150,51 +164,13 @@ class Outputs:
             self._remove_obsolete()
             raise ValueError(CHANGED)
 
-    def _plan(self) -> None:
-        """Sort the files into those that stay, go, and are to be written."""
-        task, previous, primary = self._task, self.item.previous, self._primary
-        own, edited = self._in_state(State.INTACT, State.DAMAGED), self._in_state(State.EDITED)
-        foreign = [s for s in self._in_state(State.FOREIGN) if s in self._suffixes]
-        current = [s for s in self._in_state(State.INTACT) if self._found[s].stamp == self._stamp]
-        if primary in foreign or (primary in edited and not task.replace):
-            self._obsolete = [s for s in own if s != self._sidecar]  # they show the original
-        if foreign:
-            self._remove_obsolete()
-            raise FileExistsError(
-                f"{self._path(foreign[0])} exists, and smalti did not write it; "
-                "move it, or write elsewhere"
-            )
-        # An edited file is taken to agree with the primary result that it lay beside.
-        is_primary_unchanged = primary in current or (
-            primary not in self._in_state(State.INTACT, State.EDITED)
-            and previous is not None
-            and previous.stamp == self._stamp.key
-        )
-        had_sidecar = previous and self.item.name + self._sidecar in previous.outputs
-        if had_sidecar and primary in current and self._sidecar not in current + edited:
-            current.remove(primary)
-        if not (task.replace or is_primary_unchanged):
-            # With the manifest lost, an edit that dropped the stamp looks foreign.
-            self._kept = edited + self._in_state(State.FOREIGN) * (primary in own)
-            if self._kept:
-                return
-        staying = current
-        if is_primary_unchanged:
-            asked = [suffix for suffix in edited if suffix in self._suffixes]
-            self._kept = [] if task.replace else asked
-            staying = current + [s for s in edited if s not in asked] + self._kept
-        self._sizes = {suffix: self._found[suffix].size for suffix in staying}
-        self._obsolete = [s for s in own + edited if s not in staying and s != primary]
-        self.missing = [suffix for suffix in self._suffixes if suffix not in staying]
-
     def _is_replaceable(self, suffix: str, path: Path) -> bool:
         """Whether no edit was saved while the result was being computed."""
         check_not_open(path)
         existing = self._found.get(suffix)
         if existing and existing.is_unchanged(path):
             return True
-        detached = self._task.directory.read_detached_stamp(self.item.name + suffix)
-        if _is_intact(path, detached):  # a cluster may run a task twice
+        if is_intact(path, self._record(suffix)):  # a cluster may run a task twice
             return True
         cause = "changed during the run" if existing else "exists, and smalti did not write it"
         raise FileExistsError(f"{path} {cause}; it is kept")
@@ -227,19 +203,19 @@ class Outputs:
             content = add_checksum(content)
         self._sizes[suffix] = directory.put(name, [content], is_replaceable)
 
-    def draft(self, suffix: str) -> str:
-        """A new path in the temporary folder, for `put_draft`."""
+    def temporary(self, suffix: str) -> str:
+        """A new path in the temporary folder, for `put_temporary`."""
         return os.path.join(self._task.directory.temp_dir, uuid.uuid4().hex + suffix)
 
-    def put_draft(self, suffix: str, draft: str) -> None:
-        """`put` for a TIFF, a GeoPackage or a Zarr store that lies at `draft`, which is moved."""
+    def put_temporary(self, suffix: str, path: str) -> None:
+        """`put` for a TIFF, a GeoPackage or a Zarr store that lies at `path`, which is moved."""
         self._check_watched()
         self._remove_obsolete()
         check_not_open(self._path(suffix))
-        is_store = os.path.isdir(draft)
-        (add_store_checksum if is_store else add_checksum_in_place)(draft)
-        size = measure_store(draft)[0] if is_store else os.path.getsize(draft)
-        move_into_place(draft, self._path(suffix), partial(self._is_replaceable, suffix))
+        is_store = os.path.isdir(path)
+        (add_store_checksum if is_store else add_checksum_in_place)(path)
+        size = measure_store(path)[0] if is_store else os.path.getsize(path)
+        move_into_place(path, self._path(suffix), partial(self._is_replaceable, suffix))
         self._sizes[suffix] = size
 
     def refuse(self, suffix: str, reason: str) -> None:
@@ -262,20 +238,19 @@ class Outputs:
         if not self._sizes:
             return Written(None, False, message, self._refusal)
         suffixes = sorted(self._sizes, key=lambda suffix: (len(suffix), suffix))
-        found = [self._sizes[s] for s in suffixes], self.sha256, self.stat, self._stamp.key
-        outputs = [item.name + suffix for suffix in suffixes]
-        table_stamp = next((self._detached[s] for s in suffixes if s in self._detached), None)
-        entry = Entry(self._task.job, item.name, item.path, outputs, None, *found, table_stamp)
+        entry = Entry(
+            job=self._task.job,
+            name=item.name,
+            input=item.path,
+            outputs=[item.name + suffix for suffix in suffixes],
+            sizes=[self._sizes[suffix] for suffix in suffixes],
+            sha256=self.sha256,
+            stat=self.stat,
+            stamp=self._stamp.key,
+            table_stamp=next((self._detached[s] for s in suffixes if s in self._detached), None),
+            image_type=self.image_type,
+        )
         return Written(entry, bool(self.missing), message, self._refusal)
-
-
-def _is_intact(path: Path, detached_stamp: str | None) -> bool:
-    """Whether a file or a store is as smalti wrote it."""
-    if path.is_dir():
-        return read_store_stamp(str(path))[1]
-    if detached_stamp:
-        return detach_stamp(path.read_bytes(), detached_stamp) == detached_stamp
-    return has_valid_checksum(path.read_bytes())
 
 
 def _is_same_file(one: str | None, other: str | None) -> bool:
@@ -293,34 +268,27 @@ class Writer(Task):
 
     job: str
     key: str
-    suffixes: Sequence[str]
     directory: OutputDirectory
     reader: Reader
     replace: bool
-    all_suffixes: Sequence[str] = field(default=(), kw_only=True)  # under any of the job's options
 
     def start(self) -> None:
         self.directory.check_reach()
 
-    def suffixes_for(self, item: Item) -> tuple[Sequence[str], Sequence[str]]:
-        """`suffixes` and `all_suffixes`, which a task may vary with the input."""
-        return self.suffixes, self.all_suffixes
+    def suffixes_for(self, item: Item) -> Suffixes:
+        raise NotImplementedError
 
     def load(self, item: Item, allowance: float) -> Written | Pending:
         """Decode the input if any result is missing; otherwise return its outcome at once."""
-        found: list[Outputs | OSError] = []
+        found: list[Outputs] = []
 
         def is_wanted(sha256: str) -> bool:
             if not found:
-                try:
-                    found.append(Outputs(self, item, sha256))
-                except OSError as error:  # held back, or the reader would blame the input
-                    found.append(error)
-            return isinstance(found[0], Outputs) and bool(found[0].missing)
+                found.append(Outputs(self, item, sha256))
+            return bool(found[0].missing)
 
         opened = self.reader.open(item, allowance, is_wanted)
-        if isinstance(outputs := found[0], OSError):
-            raise outputs
+        (outputs,) = found
         outputs.stat = opened.stat
         if opened.picture is None:
             return outputs.written()

@@ -9,7 +9,7 @@ import errno
 import math
 import threading
 import time
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Generator, Iterable
 from concurrent.futures import BrokenExecutor, Future
 from functools import partial
@@ -149,7 +149,7 @@ class Scheduler:
         self._task, self._source, self._pool = task, iter(items), pool
         self._queue: deque[Item] = deque()
         self._retry_alone: deque[Item] = deque()  # their chunk killed its workers
-        self._retried: set[str] = set()
+        self._crashes: Counter[str] = Counter()  # by the item's name
         self._chunk_size = task.batch
         self.in_flight: dict[Future[_ChunkResult], tuple[list[Item], float]] = {}
 
@@ -225,9 +225,11 @@ class Scheduler:
 
     def _handle_crash(self, chunk: list[Item], crash: WorkerCrashed) -> list[tuple[Item, Any]]:
         """Retry each item of a chunk that killed its worker; fail one that kills it alone."""
-        if chunk[0].name in self._retried:
+        self._crashes.update(item.name for item in chunk)
+        # Dask may send a task to a worker that it does not yet know to be dead, and blame it.
+        retries = 1 if self._pool.is_local else 2
+        if self._crashes[chunk[0].name] > retries:
             return [(chunk[0], failure_of(chunk[0], crash))]
-        self._retried.update(item.name for item in chunk)
         self._retry_alone.extend(chunk)
         return []
 

@@ -16,6 +16,8 @@ from .primitives.checked import ray_aabb_intersect as ray_aabb_intersect
 from .primitives.checked import render_rays as render_rays
 from .primitives.checked import stratified_sampling as stratified_sampling
 from .primitives.occupancy import OccGridEstimator as OccGridEstimator
+from .project.fitting import Project as Project
+from .project.fitting import fit_project as fit_project
 from .scene.cameras import Camera as Camera
 from .scene.formats.camera_paths import load_cameras as load_cameras
 from .scene.formats.loading import load_scene as load_scene

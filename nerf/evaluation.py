@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.ndimage import minimum_filter
 
-from ..files.edits import make_room
-from ..files.views import write_render
+from ..files.ledger.edits import make_room
+from .files.views import write_render
 from .models.field import Field
 from .scene.formats.frames import relative_names
 from .scene.views import View

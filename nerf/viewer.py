@@ -18,7 +18,7 @@ from scipy.spatial.transform import Rotation
 from ..core.checks import check_int
 from ..core.optional import import_optional
 from ..core.threads import check_workers
-from ..files.writing import to_bytes
+from ..files.write.saving import to_bytes
 from .mesh.depth_maps import upright_frame
 from .models.field import Field
 from .scene.cameras import Camera

@@ -19,6 +19,8 @@ SOURCES = {
     "app": "smalti",
     "cli": "smalti/cli",
     "core": "smalti/core",
+    "coseg": "smalti/coseg",
+    "pipelines": "smalti/pipelines",
     "jobs": "smalti/jobs",
     "files": "smalti/files",
     "graphseg": "smalti/graphseg",

@@ -17,10 +17,10 @@ import typer
 
 from benchmarks.coseg_trials import WORKERS, Trials, groups_of, nodes_of
 from benchmarks.tools.cosegmentation import print_measures
-from smalti.graphseg.coseg.consensus.perceptron import Perceptron
-from smalti.graphseg.coseg.consensus.propagation import propagate
-from smalti.graphseg.coseg.records import image_of, mosaic_of
-from smalti.graphseg.coseg.solving import fine_cues
+from smalti.coseg.consensus.perceptron import Perceptron
+from smalti.coseg.consensus.propagation import propagate
+from smalti.coseg.records import image_of, mosaic_of
+from smalti.coseg.solving import fine_cues
 
 FOLDS, UNITS, STEPS, BATCH, DECAY = 4, 8, 800, 6, 3e-4
 CONSENSUS = {

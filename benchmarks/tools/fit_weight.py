@@ -21,15 +21,15 @@ from PIL import Image
 from benchmarks import attack, damage
 from benchmarks.data import bsds
 from smalti.core.arrays import as_readonly_contiguous
-from smalti.graphseg.backends.cpu.backend import check_image
-from smalti.graphseg.backends.cpu.contrast import Cues, by_contrast, gather_cues
-from smalti.graphseg.backends.cpu.hierarchies import merge_in_rounds
-from smalti.graphseg.backends.cpu.linkages import Linkage
-from smalti.graphseg.backends.cpu.oversegmentation import oversegment
-from smalti.graphseg.ghs.contrast import EDGE_COEFFICIENTS, IMAGE_COEFFICIENTS
-from smalti.graphseg.ghs.defaults import DEFAULT_SCHEDULE, DEFAULT_SEGMENTS
+from smalti.graphseg.backends.cpu.backend import CpuBackend, check_host_image
+from smalti.graphseg.backends.cpu.contrast import Cues, gather_cues, linkage_of_cues
+from smalti.graphseg.backends.cpu.merging import merge_in_rounds
+from smalti.graphseg.ghs import finest_regions
 from smalti.graphseg.hierarchy import Hierarchy
-from smalti.graphseg.options import SlicOptions, check_schedule
+from smalti.graphseg.inputs.merging import MergeInputs
+from smalti.graphseg.options import HierarchyOptions
+from smalti.graphseg.weights import WEIGHTS
+from smalti.graphseg.weights.contrast import EDGE_COEFFICIENTS, IMAGE_COEFFICIENTS
 from smalti.kernels.labels.cpu.contingency import ContingencyTable, contingency_table, score_groups
 
 NAMES = [*EDGE_COEFFICIENTS._fields, *IMAGE_COEFFICIENTS._fields]
@@ -72,33 +72,36 @@ def versions(image, truths, rng):
 
 
 def prepare(kind, image, truths):
-    base = oversegment(
-        check_image(image, workers=1), SlicOptions(DEFAULT_SEGMENTS, 10.0), "contrast", 1
-    )
+    checked = check_host_image(image)
+    inputs = MergeInputs(checked.raster, checked)
+    base = finest_regions(CpuBackend(1), inputs, HierarchyOptions(), WEIGHTS["contrast"])
     overlaps = [
-        contingency_table(as_readonly_contiguous(truth), as_readonly_contiguous(base.superpixels))
+        contingency_table(
+            as_readonly_contiguous(truth), as_readonly_contiguous(base.labeling.labels)
+        )
         for truth in truths
     ]
     return Example(kind, base.graph.edges, gather_cues(base), overlaps)
 
 
 def merge(example, weighing):
-    spare = Linkage(weighing.region_sums.copy(), weighing.edge_sums.copy(), weighing.weigh)
-    merges = merge_in_rounds(example.edges, spare, check_schedule(DEFAULT_SCHEDULE))
-    return Hierarchy(None, len(weighing.region_sums), *merges)
+    spare = weighing._replace(
+        region_sums=weighing.region_sums.copy(), edge_sums=weighing.edge_sums.copy()
+    )
+    return Hierarchy(None, *merge_in_rounds(example.edges, spare, WEIGHTS["contrast"].schedule))
 
 
 def edges_met(example, coefficients, rng):
     """For a sample of each round's edges: their cues, how often people part them, and a weight."""
-    weighing, rounds = by_contrast(example.cues, coefficients), []
+    weighing, rounds = linkage_of_cues(example.cues, coefficients), []
 
     def weigh(level):
-        (weights, values), (regions, edges) = weighing.weigh.measure(level), level.sizes
+        (weights, values), (regions, edges) = weighing.kernel.measure(level), level.sizes
         chosen = rng.permutation(edges)[:EDGES_PER_ROUND]
         rounds.append((regions, level.edges[chosen], values.T[chosen]))
         return weights
 
-    tree = merge(example, weighing._replace(weigh=weigh))
+    tree = merge(example, weighing._replace(kernel=weigh))
     for count, edges, measures in rounds:
         groups, parted = tree.groups(n_regions=count), []
         for table in example.overlaps:
@@ -132,7 +135,7 @@ def regress(cues, parted, weights):
 
 def scores(example, coefficients):
     """Covering, Rand index and variation at each of `SHIFTS`, a threshold on the log-weight."""
-    tree = merge(example, by_contrast(example.cues, coefficients))
+    tree = merge(example, linkage_of_cues(example.cues, coefficients))
     cuts = [tree.groups(scale=scale) for scale in scipy.special.expit(SHIFTS)]
     return np.mean([[score_groups(table, cut) for cut in cuts] for table in example.overlaps], 0)
 

@@ -38,8 +38,9 @@ STAGES = {
     "luminance": "luminance and noise",
     "contrast": "cues",
     "boruvka": "merging and the cut",
-    "hierarchies": "merging and the cut",
-    "superpixels": "clustering",
+    "merging": "merging and the cut",
+    "layouts": "clustering",
+    "images": "region graph",
 }
 _RGB, _LEVELS, _LABELS = 3, 6, 4  # bytes a pixel
 FLOORS = {

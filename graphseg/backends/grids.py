@@ -4,8 +4,8 @@ import math
 
 from ...kernels.slic.cpu.grid import make_grid, regular_grid
 from ...kernels.slic.spec import Grid
-from ..inputs.images import Raster
 from ..options import DEFAULT_SUPERPIXELS, SlicOptions
+from ..raster import Raster
 
 
 def lay_grid(raster: Raster, options: SlicOptions, workers: int) -> Grid:
@@ -16,7 +16,11 @@ def lay_grid(raster: Raster, options: SlicOptions, workers: int) -> Grid:
     return make_grid(shape, mask, spacing, options.n_segments or DEFAULT_SUPERPIXELS, workers)
 
 
-def mean_side(raster: Raster, count: int) -> float:
-    """The side of a square or a cube of the mean size of `count` superpixels."""
-    sides = [length for length, size in zip(raster.spacing, raster.shape, strict=True) if size > 1]
-    return (raster.pixels_inside() * math.prod(sides) / count) ** (1 / max(len(sides), 1))
+def count_cells(raster: Raster, options: SlicOptions) -> int:
+    """About how many cells that grid has, if nothing is masked."""
+    cells = options.n_segments or DEFAULT_SUPERPIXELS
+    if options.region_size is not None:
+        step = options.region_size * raster.finest_spacing
+        axes = zip(raster.shape, raster.spacing, strict=True)
+        cells = math.prod(round(min(max(size * each / step, 1), size)) for size, each in axes)
+    return min(cells, math.prod(raster.shape))

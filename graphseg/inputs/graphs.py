@@ -4,7 +4,7 @@ import sys
 from typing import Any, Protocol, TypeAlias, TypeGuard
 
 from ...core.typing import Array, ArrayLike
-from ..types import RegionGraph
+from ..graph import RegionGraph
 
 
 class SparseMatrix(Protocol):

@@ -1,38 +1,17 @@
 """Checks a caller's images: their axes, mask, spacing and value ranges."""
 
-import math
-from typing import NamedTuple, Protocol
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from ...core.arrays import as_readonly_contiguous, check_array, expand_palette, is_dask, namespace
-from ...core.checks import check_int, check_raster_shape, check_spacing
-from ...core.devices import asnumpy
+from ...core.checks import check_axes, check_int, check_raster_shape, check_spacing
 from ...core.typing import Array, ArrayLike
-from ...kernels.image.spec import NO_MASK, count_inside
+from ...kernels.image.spec import NO_MASK
 from ..options import ChannelAxis, ImageOptions
-from .value_range import PixelSource, Survey, survey_images
-
-
-class Raster(NamedTuple):
-    """What the images of a batch share."""
-
-    shape: tuple[int, ...]  # (depth, height, width)
-    mask: np.ndarray  # of that shape and on the host, holding 0 and 1; or NO_MASK
-    spacing: tuple[float, ...]  # (z, y, x)
-    has_units: bool  # whether the caller gave the spacing
-
-    @property
-    def all_masked(self) -> bool:
-        return self.mask.size > 0 and not self.mask.any()
-
-    @property
-    def units(self) -> tuple[float, ...] | None:
-        """The spacing, if the caller gave it."""
-        return self.spacing if self.has_units else None
-
-    def pixels_inside(self) -> int:
-        return count_inside(self.mask) if self.mask.size else math.prod(self.shape)
+from ..raster import ImageGroup, Raster
+from .value_range import ImageStatistics, PixelSource, find_statistics
 
 
 class CheckedImages(NamedTuple):
@@ -40,31 +19,55 @@ class CheckedImages(NamedTuple):
 
     source: PixelSource
     raster: Raster
-    shape: tuple[int, ...]  # the caller's spatial axes
     options: ImageOptions
-    survey: Survey
-    first: int | None  # its number in the caller's batch, for errors; None if there is no batch
+    statistics: ImageStatistics
+    first: int | None = None  # its number in the caller's batch, for errors
+
+    @property
+    def n_images(self) -> int:
+        return len(self.statistics.ranges)
+
+    def group(self, chosen: slice | np.ndarray = slice(1)) -> ImageGroup:
+        """Some images of one type; by default the first."""
+        ranges, is_photograph, is_opaque, has_outliers = self.statistics
+        channels = ranges.shape[1] - 1 if is_opaque[chosen][0] else ranges.shape[1]
+        are_photographs = bool(is_photograph[chosen][0])
+        pixels, all_channels, device_mask = self.source.select(chosen, channels)
+        return ImageGroup(
+            pixels,
+            all_channels,
+            device_mask,
+            self.raster,
+            ranges[chosen, :channels],
+            self.options.works_in_lab(channels, are_photographs),
+            are_photographs,
+            has_outliers[chosen],
+        )
+
+    def map_types(self, work: Callable[[slice | np.ndarray], Sequence[Array]]) -> Sequence[Array]:
+        """Call `work` with the images of each type, and put its rows in the batch's order."""
+        types = np.where(self.statistics.is_opaque, 2, 0) + self.statistics.is_photograph
+        if (types == types[0]).all():
+            return work(slice(None))
+        results: list[Array] = []
+        for chosen in (np.flatnonzero(types == each) for each in np.unique(types)):
+            parts = work(chosen)
+            results = results or [
+                namespace(part).empty((len(types), *part.shape[1:]), part.dtype) for part in parts
+            ]
+            for whole, part in zip(results, parts, strict=True):
+                whole[chosen] = part
+        return results
 
 
 class ImageLoader(Protocol):
-    """The part of a backend that `check_images` needs."""
+    """The part of a `Backend` that these checks need."""
 
-    def asarray(self, array: ArrayLike, name: str) -> Array:
-        """Real numbers as an array on this device, or an error that calls them `name`."""
+    def asarray(self, array: ArrayLike, name: str) -> Array: ...
 
-    def pixel_source(self, images: Array, raster: Raster) -> PixelSource:
-        """Take (images, ..., channels) pixels, or refuse those that this device cannot work on."""
+    def check_mask(self, mask: ArrayLike | None, hidden: Any, pixels: Array) -> Any: ...
 
-
-def channel_norm(channels: int, lab: bool) -> float:
-    """The divisor of a distance between colors, so that it does not grow with the channel count."""
-    return 1.0 if lab else math.sqrt(channels)
-
-
-def clip_bounds(ranges: np.ndarray, lab: bool) -> np.ndarray:
-    """The values past which working colours no longer change."""
-    with np.errstate(over="ignore"):
-        return ranges if lab else ranges + (ranges[..., 1:] - ranges[..., :1]) * [-1, 1]
+    def pixel_source(self, pixels: Array, raster: Raster) -> PixelSource: ...
 
 
 def move_channels_last(array: np.ndarray, channel_axis: int | str, name: str) -> np.ndarray:
@@ -102,9 +105,11 @@ def channels_last(array: np.ndarray, channel_axis: ChannelAxis) -> np.ndarray:
 def check_mask(
     mask: ArrayLike | None, shape: tuple[int, ...], hidden: np.ndarray | None = None
 ) -> np.ndarray:
+    """The mask that kernels take, for an image in memory. `hidden` pixels are outside it too."""
+    raster_shape = check_raster_shape(shape, "image")
     inside = None if hidden is None else ~hidden
     if mask is not None:
-        given = check_array(mask, "mask")
+        given = check_array(mask.filled(0) if isinstance(mask, np.ma.MaskedArray) else mask, "mask")
         if given.shape != shape:
             raise ValueError(f"mask must have the image's spatial shape {shape}, not {given.shape}")
         # Not astype(bool): a bool array from Pillow holds 255 for True.
@@ -112,65 +117,63 @@ def check_mask(
         inside = given if inside is None else given & inside
     if inside is None or inside.all():
         return NO_MASK
-    return as_readonly_contiguous(inside).view(np.uint8).reshape(check_raster_shape(shape, "mask"))
+    return as_readonly_contiguous(inside).view(np.uint8).reshape(raster_shape)
+
+
+def make_raster(shape: tuple[int, ...], mask: Any, spacing: Sequence[float] | None) -> Raster:
+    """The `Raster` of an image's spatial `shape` and a checked mask."""
+    check_axes(shape, "image")
+    steps = check_spacing(spacing, len(shape))
+    return Raster((1, *shape)[-3:], len(shape), mask, steps, spacing is not None)
 
 
 def check_raster(
-    shape: tuple[int, ...], options: ImageOptions, hidden: np.ndarray | None
+    loader: ImageLoader, pixels: Array, options: ImageOptions, mask: Any, hidden: Any = None
 ) -> Raster:
-    """Check a spatial shape, with its mask and spacing. `hidden` adds to the mask."""
-    return Raster(
-        check_raster_shape(shape, "image"),
-        check_mask(asnumpy(options.mask), shape, hidden),
-        check_spacing(options.spacing, len(shape)),
-        options.spacing is not None,
-    )
+    """Check the spatial shape, mask and spacing of one image's (..., channels) pixels."""
+    inside = loader.check_mask(mask, hidden, pixels)
+    return make_raster(pixels.shape[:-1], inside, options.spacing)
 
 
-def split_channels(
-    image: ArrayLike, array: Array, channel_axis: ChannelAxis
+def load_pixels(
+    loader: ImageLoader, image: ArrayLike, channel_axis: ChannelAxis
 ) -> tuple[Array, np.ndarray | None]:
-    """The `array` of a caller's `image` with its channels last, and what a masked array hides."""
-    pixels = channels_last(array, channel_axis)
-    if type(image) is not np.ndarray and isinstance(image, np.ma.MaskedArray):
-        return pixels, np.asarray(
-            channels_last(np.ma.getmaskarray(image), channel_axis).any(axis=-1)
-        )
-    return pixels, None
+    """A caller's image on the device with its channels last, and what a masked array hides."""
+    pixels = channels_last(loader.asarray(expand_palette(image), "image"), channel_axis)
+    if not isinstance(image, np.ma.MaskedArray):
+        return pixels, None
+    return pixels, np.asarray(channels_last(np.ma.getmaskarray(image), channel_axis).any(axis=-1))
 
 
 def check_images(
-    loader: ImageLoader,
-    images: Array,
-    options: ImageOptions,
-    hidden: np.ndarray | None = None,
-    first: int | None = None,
+    source: PixelSource, raster: Raster, options: ImageOptions, first: int | None = None
 ) -> CheckedImages:
-    """Check (images, ..., channels) pixels that are on the device. `hidden` adds to the mask."""
-    shape = images.shape[1:-1]
-    raster = check_raster(shape, options, hidden)
-    source, channels = loader.pixel_source(images, raster), images.shape[-1]
-    given, survey = options.given_ranges(channels), Survey.empty(len(images), channels)
-    if not raster.all_masked:
-        is_photograph = options.is_photograph(raster.shape[0])
-        may_be_ordinary = channels in (1, 3) and given is None and is_photograph is not False
-        ends = source.scan(survey if may_be_ordinary else None)
-        if np.count_nonzero(survey.is_photograph) < len(images):
-            if (is_bad := np.isnan(ends[:, 0])).any():
-                name = "image" if first is None else f"images[{first + is_bad.argmax()}]"
-                raise ValueError(
-                    f"{name} holds NaN or infinity; replace those values, or hide them with mask="
-                )
-            rest = np.flatnonzero(~survey.is_photograph)
-            survey.put(rest, survey_images(source, rest, ends[rest], given, is_photograph))
-    return CheckedImages(source, raster, shape, options, survey, first)
+    """Find the value ranges and the type of each image, and refuse NaN inside the mask."""
+    images, *_, channels = source.pixels.shape
+    given = options.given_ranges(channels)
+    statistics = ImageStatistics.empty(images, channels)
+    checked = CheckedImages(source, raster, options, statistics, first)
+    if raster.all_masked:
+        return checked
+    is_photograph = options.is_photograph(raster)
+    may_be_ordinary = channels in (1, 3) and given is None and is_photograph is not False
+    extremes = source.scan(statistics if may_be_ordinary else None)
+    if np.count_nonzero(statistics.is_photograph) == images:
+        return checked
+    if (is_bad := np.isnan(extremes[:, 0])).any():
+        name = "image" if first is None else f"images[{first + is_bad.argmax()}]"
+        raise ValueError(
+            f"{name} holds NaN or infinity; replace those values, or hide them with mask="
+        )
+    rest = np.flatnonzero(~statistics.is_photograph)
+    statistics.put(rest, find_statistics(source, rest, extremes[rest], given, is_photograph))
+    return checked
 
 
-def check_one_image(
-    loader: ImageLoader, image: ArrayLike, channel_axis: ChannelAxis, options: ImageOptions
-) -> CheckedImages:
-    """A caller's picture or volume, as a batch of one."""
-    pixels, hidden = split_channels(
-        image, loader.asarray(expand_palette(image), "image"), channel_axis
-    )
-    return check_images(loader, pixels[None], options, hidden)
+def check_image(
+    loader: ImageLoader, image: ArrayLike, options: ImageOptions, mask: Any = None
+) -> ImageGroup:
+    """A caller's picture or volume, ready for the stages."""
+    pixels, hidden = load_pixels(loader, image, options.channel_axis)
+    raster = check_raster(loader, pixels, options, mask, hidden)
+    return check_images(loader.pixel_source(pixels, raster), raster, options).group()

@@ -5,11 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...core.arrays import as_readonly_contiguous, check_array, namespace, shape_of
+from ...core.arrays import as_readonly_contiguous, check_array, expand_palette, namespace, shape_of
 from ...core.checks import check_raster_shape
+from ...core.devices import asnumpy
 from ...core.typing import Array, ArrayLike
+from ...files.picture import Picture
 from ...kernels.labels.cpu.rag import label_extremes
-from .images import move_channels_last
+from .images import ImageLoader, move_channels_last
 
 _REMEDY = "renumber them with smalti.relabel(labels)"
 
@@ -18,19 +20,6 @@ class CheckedLabels(NamedTuple):
     raster: np.ndarray  # (depth, height, width) int32 that holds -1 to n_regions - 1
     shape: tuple[int, ...]
     n_regions: int
-
-    def check_unmasked(self, values: ArrayLike, name: str, channel_axis: int | None = -1) -> None:
-        """A masked array's hidden values must not be averaged into a region."""
-        if (
-            type(values) is not np.ndarray
-            and isinstance(values, np.ma.MaskedArray)
-            and np.ma.is_masked(values)
-        ):
-            hidden = np.ma.getmaskarray(values)
-            if hidden.ndim > len(self.shape):
-                hidden = np.moveaxis(hidden, channel_axis or 0, -1)
-            if hidden.reshape(self.raster.size, -1)[self.raster.ravel() >= 0].any():
-                raise ValueError(f"{name} has masked values in a region; label those pixels -1")
 
 
 def check_no_gaps(is_used: Array) -> None:
@@ -52,9 +41,9 @@ def _is_float(array: object) -> bool:
     return "float" in str(getattr(array, "dtype", ""))
 
 
-def check_argument_order(labels: ArrayLike, values: ArrayLike | None, name: str) -> None:
+def check_argument_order(labels: ArrayLike, values: ArrayLike | Picture | None, name: str) -> None:
     """Raise `ValueError` if `labels` looks like the image, and the argument `name` like labels."""
-    if values is None or _is_float(values):
+    if values is None or isinstance(values, Picture) or _is_float(values):
         return
     shape, other = shape_of(labels), shape_of(values)
     has_channels = other in (shape[:-1], shape[1:]) and len(other) > 1
@@ -133,3 +122,18 @@ def aligned_with(shape: tuple[int, ...], given: Array, channel_axis: int | None)
             "if its channels are not last, pass channel_axis"
         )
     return array
+
+
+def check_unmasked(labels: Array, pixels: Array) -> None:
+    """Refuse (..., channels) pixels that are masked inside a region, and would be averaged."""
+    if np.ma.is_masked(pixels) and (np.ma.getmaskarray(pixels).any(axis=-1) & (labels >= 0)).any():
+        raise ValueError("image has masked values in a region; label those pixels -1")
+
+
+def load_under(
+    loader: ImageLoader, labels: Array, image: ArrayLike, channel_axis: int | None
+) -> Array:
+    """A caller's image on the labels' device, with their shape and then its channels."""
+    if isinstance(image, np.ma.MaskedArray):
+        check_unmasked(asnumpy(labels), aligned_with(labels.shape, image, channel_axis))
+    return aligned_with(labels.shape, loader.asarray(expand_palette(image), "image"), channel_axis)

@@ -5,12 +5,10 @@ The rule runs on the host, on a sample of the pixels. Only the search for extrem
 """
 
 import math
-from collections.abc import Callable, Sequence
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from ...core.arrays import namespace
 from ...core.typing import Array
 from ...kernels.image import range_rule as rule
 from ...kernels.image.sampling import sample_pixels
@@ -34,11 +32,14 @@ class PixelSource(Protocol):
     def extremes(self, images: np.ndarray, bands: slice, fences: np.ndarray | None) -> np.ndarray:
         """`find_extremes` of some bands of some images."""
 
-    def scan(self, survey: "Survey | None") -> np.ndarray:
-        """The unfenced `extremes` of all. It may fill in the ordinary photographs of `survey`."""
+    def scan(self, statistics: "ImageStatistics | None") -> np.ndarray:
+        """The unfenced `extremes` of all. It may fill in `statistics` for photographs."""
+
+    def select(self, images: slice | np.ndarray, channels: int) -> tuple[Any, Any, Any]:
+        """The `pixels`, `all_channels` and `device_mask` of an `ImageGroup`."""
 
 
-class Survey(NamedTuple):
+class ImageStatistics(NamedTuple):
     """What the rule finds, with a row for each image."""
 
     ranges: np.ndarray  # (images, channels, 2)
@@ -47,35 +48,13 @@ class Survey(NamedTuple):
     has_outliers: np.ndarray  # a value may lie over one range beyond its range
 
     @classmethod
-    def empty(cls, images: int, channels: int) -> "Survey":
+    def empty(cls, images: int, channels: int) -> "ImageStatistics":
         flags = np.zeros(images, bool), np.zeros(images, bool), np.zeros(images, bool)
         return cls(np.zeros((images, channels, 2)), *flags)
 
-    def put(self, images: np.ndarray, found: "Survey") -> None:
+    def put(self, images: np.ndarray, found: "ImageStatistics") -> None:
         for rows, new in zip(self, found, strict=True):
             rows[images] = new
-
-    def by_kind(
-        self, work: Callable[[slice | np.ndarray, int, bool], Sequence[Array]]
-    ) -> Sequence[Array]:
-        """Call `work(images, channels, is_photograph)` for each kind of image in the batch.
-
-        It returns arrays with a row for each of those images, which are put in the batch's order.
-        """
-        kinds, channels = 2 * self.is_opaque + self.is_photograph, self.ranges.shape[1]
-        results: list[Array] = []
-        for kind in np.flatnonzero(np.bincount(kinds)).tolist():
-            chosen = np.flatnonzero(kinds == kind)
-            is_all = len(chosen) == len(kinds)
-            parts = work(slice(None) if is_all else chosen, channels - kind // 2, bool(kind % 2))
-            if is_all:
-                return parts
-            results = results or [
-                namespace(part).empty((len(kinds), *part.shape[1:]), part.dtype) for part in parts
-            ]
-            for whole, part in zip(results, parts, strict=True):
-                whole[chosen] = part
-        return results
 
 
 def _sorted(values: np.ndarray) -> np.ndarray:
@@ -84,15 +63,15 @@ def _sorted(values: np.ndarray) -> np.ndarray:
     return ordered
 
 
-def _bulk(ordered: np.ndarray) -> np.ndarray:
+def _trimmed_range(ordered: np.ndarray) -> np.ndarray:
     """The ends of sorted values, once the trimmed share is left out."""
-    trimmed = int(ordered.shape[-1] * rule.TRIMMED_SHARE)
-    return ordered[..., [trimmed, -1 - trimmed]].astype(float)
+    cut = int(ordered.shape[-1] * rule.TRIMMED_SHARE)
+    return ordered[..., [cut, -1 - cut]].astype(float)
 
 
-def _in_spans(values: np.ndarray, bulk: np.ndarray) -> np.ndarray:
-    """`values` from 0 to 1 across the bulk, and clipped to it."""
-    low, span = bulk[..., :1] / 2, bulk[..., 1:] / 2 - bulk[..., :1] / 2
+def _in_spans(values: np.ndarray, trimmed: np.ndarray) -> np.ndarray:
+    """`values` from 0 to 1 across the trimmed range, and clipped to it."""
+    low, span = trimmed[..., :1] / 2, trimmed[..., 1:] / 2 - trimmed[..., :1] / 2
     scaled = values / 2
     scaled -= low.astype(scaled.dtype)
     scaled /= np.where(span > 0, span, np.inf).astype(scaled.dtype)
@@ -113,9 +92,9 @@ class _Sample:
         return taken.astype(np.promote_types(taken.dtype, np.float32), order="C")
 
     def triples(
-        self, chosen: np.ndarray, bulk: np.ndarray, lag: int, every: int = 1
+        self, chosen: np.ndarray, trimmed: np.ndarray, lag: int, every: int = 1
     ) -> list[np.ndarray]:
-        """Pixels `lag` before, at and after one in `every` sampled, diagonally, in `bulk` spans."""
+        """Pixels diagonally `lag` before, at and after one in `every` sampled, in `_in_spans`."""
         _, _, height, width, _ = self.source.pixels.shape
         down, across = min(lag, (height - 1) // 2), min(lag, (width - 1) // 2)
         sampled = self.pixels[: -(-len(self.pixels) // every)]
@@ -128,12 +107,12 @@ class _Sample:
             is_inside = self.source.mask.take(pixels).all(axis=0)
             pixels = pixels[:, is_inside] if is_inside.any() else np.tile(sampled, (3, 1))
         taken = self._take(self.images[chosen], pixels.reshape(-1))
-        return np.split(_in_spans(taken, bulk), 3, axis=2)
+        return np.split(_in_spans(taken, trimmed), 3, axis=2)
 
-    def fences(self, bulk: np.ndarray) -> np.ndarray:
+    def fences(self, trimmed: np.ndarray) -> np.ndarray:
         """The bounds past which a value is an outlier."""
         distance = rule.fence_distance(math.prod(self.source.pixels.shape[1:4]))
-        return bulk + distance * (bulk[..., 1:] - bulk[..., :1]) * [-1, 1]
+        return trimmed + distance * (trimmed[..., 1:] - trimmed[..., :1]) * [-1, 1]
 
     @property
     def far_lag(self) -> int:
@@ -148,13 +127,13 @@ def _curvature(triples: list[np.ndarray]) -> np.ndarray:
 def _shared_ranges(
     sample: _Sample, ordered: np.ndarray, ends: np.ndarray, channels: int
 ) -> np.ndarray:
-    """The extremes of the first `channels` channels within the fences, unless the bulk is blank."""
-    bulk, ranges = _bulk(ordered), ends[:, :2].copy()
-    fences = sample.fences(bulk)
+    """The extremes of the first `channels` within the fences, unless the background is blank."""
+    trimmed, ranges = _trimmed_range(ordered), ends[:, :2].copy()
+    fences = sample.fences(trimmed)
     chosen = np.flatnonzero((ends[:, 0] < fences[:, 0]) | (ends[:, 1] > fences[:, 1]))
     if len(chosen):
         near, far = (
-            _curvature(sample.triples(chosen, bulk[chosen, None], lag, 4))[:, :channels].mean(
+            _curvature(sample.triples(chosen, trimmed[chosen, None], lag, 4))[:, :channels].mean(
                 axis=1
             )
             for lag in (1, sample.far_lag)
@@ -167,13 +146,13 @@ def _shared_ranges(
 
 
 def _has_eight_bits(values: np.ndarray) -> np.ndarray:
-    """Whether each image's bulk could be 8-bit numbers, in any units."""
+    """Whether each image's trimmed range could be 8-bit numbers, in any units."""
     ordered = _sorted(values)
-    trimmed = int(ordered.shape[2] * rule.TRIMMED_SHARE)
-    bulk = ordered[..., trimmed : ordered.shape[2] - trimmed]
-    steps = np.diff(bulk)
+    cut = int(ordered.shape[2] * rule.TRIMMED_SHARE)
+    trimmed = ordered[..., cut : ordered.shape[2] - cut]
+    steps = np.diff(trimmed)
     step = np.where(steps > 0, steps, np.inf).min(axis=2, initial=np.inf)
-    reach = bulk[..., -1] - np.minimum(bulk[..., 0], 0)
+    reach = trimmed[..., -1] - np.minimum(trimmed[..., 0], 0)
     return (reach <= rule.MAX_DISPLAY_VALUE * step.astype(float)).all(axis=1)
 
 
@@ -217,14 +196,14 @@ def _is_photograph(
 def _band_ranges(sample: _Sample, chosen: np.ndarray, channels: int) -> np.ndarray:
     """A range for each band: percentiles of its inliers, widened if it is blank or noise."""
     ordered = _sorted(sample.values[chosen])
-    bulk, size = _bulk(ordered), ordered.shape[2]
-    fences = sample.fences(bulk)
+    trimmed, size = _trimmed_range(ordered), ordered.shape[2]
+    fences = sample.fences(trimmed)
     first, stop = (ordered < fences[..., :1]).sum(2), (ordered <= fences[..., 1:]).sum(2)
-    trimmed = ((stop - first) * rule.STRETCH_SHARE).astype(int)
-    ranks = np.stack([first + trimmed, stop - 1 - trimmed], axis=2).clip(0, size - 1)
+    cut = ((stop - first) * rule.STRETCH_SHARE).astype(int)
+    ranks = np.stack([first + cut, stop - 1 - cut], axis=2).clip(0, size - 1)
     ranges = np.take_along_axis(ordered, ranks, axis=2).astype(float)
 
-    near, far = (sample.triples(chosen, bulk, lag) for lag in (1, sample.far_lag))
+    near, far = (sample.triples(chosen, trimmed, lag) for lag in (1, sample.far_lag))
     is_blank = _curvature(far) <= rule.MAX_BLANK_GROWTH * _curvature(near)
     # Geary's C: neighbors differ as much as any two pixels only in noise.
     variance = near[1].var(axis=2)
@@ -234,7 +213,7 @@ def _band_ranges(sample: _Sample, chosen: np.ndarray, channels: int) -> np.ndarr
     if math.prod(sample.source.pixels.shape[1:4]) >= rule.MIN_SAMPLE:
         ranges[..., 1] += (ranges[..., 1] - ranges[..., 0]) * (1 / gains - 1)
 
-    # What stands out from a blank ground is its content, however small.
+    # What stands out from a blank background is its content, however small.
     for band in np.flatnonzero(is_blank[:, :channels].any(axis=0)).tolist():
         rows = np.flatnonzero(is_blank[:, band])
         ends = sample.source.extremes(sample.images[chosen[rows]], slice(band, band + 1), None)
@@ -245,15 +224,15 @@ def _band_ranges(sample: _Sample, chosen: np.ndarray, channels: int) -> np.ndarr
     return ranges
 
 
-def _survey_colors(
+def _color_statistics(
     sample: _Sample,
     ends: np.ndarray,
     channels: int,
     given: np.ndarray | None,
     is_photograph: bool | None,
-) -> Survey:
+) -> ImageStatistics:
     """The rule, for the first `channels` channels, whose extremes are `ends`."""
-    found = Survey.empty(len(ends), sample.source.pixels.shape[4])
+    found = ImageStatistics.empty(len(ends), sample.source.pixels.shape[4])
     is_shared = given is None or bool((given[:channels] == given[0]).all())
     if is_photograph or (is_photograph is None and channels in (1, 3) and is_shared):
         ordered = _sorted(sample.values[:, :channels].reshape(len(ends), -1))
@@ -270,42 +249,45 @@ def _survey_colors(
     return found
 
 
-def _survey_piece(
+def _sample_statistics(
     sample: _Sample, ends: np.ndarray, given: np.ndarray | None, is_photograph: bool | None
-) -> Survey:
+) -> ImageStatistics:
     source, images, channels = sample.source, sample.images, sample.source.pixels.shape[4]
     last = sample.values[:, -1]
     top, bottom = last == last.max(axis=1, keepdims=True), last == last.min(axis=1, keepdims=True)
     is_alpha = (channels in (2, 4)) & ((top | bottom).mean(axis=1) >= rule.ALPHA_SHARE)
     if not is_alpha.any():
-        return _survey_colors(sample, ends, channels, given, is_photograph)
+        return _color_statistics(sample, ends, channels, given, is_photograph)
 
     alpha, colors = (source.extremes(images, part, None) for part in (slice(-1, None), slice(-1)))
     is_constant = alpha[:, 2] == alpha[:, 3]
     is_alpha &= is_constant | ((channels == 4) & (last.max(axis=1) >= colors[:, 1]))
-    found = _survey_colors(sample, colors, channels - 1, given, is_photograph)
+    found = _color_statistics(sample, colors, channels - 1, given, is_photograph)
     is_alpha &= is_constant | found.is_photograph
     found.is_opaque[:] = is_alpha & (top.mean(axis=1) >= rule.ALPHA_SHARE)
     if given is None:
         found.ranges[:, -1] = alpha[:, 2:]
     if len(rest := np.flatnonzero(~is_alpha)):
         bands = _Sample(source, images[rest])
-        found.put(rest, _survey_colors(bands, ends[rest], channels, given, is_photograph))
+        found.put(rest, _color_statistics(bands, ends[rest], channels, given, is_photograph))
     return found
 
 
-def survey_images(
+def find_statistics(
     source: PixelSource,
     images: np.ndarray,
     ends: np.ndarray,
     given: np.ndarray | None,
     is_photograph: bool | None,
-) -> Survey:
+) -> ImageStatistics:
     """Apply the rule to some images of `source`, whose unfenced extremes are `ends`.
 
     `given` is the caller's (channels, 2) ranges, and `is_photograph` overrides the rule's answer.
     """
-    found, channels = Survey.empty(len(images), source.pixels.shape[4]), source.pixels.shape[4]
+    found, channels = (
+        ImageStatistics.empty(len(images), source.pixels.shape[4]),
+        source.pixels.shape[4],
+    )
     step = max(
         _VALUES_AT_ONCE // (rule.sample_size(math.prod(source.pixels.shape[1:4])) * channels), 1
     )
@@ -313,6 +295,6 @@ def survey_images(
         for start in range(0, len(images), step):
             rows = np.arange(start, min(start + step, len(images)))
             sample = _Sample(source, images[rows])
-            found.put(rows, _survey_piece(sample, ends[rows], given, is_photograph))
+            found.put(rows, _sample_statistics(sample, ends[rows], given, is_photograph))
     np.nan_to_num(found.ranges, copy=False)
     return found

@@ -102,7 +102,7 @@ def _lanczos(
         is_converged = terms[1, at - 1] * abs(rotation[-1]) <= _LANCZOS_TOLERANCE * values
         if is_converged.all():
             return _Run(1 / values, rotation.T @ rows[first:at, :size], None)
-        if (converged := np.count_nonzero(is_converged)) > most_converged:
+        if (converged := int(is_converged.sum())) > most_converged:
             most_converged, deadline = converged, max(deadline, at + _PATIENCE)
         if may_stall and at >= deadline:
             found = rotation[:, is_converged].T @ rows[first:at, :size]
@@ -154,7 +154,7 @@ def _shift_invert_pairs(matrix: csr_array, k: int, scale: float, is_ordered: boo
         missing, may_stall = k - len(values), True
         if missing == 0:
             bound = values[-1] - _SAME_VALUE * scale
-            missing = min(count_below(factorize_at(bound)) - np.count_nonzero(values < bound), k)
+            missing = min(count_below(factorize_at(bound)) - int((values < bound).sum()), k)
             if missing <= 0:
                 return values, rows.T[places]
         if run.stalled_at is None:

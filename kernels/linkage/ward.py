@@ -57,7 +57,7 @@ class _Clusters(NamedTuple):
 
 
 class _Hubs(NamedTuple):
-    count: np.ndarray  # one number, so that kernels can change it
+    n_hubs: np.ndarray  # one number, so that kernels can change it
     numbers: np.ndarray  # each cluster's tournament, or _NONE
     free_reads: np.ndarray  # one number: the edges that scans of long lists may yet read
     long_list: int
@@ -99,7 +99,7 @@ def _scan(
 
     Returns the least cost on the list, that partner, the edges read, and the number of entrants.
     """
-    links, has_hubs = clusters.links, hubs.count[0] > 0
+    links, has_hubs = clusters.links, hubs.n_hubs[0] > 0
     is_hub = has_hubs and hubs.numbers[node] != _NONE
     following, last = signed(clusters.heads[node]), _NONE
     least, partner, count = np.inf, _NONE, 0
@@ -250,12 +250,12 @@ def _merge(
                 out.merges[done, 0], out.merges[done, 1], out.heights[done] = node, other, cost
                 done += 1
                 _join(clusters, node, other, scans)
-                if hubs.count[0]:
+                if hubs.n_hubs[0]:
                     entrants = _join_tournaments(clusters, hubs, tournaments, node, other, scans)
         least, partner, count, entrants = _scan(clusters, hubs, node, scans, entrants)
         work += (1 + count) * (features + 8)
         scans += 1
-        hub = signed(hubs.numbers[node]) if hubs.count[0] else _NONE
+        hub = signed(hubs.numbers[node]) if hubs.n_hubs[0] else _NONE
         if hub != _NONE:
             move_hub(tournaments, hub, clusters.means[node])
             if needs_rebuilding(tournaments, hub, entrants):
@@ -269,8 +269,8 @@ def _merge(
         elif count > hubs.long_list:
             hubs.free_reads[0] -= count
             if hubs.free_reads[0] < 0:
-                hubs.numbers[node] = hubs.count[0]
-                hubs.count[0] += 1
+                hubs.numbers[node] = hubs.n_hubs[0]
+                hubs.n_hubs[0] += 1
                 clusters.versions[node] = scans - 1  # as a change, so that other hubs list it
                 _scan_next(clusters, heap, node)
                 continue
@@ -314,7 +314,7 @@ def ward_linkage(ends: np.ndarray, features: np.ndarray, sizes: np.ndarray) -> D
     _link(targets, heads, clusters.links)
     long_list = max(_LONG_LIST, _LONG_LIST_RATIO * len(targets) // nodes)
     hubs = _Hubs(
-        count=np.zeros(1, np.int64),
+        n_hubs=np.zeros(1, np.int64),
         numbers=numbers,
         free_reads=np.array([_FREE_PASSES * len(targets)], np.int64),
         long_list=long_list,

@@ -14,10 +14,11 @@ import numpy as np
 from ...core.checks import check_int
 from ...core.threads import check_workers
 from ...files.atomic import check_not_foreign
-from ...files.edits import STAMP, is_intact, set_aside, write_stamped
-from ...files.encoding import encode_json
+from ...files.ledger.edits import STAMP, set_aside, write_stamped
+from ...files.ledger.states import Record, is_intact
 from ...files.output_directory import lock
 from ...files.stamps import detach_stamp
+from ...files.write.encoding import encode_json
 from ..scene.cameras import MAX_SIDE
 from ..scene.formats.colmap import is_text_model, read_model
 from ..scene.formats.colmap_text import PosedImage, read_text_model
@@ -155,8 +156,8 @@ def _clear(folder: Path) -> None:
     files = [*_files_in(folder / _IMAGES), *_files_in(folder / MODEL)]
 
     def is_as_written(path: Path) -> bool:
-        stamp = stamps.get(path.relative_to(folder).as_posix())
-        return stamp == detach_stamp(path.read_bytes(), STAMP)
+        stamp = stamps.get(path.relative_to(folder).as_posix(), "")
+        return is_intact(path, Record(detached_stamps=(stamp,)))
 
     if is_intact(folder / _RECORD) and all(map(is_as_written, files)):
         _write_record(folder, stamps)

@@ -11,11 +11,11 @@ from PIL import Image
 
 from ...files.atomic import written_by_smalti
 from ...files.discovery import find_images
-from ...files.encoding import dump_picture
 from ...files.picture import Picture, upright
-from ...files.video_frames import VIDEO_SUFFIXES, read_frames, sharp_frames
-from ...files.views import Lens, load_image, read_lens
+from ...files.write.encoding import dump_picture
 from ...kernels.runtime.blas import map_items
+from ..files.video_frames import VIDEO_SUFFIXES, read_frames, sharp_frames
+from ..files.views import Lens, load_image, read_lens
 from ..scene.formats.frames import images_in
 
 Report = Callable[[str, int, int], object]  # a stage's name, its steps done, and their total

@@ -54,7 +54,7 @@ class Mesh:
         points : bool
             Whether to write only the vertices, as a point cloud.
         """
-        from ...files.meshes import write_mesh
+        from ..files.meshes import write_mesh
 
         vertices = self.vertices @ self.upright[:3, :3].T + self.upright[:3, 3]
         write_mesh(Path(path), vertices, None if points else self.faces, self.colors)

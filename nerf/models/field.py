@@ -9,8 +9,8 @@ from numpy.typing import ArrayLike
 
 from ...core.checks import check_int
 from ...core.threads import check_workers
-from ...files.encoding import encode_arrays
-from ...files.writing import read_arrays, write_arrays
+from ...files.write.encoding import encode_arrays
+from ...files.write.saving import read_arrays, write_arrays
 from ...kernels.voxel.spec import MEAN_S, OPACITY
 from ..scene.cameras import Camera, check_vectors
 from ..scene.geometry import SceneGeometry

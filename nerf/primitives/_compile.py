@@ -12,10 +12,10 @@ from ...core.optional import import_optional
 
 if TYPE_CHECKING:
     import torch
+    from torch import Tensor
 else:
     torch = import_optional("torch", "nerf", "running NeRF on torch")
-
-Tensor = torch.Tensor
+    Tensor = torch.Tensor
 
 _MAX_VARIANTS = 256  # dtypes, devices, and which inputs need gradients, each make one
 _eager_devices: set[str] = set()

@@ -86,7 +86,7 @@ def test_labels_lie_on_the_input(tmp_path, bands, name, options):
     with rasterio.open(path) as dataset:
         np.testing.assert_array_equal(np.moveaxis(picture.pixels, -1, 0), dataset.read())
     assert picture.is_measurement
-    labels = smalti.slic(picture.pixels, 6, convert2lab=False)
+    labels = smalti.slic(picture.pixels, 6, image_type="measurement")
     smalti.write_labels(tmp_path / "own.tif", labels, geotags=picture.geotags)
     for result in (tmp_path / "own.tif", label(path)[0]):
         assert placement(result) == placement(path)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy.ndimage import gaussian_filter
 
-from smalti.files.video_frames import pick_frames, read_frames, sharp_frames
+from smalti.nerf.files.video_frames import pick_frames, read_frames, sharp_frames
 
 av = pytest.importorskip("av")
 

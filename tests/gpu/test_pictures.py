@@ -7,9 +7,9 @@ import skimage.data
 import smalti
 from benchmarks.data import bsds
 from smalti import metrics, process_batch
-from smalti.graphseg.backends import get_backend
+from smalti.graphseg.backends import get_memory_backend
 from smalti.graphseg.inputs.images import check_images
-from smalti.graphseg.inputs.value_range import Survey, survey_images
+from smalti.graphseg.inputs.value_range import ImageStatistics, find_statistics
 from smalti.graphseg.options import ImageOptions
 from tests.checks import assert_valid, ball, mutual_covering, purity
 from tests.gpu import stand_in
@@ -256,12 +256,12 @@ def test_the_shortcut_for_photographs_agrees_with_the_whole_rule(cupy, photo):
         crops.append(crop)
     for images in (np.uint8(crops), np.float32(crops)[..., :1], np.float32(crops) * 9):
         given = cupy.asarray(images)
-        with get_backend(given) as backend:
+        with get_memory_backend(given) as backend:
             source, found = (
                 check_images(backend, given, ImageOptions()).source,
-                Survey.empty(150, images.shape[3]),
+                ImageStatistics.empty(150, images.shape[3]),
             )
-            expected = survey_images(source, np.arange(150), source.scan(found), None, None)
+            expected = find_statistics(source, np.arange(150), source.scan(found), None, None)
         is_ordinary = found.is_photograph
         assert 10 < is_ordinary.sum() < 150
         for ours, theirs in zip(found, expected, strict=True):

@@ -143,7 +143,7 @@ def test_graphs_that_are_not_all_there(cupy):
 @pytest.mark.parametrize(("mu", "ridge"), [(20, 0), (0, 0.1), (0, 0)])
 @pytest.mark.parametrize("resident", [True, False], ids=["resident", "from the host"])
 def test_maps_and_latent_functions(cupy, mu, ridge, resident, monkeypatch):
-    monkeypatch.setattr("smalti.graphseg.coseg.maps.solvers.MAX_ENTRIES_AT_ONCE", 1000)
+    monkeypatch.setattr("smalti.coseg.maps.solvers.MAX_ENTRIES_AT_ONCE", 1000)
     rng, (count, k) = np.random.default_rng(0), (14, 6)
     features, values = rng.normal(size=(count, k, 9)), np.sort(rng.random((count, k)))
     edges, held = rng.integers(0, count - 1, (25, 2)), rng.normal(size=(count, k))

@@ -12,8 +12,8 @@ from PIL import Image
 import smalti
 from benchmarks import data
 from smalti.cli.generated import fish_collection
-from smalti.graphseg.coseg.features import deep
-from smalti.graphseg.coseg.maps import solvers
+from smalti.coseg.features import deep
+from smalti.coseg.maps import solvers
 from tests.checks import assert_valid
 from tests.gpu.test_pictures import assert_alike, assert_same_graph, on_host
 

@@ -7,7 +7,7 @@ import pytest
 from PIL import Image
 
 import smalti
-from smalti.graphseg.backends.cpu.backend import check_image
+from smalti.graphseg.backends.cpu.backend import check_host_image
 from tests.checks import ball
 from tests.scenes import cells, land_cover
 
@@ -15,7 +15,7 @@ from tests.scenes import cells, land_cover
 def test_no_shared_photograph_is_taken_for_a_measurement(data_set):
     for name in ("bsds500", "msrc", "pascal"):
         for path in data_set(name).rglob("*.jpg"):
-            assert check_image(np.asarray(Image.open(path))).is_photograph, path
+            assert check_host_image(np.asarray(Image.open(path))).is_photograph, path
 
 
 @pytest.mark.parametrize("quality", [None, 90])
@@ -25,13 +25,13 @@ def test_fluorescence_as_a_microscope_exports_it_is_a_measurement(data_set, qual
     if quality:
         Image.fromarray(shown).save(stream := io.BytesIO(), "JPEG", quality=quality)
         shown = np.asarray(Image.open(stream))
-    assert not check_image(shown).is_photograph
+    assert not check_host_image(shown).is_photograph
 
 
 def test_a_saturated_subject_on_a_dark_ground_is_a_photograph(photo):
     shading = photo.mean(axis=2, keepdims=True) / 255 + 0.3
     colors = np.where(ball(photo.shape[:2], 90)[..., None], [190, 20, 20], [20, 50, 15])
-    assert check_image((shading * colors).astype(np.uint8)).is_photograph
+    assert check_host_image((shading * colors).astype(np.uint8)).is_photograph
 
 
 @pytest.mark.parametrize("value_range", [(0, 20_000), (7_000, 16_000), (0, 65_535)])
@@ -41,7 +41,7 @@ def test_a_range_does_not_turn_measurements_into_colors(value_range):
         found = smalti.slic(image, 60, value_range=value_range)
         expected = smalti.slic(image, 60, value_range=value_range, convert2lab=False)
         np.testing.assert_array_equal(found, expected)
-        assert not check_image(image, value_range=value_range).is_photograph
+        assert not check_host_image(image, value_range=value_range).is_photograph
 
 
 def boundary_heights(values, **options):

@@ -53,7 +53,9 @@ def test_color_weight_is_the_distance_between_mean_colors():
     bands = np.repeat([[[200, 30, 30], [180, 60, 30], [20, 40, 220]]], 10, axis=1).repeat(
         10, axis=0
     )
-    tree = smalti.hierarchy(bands, n_segments=3, weight="color", value_range=(0, 255))
+    tree = smalti.hierarchy(
+        bands, n_segments=3, weight="color", value_range=(0, 255), image_type="photograph"
+    )
     red, orange, blue = lab(bands[0, ::10] / 255)
     weights = np.linalg.norm([red - orange, (red + orange) / 2 - blue], axis=1) / 20
     np.testing.assert_allclose(tree.heights, weights / (1 + weights), atol=0.002)

@@ -137,8 +137,8 @@ def test_inside_torch_compile(photo, backend):
 
 
 def test_coarser_maps_and_planes_on_a_gpu(cupy):
-    from smalti.graphseg import scatter
-    from smalti.graphseg.backends import get_backend
+    from smalti.graphseg.backends import get_memory_backend
+    from smalti.graphseg.regions import scatter
 
     rng, options = np.random.default_rng(0), {"channel_axis": 1, "batched": True}
     labels = some_batch(rng, 3, (12, 14))
@@ -150,7 +150,7 @@ def test_coarser_maps_and_planes_on_a_gpu(cupy):
         np.testing.assert_allclose(found.get(), smalti.paint(labels, rows.get(), **options))
         spread = []  # the backward pass
         for own, table in ((cupy.asarray(labels), rows), (labels, rows.get())):
-            with get_backend(own) as backend:
+            with get_memory_backend(own) as backend:
                 table = scatter.fill_table(backend, table, 0)
                 spread.append(
                     scatter.spread_rows(

@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import smalti
-from smalti.graphseg.tiled.graphs import build_tiled_graph
+from smalti.graphseg.backends.tiled.graphs import build_tiled_graph
 from tests.strategies import GENERATORS, patches, some_image, some_labels, some_mask
 
 SHAPES = st.one_of(
@@ -133,7 +133,7 @@ def test_region_table(rng, shape, step):
 
 
 def test_areas_and_centroids_past_32_bits():
-    from smalti.graphseg.tiled.arrays import TiledArray
+    from smalti.graphseg.backends.tiled.arrays import TiledArray
 
     zeros = dask.delayed(np.zeros((1, 4096, 4096), np.int32))
     tiling = TiledArray.of(da.zeros((4096 * 12,) * 2, chunks=4096), 2, "labels").tiling

@@ -8,9 +8,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import smalti
-from smalti.graphseg.tiled.arrays import TiledArray
-from smalti.graphseg.tiled.clustering import TileClusters
-from smalti.graphseg.tiled.connectivity import connect_tiles
+from smalti.graphseg.backends.tiled.arrays import TiledArray
+from smalti.graphseg.backends.tiled.clustering import TileClusters
+from smalti.graphseg.backends.tiled.connectivity import connect_tiles
 from smalti.kernels.slic.cpu.nearest import ROW_LANES
 from tests.noise import NOISES, noisy_scene
 from tests.reference.slic import enforce_connectivity

@@ -13,7 +13,8 @@ from benchmarks.damage import extreme_shapes
 from benchmarks.tools.scenes import explained_variance
 from smalti import metrics
 from smalti.graphseg.backends.cpu import images
-from smalti.graphseg.backends.cpu.backend import check_image
+from smalti.graphseg.backends.cpu.backend import check_host_image
+from smalti.graphseg.backends.cpu.images import working_planes
 from tests.checks import ball, purity
 from tests.scenes import cells, land_cover
 from tests.strategies import DTYPES, GENERATORS, RASTERS, some_image, some_mask
@@ -23,7 +24,7 @@ SHAPES = extreme_shapes((300, 320), 0.01, RNG(0))
 
 
 def checked(image, **options):
-    return check_image(np.atleast_3d(image), channel_axis=-1, workers=1, **options)
+    return check_host_image(np.atleast_3d(image), channel_axis=-1, **options)
 
 
 @given(GENERATORS, RASTERS, st.sampled_from([1, 3]), DTYPES, st.sampled_from([0, 1, 4, 40]))
@@ -101,7 +102,7 @@ def test_a_blank_or_noisy_band_is_not_amplified(band):
     extra = {"blank": np.full(shape, 7), "noise": RNG(1).normal(9, 50, shape)}
     extra = extra.get(band, RNG(1).poisson(0.5, shape))
     found = checked(np.dstack([scene, extra]))
-    deviations = found.planes(1)[0].as_array().std(axis=(0, 1, 2))
+    deviations = working_planes(found, 0, 1)[0].as_array().std(axis=(0, 1, 2))
     assert deviations[-1] < 0.15 * deviations[:-1].min()
 
 

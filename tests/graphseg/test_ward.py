@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 import smalti
 from benchmarks import scenes
-from smalti.graphseg.ghs.ward import THRESHOLDS
+from smalti.graphseg.weights.ward import THRESHOLDS
 from smalti.kernels.labels.cpu.absorption import absorbing_edges
 from tests.checks import assert_valid, ball, purity
 from tests.cli.test_commands import run  # noqa: F401

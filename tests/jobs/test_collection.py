@@ -19,7 +19,7 @@ from PIL import Image
 
 import smalti
 from smalti.core.threads import default_workers
-from smalti.files.encoding import encode_labels
+from smalti.files.write.encoding import encode_labels
 from smalti.jobs import scheduler
 from smalti.jobs.inputs import Item
 from smalti.jobs.worker_pool import open_pool
@@ -160,17 +160,17 @@ def test_large_files_wait_for_room_and_get_the_threads(tmp_path, photo, monkeypa
         save(photo if is_large else photo[:20, :20], tmp_path / f"in/{number:02}.png")
     running, seen, lock = [], [], threading.Lock()
 
-    def watched_slic(image, options, workers):
-        pixels = image.pixels[0]
+    def watched_slic(backend, image, options):
+        pixels, workers = image.pixels[0, 0], backend.workers
         with lock:
             running.append(len(pixels))
             seen.append((len(pixels), list(running), workers, default_workers()))
         time.sleep(0.01)
         with lock:
             running.remove(len(pixels))
-        return np.zeros(image.raster.shape, np.int32)
+        return backend.no_labels(image.raster, 1)
 
-    monkeypatch.setattr("smalti.graphseg.backends.cpu.backend.slic_image", watched_slic)
+    monkeypatch.setattr("smalti.graphseg.segmentation.find_superpixels", watched_slic)
     report = smalti.process_collection(
         tmp_path / "in", tmp_path / "out", job="superpixels", workers=4, max_bytes=2_000_000
     )

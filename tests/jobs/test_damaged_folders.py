@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 import smalti
+from smalti.coseg import options as coseg_options
+from smalti.coseg.features import deep
 from smalti.files.stamps import has_valid_checksum, is_damaged
-from smalti.graphseg.coseg import options as coseg_options
-from smalti.graphseg.coseg.features import deep
 from tests.folders import contents, make_folder
 
 CLASSIC = {"job": "cosegment", "features": "classic", "cutout": True}

@@ -14,8 +14,8 @@ from PIL import Image, PngImagePlugin
 
 import smalti
 from smalti.files import output_directory
-from smalti.graphseg.pipelines import label_outputs
 from smalti.jobs import results
+from smalti.pipelines import labeled as label_outputs
 from tests.folders import contents, manifest, save
 
 LABELS, GRAPH, DRAWING = (f"a.png.segments.{end}" for end in ("tif", "graph.npz", "mosaic.png"))

@@ -11,7 +11,6 @@ import pytest
 
 import smalti
 from smalti.files.output_directory import OutputDirectory
-from smalti.graphseg.pipelines import label_outputs
 from tests.folders import contents, identities, save
 
 LABELS, TABLE, POLYGONS = (f"a.png.segments.{end}" for end in ("tif", "csv", "gpkg"))
@@ -125,7 +124,7 @@ def test_a_table_that_appears_during_the_run_is_foreign(run, out, monkeypatch):
         (out / TABLE).write_text("label,class\n")
         return b"label\n"
 
-    monkeypatch.setattr(label_outputs, "encode_csv", encode)
+    monkeypatch.setattr("smalti.pipelines.outputs.encode_csv", encode)
     for _ in range(2):
         assert "smalti did not write it" in run(replace=True).errors["a.png"]
 

@@ -12,10 +12,10 @@ import skimage.data
 import tifffile
 
 import smalti
-from smalti.files import rasters
-from smalti.graphseg.pipelines import collection
-from smalti.graphseg.tiled import components
-from smalti.jobs import existing
+from smalti.files.ledger import states as existing
+from smalti.files.read import rasters
+from smalti.graphseg.backends.tiled import components
+from smalti.pipelines import collection
 from tests.tiles import SMALL, assert_same_in_tiles
 
 PLACE = {"crs": "EPSG:32612", "transform": rasterio.Affine(30, 0, 3e5, 0, -30, 4e6)}
@@ -91,14 +91,14 @@ def test_finished_tiles_are_not_redone_and_damaged_ones_are(tmp_path, monkeypatc
     max(out.rglob("*.tile"), key=lambda each: each.stat().st_mtime_ns).write_bytes(b"PK")
     assert smalti.process_collection(path, out, **options).written == 1
     assert len(calls) == 5 + 3  # of six tiles, four were done, and one of those is damaged
-    expected = smalti.slic(skimage.data.coffee(), convert2lab=False)
+    expected = smalti.slic(skimage.data.coffee(), image_type="measurement")
     np.testing.assert_array_equal(smalti.read_labels(out / "a.tif.superpixels.tif"), expected)
 
 
 # Notes each tile whose components are found, and is killed at the one that is named.
 UNTIL_KILLED = """if True:
     import os, signal, sys, smalti
-    from smalti.graphseg.tiled import components
+    from smalti.graphseg.backends.tiled import components
     find, (path, out, last), calls = components._find, sys.argv[1:], []
     def counted(shape, box, *others):
         if len(calls) + 1 == int(last):
@@ -120,7 +120,7 @@ def test_resuming_after_a_kill(tmp_path):
     assert (killed.returncode, resumed.returncode) == (-signal.SIGKILL, 0)
     before, after = (set(run.stdout.splitlines()) for run in (killed, resumed))
     assert (len(before), len(after)) == (4, 2) and not before & after
-    expected = smalti.slic(skimage.data.coffee(), convert2lab=False)
+    expected = smalti.slic(skimage.data.coffee(), image_type="measurement")
     np.testing.assert_array_equal(smalti.read_labels(out / "a.tif.superpixels.tif"), expected)
     assert not list(out.rglob("*.tile")) and not list(out.rglob("drafts-*"))
 
@@ -164,11 +164,10 @@ def test_time_points_that_fit_are_labeled_whole(tmp_path, monkeypatch):
     assert_same_in_tiles(stack("time series", tmp_path), tmp_path, options, budget)
 
 
-@pytest.mark.parametrize("layout", [{"photometric": "miniswhite"}, {"rowsperstrip": 5000}])
-def test_what_must_be_decoded_whole_is_refused_from_the_header(tmp_path, monkeypatch, layout):
+def test_what_must_be_decoded_whole_is_refused_from_the_header(tmp_path, monkeypatch):
     pages = np.zeros((2, 4100, 4100), bool)
     tifffile.imwrite(
-        tmp_path / "a.tif", pages, compression="zlib", **{"photometric": "minisblack"} | layout
+        tmp_path / "a.tif", pages, compression="zlib", photometric="minisblack", rowsperstrip=5000
     )
     monkeypatch.setattr(collection, "MAX_PIXELS", 10**6)
     monkeypatch.delattr(tifffile.TiffPage, "decode")

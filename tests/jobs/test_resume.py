@@ -13,8 +13,9 @@ import numpy as np
 import pytest
 
 import smalti
+from smalti.coseg import tasks
+from smalti.coseg.job import contact_sheets
 from smalti.files import output_directory
-from smalti.graphseg.coseg import contact_sheets, tasks
 from tests.folders import contents, identities, make_folder, manifest, save
 
 CLASSIC = {"job": "cosegment", "features": "classic"}

@@ -15,7 +15,8 @@ import tifffile
 
 import smalti
 from smalti.cli import batch
-from smalti.files import reading, tiff_windows
+from smalti.files.read import photographs
+from smalti.files.read.tiff import planes as tiff_windows
 from smalti.jobs import processes
 from smalti.jobs.processes import WorkerCrashed, WorkerProcesses
 from smalti.jobs.worker_pool import open_pool
@@ -34,7 +35,7 @@ def test_files_that_crash_their_decoders_fail_alone(tmp_path, photo, monkeypatch
     smalti.process_collection(tmp_path / "in", tmp_path / "threads")
     save(photo[:13], tmp_path / "in/004 bad.png")
     tifffile.imwrite(tmp_path / "in/large.tif", np.tile(photo, (4, 4, 1)), compression="zlib")
-    decode = reading._decode
+    decode = photographs._decode
 
     def crash(number, *_):
         faulthandler.disable()  # or pytest prints the stack
@@ -43,7 +44,7 @@ def test_files_that_crash_their_decoders_fail_alone(tmp_path, photo, monkeypatch
     def decode_or_crash(image, stream):
         return crash(signal.SIGSEGV) if image.height == 13 else decode(image, stream)
 
-    monkeypatch.setattr(reading, "_decode", decode_or_crash)
+    monkeypatch.setattr(photographs, "_decode", decode_or_crash)
     monkeypatch.setattr(tiff_windows, "_read_plane", partial(crash, signal.SIGABRT))
     monkeypatch.setattr("smalti.cli.executors._BYTES_PER_PROCESS", 1)
     monkeypatch.chdir(tmp_path)  # for any core dump

@@ -13,8 +13,8 @@ import skimage.data
 import zarr
 
 import smalti
-from smalti.files import zarr_labels
-from smalti.graphseg.pipelines import label_outputs
+from smalti.files.write import zarr_labels
+from smalti.pipelines import labeled as label_outputs
 from tests.folders import contents, identities, manifest, save
 from tests.tiles import assert_same_in_tiles
 
@@ -84,7 +84,7 @@ def test_labels_are_an_ome_label_image_that_lies_on_the_input(tmp_path, axes, ve
     np.testing.assert_array_equal(coarse, fine[..., 1::2, 1::2])
     options = {"spacing": (4, 1, 1)} if "z" in axes else {}
     first = whole[0] if "z" in axes else whole[0, 0]
-    expected = smalti.slic(first, 30, convert2lab=False, channel_axis=-1, **options)
+    expected = smalti.slic(first, 30, image_type="measurement", channel_axis=-1, **options)
     np.testing.assert_array_equal(fine[...].reshape(len(whole), *expected.shape)[0], expected)
 
 
@@ -178,13 +178,13 @@ def test_an_edited_store_is_kept(run, saved, edit):
 
 
 def test_an_edit_during_the_run_is_kept(run, saved, monkeypatch):
-    write = label_outputs.write_label_store
+    write = label_outputs.create_label_store
 
     def edit_and_write(*arguments):
         zarr.open_array(saved / "0")[0, :5] = 77
-        write(*arguments)
+        return write(*arguments)
 
-    monkeypatch.setattr(label_outputs, "write_label_store", edit_and_write)
+    monkeypatch.setattr(label_outputs, "create_label_store", edit_and_write)
     assert "changed during the run" in run(n_segments=9).errors["a.zarr"]
     assert zarr.open_array(saved / "0")[0, 0, 0] == 77
 

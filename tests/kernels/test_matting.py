@@ -6,7 +6,7 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from smalti.core.arrays import as_readonly_contiguous
-from smalti.graphseg.coseg.outline.matting import MODEL, SMOOTHING
+from smalti.coseg.outline.matting import MODEL, SMOOTHING
 from smalti.kernels.matting import bands, histograms, keying, sampling, smoothing, unmixing
 from tests.reference import matting as reference
 from tests.strategies import GENERATORS, PICTURES, WORKERS, patches, some_image, some_mask

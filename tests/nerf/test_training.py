@@ -9,7 +9,7 @@ import torch
 from numpy.testing import assert_array_equal
 
 from smalti import nerf
-from smalti.files.writing import read_arrays, write_arrays
+from smalti.files.write.saving import read_arrays, write_arrays
 from smalti.nerf.evaluation import psnr
 from smalti.nerf.models import tiny
 from smalti.nerf.models.field import KIND, VERSION

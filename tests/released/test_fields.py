@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from typer.testing import CliRunner
 
 from smalti import nerf
-from smalti.cli.nerf import app
+from smalti.cli.nerf.commands import app
 
 MODELS = "voxel", "tiny"
 TOLERANCE = 1e-4  # another CPU rounds differently
@@ -84,6 +84,8 @@ def test_a_fit_folder_is_scored_rendered_and_resumed(folder, scene):
     run("render", fit, "--frames", 1, "--no-video")
     assert (fit / "render/frames/00000.png").is_file()
     run("fit", folder / "scene.npz", "-o", fit, "--steps", 12)
-    assert json.loads(record.read_text()) == source | {"scene": str(folder / "scene.npz")}
+    saved = json.loads(record.read_text())
+    del saved["smalti_stamp"]
+    assert saved == source | {"scene": str(folder / "scene.npz")}
     resumed = nerf.load_field(fit / "field.npz").render(scene.test[0].camera)
     assert_resumed(resumed, folder, "voxel")

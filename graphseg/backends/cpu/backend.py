@@ -1,157 +1,213 @@
 """The `Backend` of a CPU, which takes a batch's images one by one unless they are small."""
 
+import math
 from collections.abc import Callable, Sequence
-from types import ModuleType
+from dataclasses import replace
 from typing import Any, TypeVar
 
 import numpy as np
 
 from ....core.arrays import as_kernel_array, as_readonly_contiguous, check_array
 from ....core.typing import Array, ArrayLike, Labels
+from ....kernels.ghs.cpu.luminance import downsample_luminance
+from ....kernels.image.cpu.noise import estimate_noise
+from ....kernels.image.cpu.smoothing import smooth
 from ....kernels.labels.cpu.batch_graphs import MAX_REGIONS, batch_graphs
+from ....kernels.labels.cpu.components import label_components
 from ....kernels.labels.cpu.planar import paint_planes
 from ....kernels.labels.cpu.regions import list_members, measure_regions, paint_regions
+from ....kernels.linkage.reciprocal import reducible_linkage
 from ....kernels.runtime.blas import map_items
-from ...ghs.cuts import Cut
+from ....kernels.slic.cpu.clustering import cluster
+from ....kernels.slic.cpu.connectivity import enforce_connectivity
+from ....kernels.slic.spec import Clustering, Grid
+from ...cuts import Dendrogram
+from ...graph import RegionGraph, concatenate_graphs, offsets_of, with_boundary
+from ...inputs.cells import cell_image, upsample
 from ...inputs.graphs import Graph, SparseMatrix
-from ...inputs.images import CheckedImages, Raster, check_one_image
-from ...inputs.labels import CheckedLabels
-from ...inputs.merging import MergeInputs
-from ...options import ChannelAxis, GhsOptions, ImageOptions, SlicOptions
-from ...types import (
-    BoundaryGraph,
-    MergeTree,
-    PackedGraphs,
-    RegionGraph,
-    Segmentations,
-    concatenate_graphs,
-)
+from ...inputs.images import CheckedImages, check_image
+from ...inputs.labels import CheckedLabels, as_labels
+from ...inputs.value_range import PixelSource
+from ...options import ImageOptions, SlicOptions
+from ...raster import ImageGroup, Labeling, Raster
+from ...weights.base import Linkage, Regions, Schedule
+from ..base import Backend, GroupWork, Measures
+from ..grids import lay_grid
+from ..streaks import inpaint_streaks
+from .contrast import gather_cues, linkage_of_cues
 from .graphs import build_graph, measure_boundaries, overlap_matrix, reduce_values, sum_labels
-from .hierarchies import grow_tree
-from .images import CheckedImage, HostSource
-from .merging import merge_inputs
-from .superpixels import are_small_and_plain, renumber, slic_image, slic_in_lockstep
+from .images import HostSource, clipped_pixels, working_colors, working_planes
+from .lockstep import are_small_and_plain, slic_in_lockstep
+from .measures import HostMeasures
+from .merging import merge_in_rounds
 
 Result = TypeVar("Result")
 
 _MAX_COPIED_BYTES = 2**28  # of a batch that is not contiguous with its channels last
 
 
-class CpuBackend:
-    """Numba kernels on `workers` threads."""
+def _for_kernels(labeling: Labeling, raster: Raster) -> CheckedLabels:
+    labels = as_readonly_contiguous(labeling.labels)
+    return CheckedLabels(labels, raster.image_shape, int(labeling.counts[0]))
 
-    xp: ModuleType = np
+
+class CpuBackend(Backend):
+    """Numba kernels on `workers` threads. Its labels are one image's (depth, height, width)."""
 
     def __init__(self, workers: int) -> None:
         self.workers = workers
 
-    def __enter__(self) -> "CpuBackend":
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        return None
-
     def asarray(self, array: ArrayLike, name: str) -> Array:
         return check_array(array, name)
 
-    def pixel_source(self, images: Array, raster: Raster) -> HostSource:
-        pixels = as_kernel_array(images).reshape(len(images), *raster.shape, -1)
-        return HostSource(pixels, raster.mask, self.workers)
+    def pixel_source(self, pixels: Array, raster: Raster) -> PixelSource:
+        stacked = as_kernel_array(pixels).reshape(-1, *raster.shape, pixels.shape[-1])
+        return HostSource(stacked, raster.mask, self.workers)
 
     def batch_size(self, images: Array, superpixels: int) -> int:
         if images.flags.c_contiguous:
             return len(images)
         return max(_MAX_COPIED_BYTES // images[0].nbytes, self.workers)
 
-    def _each(self, images: CheckedImages, work: Callable[[int, int], Result]) -> list[Result]:
-        """`work(number, workers)` for each image. The threads share out the images, if several."""
-        count = len(images.source.pixels)
+    def _map_images(
+        self, images: CheckedImages, work: Callable[["CpuBackend", int], Result]
+    ) -> list[Result]:
+        """`work(backend, number)` for each image. The threads share out the images, if several."""
+        backend = self if images.n_images == 1 else CpuBackend(1)
 
         def task(number: int) -> Result:
             try:
-                return work(number, self.workers if count == 1 else 1)
+                return work(backend, number)
             except ValueError as error:
                 if images.first is None:
                     raise
                 raise ValueError(f"images[{images.first + number}]: {error}") from None
 
-        return [task(0)] if count == 1 else map_items(task, range(count), self.workers)
+        if images.n_images == 1:
+            return [task(0)]
+        return map_items(task, range(images.n_images), self.workers)
 
-    def _stack(self, images: CheckedImages, work: Callable[[int, int], Labels]) -> Labels:
-        """`_each`, with the labels in one array, of which one image's is a view."""
-        if len(images.source.pixels) == 1:
-            return self._each(images, work)[0][None]
-        labels = np.empty(images.source.pixels.shape[:4], np.int32)
-        self._each(images, lambda number, workers: np.copyto(labels[number], work(number, workers)))
-        return labels
+    def map_groups(self, images: CheckedImages, work: GroupWork, count: int) -> Sequence[Labels]:
+        if images.n_images == 1:
+            (found,) = self._map_images(images, lambda backend, _: work(backend, images.group()))
+            return [labeling.labels[None] for labeling in found]
+        results = [np.empty(images.source.pixels.shape[:4], np.int32) for _ in range(count)]
 
-    def slic(self, images: CheckedImages, options: SlicOptions) -> Labels:
-        if images.raster.all_masked:
-            return np.full(images.source.pixels.shape[:4], -1, np.int32)
-        if (labels := slic_in_lockstep(images, options, self.workers)) is not None:
-            return labels
-        return self._stack(
-            images, lambda at, workers: slic_image(CheckedImage.of(images, at), options, workers)
-        )
+        def store(backend: Backend, number: int) -> None:
+            found = work(backend, images.group(slice(number, number + 1)))
+            for result, labeling in zip(results, found, strict=True):
+                result[number] = labeling.labels
 
-    def hierarchy(self, image: CheckedImages, options: GhsOptions) -> MergeTree:
-        return grow_tree(CheckedImage.of(image, 0), options, self.workers)
+        self._map_images(images, store)
+        return results
 
-    def merge_regions(self, inputs: MergeInputs, options: GhsOptions) -> MergeTree:
-        return merge_inputs(inputs, options, self.workers)
+    def no_labels(self, raster: Raster, images: int) -> Labeling:
+        return Labeling(np.full(raster.shape, -1, np.int32), [0])
 
-    def segment(
-        self, images: CheckedImages, options: GhsOptions, cut: Cut, keep_superpixels: bool = False
-    ) -> Segmentations:
-        kept = np.empty(images.source.pixels.shape[:4], np.int32) if keep_superpixels else None
+    def lay_grid(self, image: ImageGroup, options: SlicOptions) -> Grid:
+        return lay_grid(image.raster, options, self.workers)
 
-        def work(number: int, workers: int) -> Labels:
-            tree = grow_tree(CheckedImage.of(images, number), options, workers)
-            if kept is not None:
-                kept[number] = tree.superpixels
-            return renumber(tree.superpixels, cut.groups(tree), workers)
+    def working_colors(self, image: ImageGroup, passes: int) -> Any:
+        return working_planes(image, passes, self.workers)
 
-        return Segmentations(self._stack(images, work), kept)
+    def smooth(self, image: ImageGroup, colors: Any, passes: Sequence[int]) -> Any:
+        planes, spare = colors
+        return smooth(planes, spare, passes[0], image.raster.spacing, self.workers), None
+
+    def cluster(self, image: ImageGroup, colors: Any, grid: Grid, clustering: Clustering) -> Any:
+        return cluster(colors[0], grid, image.raster.spacing, clustering, self.workers)
+
+    def connect(self, clusters: Any) -> Labeling:
+        labels, centers = clusters
+        return Labeling(labels, [enforce_connectivity(labels, centers, self.workers)])
+
+    def slic_in_lockstep(self, images: CheckedImages, options: SlicOptions) -> Labels | None:
+        return slic_in_lockstep(images, options, self.workers)
+
+    def inpaint_streaks(self, image: ImageGroup) -> ImageGroup:
+        filled = inpaint_streaks(image.pixels[0], image.ranges[0], image.raster.mask)
+        return image._replace(pixels=as_readonly_contiguous(filled[None]))
+
+    def estimate_noise(self, image: ImageGroup, colors: Any) -> np.ndarray:
+        return estimate_noise(colors[0], image.raster.mask)[None]
+
+    def downsample_luminance(self, image: ImageGroup, colors: Any, block: tuple[int, ...]) -> Any:
+        return downsample_luminance(colors[0], image.luminance_channels, block, self.workers)
+
+    def upsample(self, image: ImageGroup, raster: Raster) -> ImageGroup:
+        pixels = as_readonly_contiguous(upsample(image.pixels, raster.shape))
+        return image._replace(pixels=pixels, all_channels=pixels, raster=raster)
+
+    def clip_outliers(self, image: ImageGroup) -> Any:
+        return clipped_pixels(image)
+
+    def label_components(self, labels: Array, raster: Raster) -> Labeling:
+        is_masked = raster.mask.size > 0
+        found, count = label_components(as_readonly_contiguous(labels), is_masked, self.workers)
+        return Labeling(found, [count])
+
+    def build_graph(self, labeling: Labeling, raster: Raster, pixels: Any) -> RegionGraph:
+        labels = _for_kernels(labeling, raster)
+        if pixels is None or pixels.shape[:3] == raster.shape:
+            return build_graph(labels, pixels, 1, raster.units, self.workers)
+        graph = build_graph(labels, None, 1, raster.units, self.workers)
+        overlaps = overlap_matrix(labels, cell_image(raster.shape, pixels.shape[:3]))
+        sums = overlaps @ pixels.reshape(math.prod(pixels.shape[:3]), -1)
+        return replace(graph, mean=sums / overlaps.sum(axis=1)[:, None])
+
+    def mean_colors(self, image: ImageGroup, means: Array) -> Array:
+        return working_colors(means, image.ranges[0], image.lab)
+
+    def measure_boundaries(self, labeling: Labeling, raster: Raster, values: Array) -> Any:
+        labels = _for_kernels(labeling, raster)
+        return measure_boundaries(labels, values, 1, raster.units, self.workers)
+
+    def merge_in_rounds(
+        self, regions: Regions, linkage: Linkage, schedule: Schedule
+    ) -> Sequence[Dendrogram]:
+        return [merge_in_rounds(regions.graph.edges, linkage, schedule, self.workers)]
+
+    def contrast_linkage(self, regions: Regions) -> Linkage:
+        return linkage_of_cues(gather_cues(regions, self.workers))
+
+    def renumber(self, labeling: Labeling, numbers: Sequence[np.ndarray]) -> Labeling:
+        table = np.concatenate([[-1], numbers[0]], dtype=np.int32)
+        labels = paint_regions(labeling.labels, table, labeling.labels, self.workers)
+        return Labeling(labels, [int(table.max()) + 1])
 
     def region_graph(
         self,
-        labels: CheckedLabels,
+        labels: Array,
         pixels: Array | None,
         connectivity: int,
         spacing: tuple[float, ...] | None,
-        boundary: Array | None = None,
+        boundary: Array | None,
     ) -> RegionGraph:
+        checked = as_labels(labels, workers=self.workers)
         values = None if pixels is None else as_kernel_array(pixels)
-        graph = build_graph(labels, values, connectivity, spacing, self.workers)
+        graph = build_graph(checked, values, connectivity, spacing, self.workers)
         if boundary is None:
             return graph
-        found = measure_boundaries(labels, boundary, connectivity, spacing, self.workers)
-        return BoundaryGraph(
-            **vars(graph),
-            boundary_mean=found.mean,
-            boundary_min=found.least,
-            boundary_max=found.greatest,
-        )
+        found = measure_boundaries(checked, boundary, connectivity, spacing, self.workers)
+        return with_boundary(graph, found.mean, found.least, found.greatest)
 
-    def batch_graphs(self, labels: Labels, images: CheckedImages) -> PackedGraphs:
+    def region_measures(self, labels: Array, pixels: Array | None) -> Measures:
+        return HostMeasures(labels, pixels, self.workers)
+
+    def batch_graphs(self, labels: Labels, images: CheckedImages) -> RegionGraph:
         counts = labels.reshape(len(labels), -1).max(axis=1).astype(np.int64) + 1
-        pixels, raster = images.source.pixels, images.raster
+        pixels = images.source.pixels
         if are_small_and_plain(images) and counts.max() <= MAX_REGIONS:
-            offsets = np.concatenate([[0], counts.cumsum()])
-            fields, edge_counts = batch_graphs(labels[:, 0], pixels[:, 0], offsets, self.workers)
-            return PackedGraphs(RegionGraph(*fields), counts, edge_counts)
+            offsets = offsets_of(counts)
+            arrays, edge_counts = batch_graphs(labels[:, 0], pixels[:, 0], offsets, self.workers)
+            graph = RegionGraph(*arrays)
+            return replace(graph, node_offsets=offsets, edge_offsets=offsets_of(edge_counts))
 
-        def work(number: int, workers: int) -> RegionGraph:
-            own = CheckedLabels(
-                as_readonly_contiguous(labels[number]), images.shape, int(counts[number])
-            )
-            return build_graph(
-                own, pixels[number], 1, raster.spacing if raster.has_units else None, workers
-            )
+        def graph_of(backend: Backend, number: int) -> RegionGraph:
+            labeling = Labeling(labels[number], [counts[number]])
+            return backend.build_graph(labeling, images.raster, pixels[number])
 
-        graphs = self._each(images, work)
-        edge_counts = np.array([len(graph.edges) for graph in graphs])
-        return PackedGraphs(concatenate_graphs(graphs), counts, edge_counts)
+        return concatenate_graphs(self._map_images(images, graph_of))
 
     def reduce_regions(self, labels: CheckedLabels, values: Array, statistic: str) -> Array:
         return reduce_values(labels, values, statistic, self.workers)
@@ -176,6 +232,11 @@ class CpuBackend:
         out = np.empty(labels.shape + table.shape[1:], table.dtype)
         return paint_regions(labels, np.ascontiguousarray(table), out, self.workers)
 
+    def reducible_linkage(
+        self, nodes: int, ends: Array, weights: Array, sizes: Array | float, is_complete: bool
+    ) -> tuple[np.ndarray, np.ndarray]:
+        return reducible_linkage(nodes, ends, weights, sizes, is_complete)
+
     def laplacian(self, graph: Graph) -> SparseMatrix:
         from .spectra import sparse_laplacian  # SciPy is slow to import
 
@@ -188,9 +249,6 @@ class CpuBackend:
         return map_items(lambda graph: lowest_eigenpairs(graph, k, each), graphs, self.workers)
 
 
-def check_image(
-    image: ArrayLike, channel_axis: ChannelAxis = "auto", workers: int = 1, **options: Any
-) -> CheckedImage:
-    """A caller's image, checked for code that runs the CPU's stages itself. See `ImageOptions`."""
-    images = check_one_image(CpuBackend(workers), image, channel_axis, ImageOptions(**options))
-    return CheckedImage.of(images, 0)
+def check_host_image(image: ArrayLike, mask: Any = None, **options: Any) -> ImageGroup:
+    """An image checked on one thread, for code that needs only its ranges or a few stages."""
+    return check_image(CpuBackend(1), image, ImageOptions(**options), mask)

@@ -21,8 +21,9 @@ from ....kernels.labels.cpu.regions import (
     measure_regions,
     sum_regions,
 )
+from ...graph import RegionGraph
 from ...inputs.labels import CheckedLabels, check_no_gaps
-from ...types import RegionGraph
+from ...inputs.merging import check_boundary_means
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
@@ -43,7 +44,8 @@ def build_graph(
     workers: int,
 ) -> RegionGraph:
     """The region adjacency graph, with the means of `pixels`, which has its channels last."""
-    raster, count, members, sums = labels.raster, labels.n_regions, None, None
+    raster, count = labels.raster, labels.n_regions
+    members = sums = None
     values = None if pixels is None else pixels.reshape(raster.size, -1)
     if connectivity == 1 and not spacing and suits_one_pass(raster.size, count):
         with_values = values is not None and suits_column_sums(values)
@@ -73,15 +75,10 @@ def measure_boundaries(
     workers: int,
 ) -> BoundaryStatistics:
     """The statistics of the values from `check_boundary` along each edge."""
-    if len(values) > 1 and connectivity > 1:
-        raise ValueError("values for each axis say nothing of diagonal pairs; use connectivity=1")
     found = boundary_statistics(
         labels.raster, as_kernel_array(values), labels.n_regions, connectivity, spacing, workers
     )
-    if not np.isfinite(found.mean).all():
-        raise ValueError(
-            "the boundary map holds NaN or infinity between two regions; mask those pixels"
-        )
+    check_boundary_means(found.mean)
     return found
 
 

@@ -1,4 +1,7 @@
-"""One checked image in the form that the CPU's kernels take."""
+"""One checked image in the forms that the CPU's kernels take.
+
+Here the `pixels` of an `ImageGroup` are one image's, as (depth, height, width, channels).
+"""
 
 import math
 from typing import NamedTuple
@@ -9,61 +12,39 @@ from ....core.arrays import as_readonly_contiguous
 from ....kernels.image.cpu.extremes import find_extremes
 from ....kernels.image.cpu.photographs import mark_ordinary
 from ....kernels.image.cpu.planes import Planes, empty_planes, fill_planes
+from ....kernels.image.cpu.smoothing import smooth
 from ....kernels.image.spec import NO_MASK, UNIT, in_dtype
-from ...inputs.images import CheckedImages, Raster, channel_norm, clip_bounds
-from ...inputs.value_range import Survey
+from ...inputs.value_range import ImageStatistics
 from ...options import ValueRange
+from ...raster import ImageGroup, clip_bounds
 
 
-class CheckedImage(NamedTuple):
-    """One image of a checked batch."""
+def working_planes(image: ImageGroup, passes: int, workers: int) -> tuple[Planes, Planes]:
+    """The image in its working colors after so many passes of smoothing, and a spare copy."""
+    planes, spare = empty_planes(image.pixels.shape, 2)
+    fill_planes(planes, image.pixels, image.raster.mask, image.ranges[0], image.lab, workers)
+    if passes and smooth(planes, spare, passes, image.raster.spacing, workers) is spare:
+        return spare, planes
+    return planes, spare
 
-    pixels: np.ndarray  # (depth, height, width, channels)
-    raster: Raster
-    shape: tuple[int, ...]  # the caller's spatial axes
-    ranges: np.ndarray  # (channels, 2)
-    lab: bool
-    is_photograph: bool
-    has_outliers: bool
-    all_channels: np.ndarray  # `pixels`, with an opaque alpha if the caller's had one
 
-    @classmethod
-    def of(cls, images: CheckedImages, number: int) -> "CheckedImage":
-        survey = images.survey
-        whole = pixels = images.source.pixels[number]
-        ranges, is_photograph = survey.ranges[number], bool(survey.is_photograph[number])
-        if survey.is_opaque[number]:
-            pixels, ranges = some_bands(pixels, slice(-1)), ranges[:-1]
-        kind = images.options.works_in_lab(len(ranges), is_photograph), is_photograph
-        return cls(
-            pixels, images.raster, images.shape, ranges, *kind, survey.has_outliers[number], whole
-        )
-
-    @property
-    def channel_norm(self) -> float:
-        return channel_norm(self.pixels.shape[3], self.lab)
-
-    def planes(self, workers: int) -> list[Planes]:
-        """The image in its working colours, and room for a second copy."""
-        copies = empty_planes(self.pixels.shape, 2)
-        fill_planes(copies[0], self.pixels, self.raster.mask, self.ranges, self.lab, workers)
-        return copies
-
-    def clipped(self) -> np.ndarray:
-        """The pixels, with outliers clipped as in the planes, so that they sway no mean."""
-        if not self.has_outliers:
-            return self.pixels
-        bounds = in_dtype(clip_bounds(self.ranges, self.lab), self.pixels.dtype)
-        rows = self.pixels.reshape(-1, math.prod(self.pixels.shape[2:]))
-        rows = rows.clip(*np.tile(bounds.T, self.pixels.shape[2]))
-        return as_readonly_contiguous(rows.reshape(self.pixels.shape))
+def clipped_pixels(image: ImageGroup) -> np.ndarray:
+    """The pixels, with outliers clipped as in the working colors."""
+    pixels = image.pixels
+    if not image.has_outliers[0]:
+        return pixels
+    bounds = in_dtype(clip_bounds(image.ranges[0], image.lab), pixels.dtype)
+    rows = pixels.reshape(-1, math.prod(pixels.shape[2:]))  # NumPy is slow on a short last axis
+    rows = rows.clip(*np.tile(bounds.T, pixels.shape[2]))
+    return as_readonly_contiguous(rows.reshape(pixels.shape))
 
 
 def working_colors(means: np.ndarray, ranges: ValueRange, lab: bool) -> np.ndarray:
-    """Rows of colours in Lab, or stretched from 0 to 100."""
-    (working,), each = empty_planes((1, 1, *means.shape)), np.empty((means.shape[1], 2))
-    each[:] = ranges
-    fill_planes(working, as_readonly_contiguous(means[None, None]), NO_MASK, each, lab, 1)
+    """Rows of colors in Lab, or stretched from 0 to 100."""
+    (working,) = empty_planes((1, 1, *means.shape))
+    per_channel = np.empty((means.shape[1], 2))
+    per_channel[:] = ranges
+    fill_planes(working, as_readonly_contiguous(means[None, None]), NO_MASK, per_channel, lab, 1)
     return working.as_array()[0, 0] / UNIT
 
 
@@ -93,9 +74,16 @@ class HostSource(NamedTuple):
         chosen = self.pixels[slice(first, last + 1) if last - first < len(images) else images]
         return find_extremes(some_bands(chosen, bands), self.mask, fences, self.workers)
 
-    def scan(self, survey: Survey | None) -> np.ndarray:
-        if survey is None:
+    def scan(self, statistics: ImageStatistics | None) -> np.ndarray:
+        if statistics is None:
             return find_extremes(self.pixels, self.mask, None, self.workers)
         return mark_ordinary(
-            self.pixels, self.mask, survey.ranges, survey.is_photograph, self.workers
+            self.pixels, self.mask, statistics.ranges, statistics.is_photograph, self.workers
         )
+
+    def select(
+        self, images: slice | np.ndarray, channels: int
+    ) -> tuple[np.ndarray, np.ndarray, None]:
+        (whole,) = self.pixels[images]
+        colors = whole if channels == whole.shape[3] else some_bands(whole, slice(channels))
+        return colors, whole, None

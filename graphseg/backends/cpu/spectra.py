@@ -7,13 +7,13 @@ import scipy.sparse
 from scipy.sparse.csgraph import connected_components
 
 from ....core.arrays import check_array
+from ...graph import RegionGraph
 from ...inputs.graphs import Graph
 from ...spectral.block_diagonal import degree_scales, scale_weights
 from ...spectral.direct import dense_limit, direct_eigenpairs
 from ...spectral.eigenpairs import Eigenpairs, Matrix, check_eigenpairs
 from ...spectral.factorization import diagonal_matrix
 from ...spectral.subspace import fills_in, iterative_eigenpairs
-from ...types import RegionGraph
 
 
 def _adjacency(graph: Graph, dense_below: int) -> Matrix:

@@ -13,10 +13,10 @@ from ....kernels.ghs.cpu.texture import measure_luminance
 from ....kernels.ghs.spec import AREA, CUE, EDGE
 from ....kernels.slic.cpu.connectivity import enforce_connectivity
 from ...disjoint_set import component_labels
-from ...ghs.contrast import FAINT_GAP, FAINT_STEP, PRIOR_PAIRS
-from ...ghs.defaults import DEFAULT_SCHEDULE
-from ...options import check_schedule
-from .superpixels import renumber
+from ...raster import Labeling
+from ...weights.base import Schedule
+from ...weights.contrast import FAINT_GAP, FAINT_STEP, PRIOR_PAIRS
+from .backend import CpuBackend
 
 
 def _two_regions() -> tuple[np.ndarray, np.ndarray]:
@@ -30,12 +30,12 @@ def _connect() -> None:
 def _merge(is_ward: bool) -> None:
     graph = initial_graph(_two_regions()[1], np.ones((2, AREA + 2)), np.ones((1, len(EDGE))))
     weigher = CueWeigher(2, np.ones(len(CUE)), 0.0)
-    merge_all(graph, "ward" if is_ward else weigher, *check_schedule(DEFAULT_SCHEDULE))
+    merge_all(graph, "ward" if is_ward else weigher, *Schedule(0.5))
 
 
 def _cut() -> None:
     labels, edges = _two_regions()
-    renumber(labels, component_labels(2, edges), 1)
+    CpuBackend(1).renumber(Labeling(labels, [2]), [component_labels(2, edges)])
 
 
 def _measure() -> None:

@@ -1,40 +1,26 @@
 """The sums behind the contrast weight, for a padded batch on a GPU."""
 
-from typing import NamedTuple
+from functools import partial
 
 import numpy as np
 
 from ....core.arrays import namespace
 from ....core.typing import DeviceArray
-from ....kernels.ghs.cuda.contraction import ContractedGraphs, initial_graphs
-from ....kernels.ghs.cuda.cues import BY_CUES, Weigher, make_weigher
-from ....kernels.ghs.cuda.luminance import Luminance, boundary_steps, labels_of, texture_counts
-from ....kernels.ghs.spec import COLOR_BINS, COLOR_REACH, CUE, EDGE, TEXTURE_BINS, EdgeSums
-from ...ghs.contrast import (
+from ....kernels.ghs.cuda.cues import BY_CUES, make_weigher
+from ....kernels.ghs.cuda.luminance import boundary_steps, labels_of, texture_counts
+from ....kernels.ghs.spec import COLOR_BINS, COLOR_REACH, EDGE, TEXTURE_BINS, EdgeSums
+from ...weights.base import Linkage, Regions
+from ...weights.contrast import (
     CHROMA_GAIN,
     EDGE_COEFFICIENTS,
     FAINT_GAP,
     FAINT_STEP,
     IMAGE_COEFFICIENTS,
     PRIOR_PAIRS,
+    cue_powers,
+    size_axes,
 )
-from .graphs import Graphs, ends_of, in_use
-from .images import ImageGroup
-
-
-class Oversegmentations(NamedTuple):
-    """The finest level of each image's hierarchy."""
-
-    group: ImageGroup
-    superpixels: DeviceArray
-    graphs: Graphs
-    sizes: DeviceArray  # in pixels
-    luminance: Luminance | None
-    noise: np.ndarray
-
-    def colors(self) -> DeviceArray:
-        """The superpixels' means, in working colours from 0 to 100."""
-        return self.group.colors(self.graphs.mean)
+from .graphs import ends_of, in_use
 
 
 def color_histograms(colors: DeviceArray, counts: np.ndarray) -> DeviceArray:
@@ -53,41 +39,44 @@ def color_histograms(colors: DeviceArray, counts: np.ndarray) -> DeviceArray:
     return shares
 
 
-def by_contrast(bases: Oversegmentations) -> tuple[ContractedGraphs, Weigher]:
-    group, graphs, edges = bases.group, bases.graphs, bases.graphs.edges
-    assert bases.luminance is not None
-    xp, (images, regions) = namespace(graphs.area), graphs.area.shape
-    gain = xp.asarray(CHROMA_GAIN) if group.lab else 1 / group.channel_norm
-    colors, labels = bases.colors() * gain, labels_of(bases.luminance, bases.superpixels)
+def contrast_linkage(regions: Regions) -> Linkage:
+    """The sums of the cues. The kernel is a function from the contracted graphs to a weigher."""
+    image, graphs = regions.image, regions.graph
+    assert image is not None
+    xp = namespace(graphs.area)
+    edges = graphs.edges
+    images, rows = graphs.area.shape
+    gain = xp.asarray(CHROMA_GAIN) if image.lab else 1 / image.channel_norm
+    colors = regions.colors * gain
+    labels = labels_of(regions.luminance, regions.labeling.labels)
     totals = graphs.area.sum(axis=1, keepdims=True)
 
-    counts = texture_counts(bases.luminance, labels, regions) + PRIOR_PAIRS / TEXTURE_BINS
+    counts = texture_counts(regions.luminance, labels, rows) + PRIOR_PAIRS / TEXTURE_BINS
     texture = counts / counts.sum(axis=2, keepdims=True)
-    means = color_histograms(colors, graphs.counts), texture, xp.ones((images, regions, 1))
-    region_sums = xp.concatenate([*means, colors], axis=2) * (graphs.area / totals)[..., None]
+    means = color_histograms(colors, graphs.counts), texture, xp.ones((images, rows, 1)), colors
+    region_sums = xp.concatenate(means, axis=2) * (graphs.area / totals)[..., None]
 
     ends = xp.arange(images)[:, None, None], ends_of(edges.keys)
-    pairs = colors[ends]
-    gaps = xp.sqrt(xp.square(pairs[:, :, 0] - pairs[:, :, 1]).sum(axis=2))
-    steps = boundary_steps(bases.luminance, labels, edges)
-    prior, pairs = PRIOR_PAIRS * gaps, steps[..., EDGE.length] + PRIOR_PAIRS
+    end_colors = colors[ends]
+    distances = xp.sqrt(xp.square(end_colors[:, :, 0] - end_colors[:, :, 1]).sum(axis=2))
+    gradients = boundary_steps(regions.luminance, labels, edges)
+    prior = PRIOR_PAIRS * distances
+    pairs = gradients[..., EDGE.length] + PRIOR_PAIRS
     along = EdgeSums(
-        length=xp.ones(gaps.shape),
-        sharp_step=(steps[..., EDGE.sharp_step] + prior) / pairs + FAINT_STEP,
-        wide_step=(steps[..., EDGE.wide_step] + prior) / pairs + FAINT_STEP,
-        superpixel_step=gaps + FAINT_GAP,
+        length=xp.ones(distances.shape),
+        sharp_step=(gradients[..., EDGE.sharp_step] + prior) / pairs + FAINT_STEP,
+        wide_step=(gradients[..., EDGE.wide_step] + prior) / pairs + FAINT_STEP,
+        superpixel_step=distances + FAINT_GAP,
         roughness=(texture * xp.arange(1, TEXTURE_BINS + 1)).sum(axis=2)[ends].max(axis=2),
     )
     edge_sums = xp.stack(list(along), axis=2)
-    axes = 3 if min(group.raster.shape) > 1 else 2
-    edge_sums *= (edges.lengths / totals.astype(float) ** (1 - 1 / axes))[..., None]
+    length_unit = totals.astype(float) ** (1 - 1 / size_axes(regions.raster))
+    edge_sums *= (edges.lengths / length_unit)[..., None]
 
     by = IMAGE_COEFFICIENTS
-    logarithms = (xp.log(along.superpixel_step) * in_use(edges.counts, gaps)).sum(axis=1)
+    logarithms = (xp.log(along.superpixel_step) * in_use(edges.counts, distances)).sum(axis=1)
     offsets = logarithms * xp.asarray(by.image_contrast / edges.counts.clip(1))
-    offsets += xp.asarray(by.constant + by.image_noise * np.log1p(bases.noise))
-    powers = np.ones(len(CUE))  # turn the sizes in a volume into those of a like picture
-    powers[[CUE.joint_area, CUE.larger_area]] = 2 / axes
-    powers[[CUE.boundary_length, CUE.shorter_perimeter]] = 1 / (axes - 1)
-    levels = initial_graphs(edges, region_sums, edge_sums)
-    return levels, make_weigher(levels, BY_CUES, powers * EDGE_COEFFICIENTS, offsets)
+    offsets += xp.asarray(by.constant + by.image_noise * np.log1p(regions.noise))
+    coefficients = cue_powers(regions.raster) * EDGE_COEFFICIENTS
+    weigher = partial(make_weigher, kind=BY_CUES, coefficients=coefficients, offsets=offsets)
+    return Linkage(region_sums, kernel=weigher, edge_sums=edge_sums)

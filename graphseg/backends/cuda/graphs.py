@@ -8,10 +8,12 @@ import numpy as np
 from ....core.arrays import namespace
 from ....core.typing import DeviceArray
 from ....kernels.labels.cpu.adjacency import weighted_offsets
+from ....kernels.labels.cpu.boundaries import BoundaryStatistics
 from ....kernels.labels.cuda.adjacency import LOW_HALF, Edges, find_edges
-from ....kernels.labels.cuda.boundaries import BoundaryStatistics, boundary_statistics
+from ....kernels.labels.cuda.boundaries import boundary_statistics
 from ....kernels.labels.cuda.regions import measure_regions
-from ...types import RegionGraph
+from ...graph import RegionGraph
+from ...inputs.merging import check_boundary_means
 from .images import for_cuda_kernels
 
 
@@ -35,9 +37,14 @@ class Graphs(NamedTuple):
     mean: DeviceArray
     edges: Edges
 
+    @property
+    def boundary_length(self) -> DeviceArray:
+        return self.edges.lengths
+
     def packed(self) -> RegionGraph:
         """The images' rows one after another. Edges keep their own image's numbers."""
-        nodes, edges = in_use(self.counts, self.area), in_use(self.edges.counts, self.edges.keys)
+        nodes = in_use(self.counts, self.area)
+        edges = in_use(self.edges.counts, self.edges.keys)
         return RegionGraph(
             ends_of(self.edges.keys[edges]),
             self.edges.lengths[edges],
@@ -79,12 +86,8 @@ def measure_boundaries(
     connectivity: int = 1,
 ) -> BoundaryStatistics:
     """The statistics of the values from `check_boundary` along the edges of a batch of one."""
-    if len(values) > 1 and connectivity > 1:
-        raise ValueError("values for each axis say nothing of diagonal pairs; use connectivity=1")
     offsets = weighted_offsets(labels.shape[1], connectivity, spacing)
     found = boundary_statistics(labels, for_cuda_kernels(values), edges, offsets)
-    if not namespace(labels).isfinite(found.mean).all():
-        raise ValueError(
-            "the boundary map holds NaN or infinity between two regions; mask those pixels"
-        )
-    return found
+    check_boundary_means(found.mean)
+    count = len(found.mean)
+    return BoundaryStatistics(ends_of(edges.keys[0, :count]), edges.lengths[0, :count], *found)

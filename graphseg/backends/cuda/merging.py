@@ -1,99 +1,82 @@
-"""GHS on a GPU from a caller's superpixels, features or boundary map."""
+"""The rounds of GHS for a batch of images on a GPU, and their cuts."""
 
-import math
-from types import ModuleType
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
-from ....core.arrays import namespace
 from ....core.devices import asnumpy
-from ....core.typing import DeviceArray
-from ....kernels.labels.cuda.boundaries import BoundaryStatistics
-from ....kernels.labels.cuda.components import label_components
-from ....kernels.labels.cuda.regions import renumber, sum_across
-from ....kernels.linkage.cuda.reciprocal import reducible_linkage
-from ...ghs.area_filter import filter_hierarchy
-from ...ghs.defaults import GhsPlan, plan_ghs
-from ...inputs.cells import cell_image, upsample
-from ...inputs.merging import MergeInputs
-from ...options import GhsOptions
-from ...types import MergeTree
-from .contrast import Oversegmentations
-from .graphs import Graphs, build_graphs, ends_of, measure_boundaries
-from .hierarchies import merge_superpixels, oversegment, sizes_of
-from .images import ImageGroup, device_mask, for_cuda_kernels
+from ....core.typing import Array, DeviceArray
+from ....kernels.ghs.cuda.boruvka import merge_all
+from ....kernels.ghs.cuda.contraction import ContractedGraphs, initial_graphs
+from ....kernels.ghs.cuda.cues import BY_COLOR, BY_WARD, GIVEN, make_weigher
+from ....kernels.labels.cuda.union_find import number_sets
+from ...cuts import Cut, Dendrogram
+from ...weights.base import Linkage, Schedule
+from .graphs import Graphs, ends_of, in_use
+
+_KERNELS = {"color": BY_COLOR, "ward": BY_WARD}
 
 
-def _merge_by_boundary(
-    labels: DeviceArray,
-    graphs: Graphs,
-    found: BoundaryStatistics,
-    inputs: MergeInputs,
-    min_size: int,
-) -> MergeTree:
-    """Average linkage. `labels` is used up."""
-    count, edges = int(graphs.counts[0]), len(found.mean)
-    ends, lengths = ends_of(graphs.edges.keys[0, :edges]), graphs.edges.lengths[0, :edges]
-    merges, means = reducible_linkage(count, ends, found.mean, lengths, False)
-    extremes = (float(found.least.min()), float(found.greatest.max())) if edges else (0, 0)
-    heights = inputs.boundary_heights(means, *extremes)
-    if min_size <= 1:
-        return MergeTree(labels, count, merges, heights)
-    ends, sizes, gaps = map(asnumpy, (ends, sizes_of(graphs, inputs.raster)[0], found.mean))
-    numbers, left = filter_hierarchy(ends, sizes, gaps, merges, min_size)
-    renumber(labels, namespace(labels).asarray(numbers[None]))
-    return MergeTree(labels, int(numbers.max()) + 1, numbers[merges[left]], heights[left])
+class DeviceDendrograms(Sequence[Dendrogram]):
+    """Each image's merges, in padded rows that are copied to the host only if they are read."""
+
+    def __init__(self, n_leaves: np.ndarray, levels: ContractedGraphs) -> None:
+        self._n_leaves = n_leaves
+        self._n_merges = asnumpy(levels.done)
+        self._merges = levels.merges
+        self._heights = levels.heights
+
+    @functools.cached_property
+    def _on_host(self) -> tuple[np.ndarray, np.ndarray]:
+        return asnumpy(self._merges), asnumpy(self._heights)
+
+    def __len__(self) -> int:
+        return len(self._n_leaves)
+
+    def __getitem__(self, image: Any) -> Any:
+        count = self._n_merges[image]
+        merges, heights = self._on_host
+        return Dendrogram(int(self._n_leaves[image]), merges[image, :count], heights[image, :count])
+
+    def groups(self, cut: Cut) -> DeviceArray:
+        """A padded row for each image, of each superpixel's region at the cut."""
+        if cut.n_regions is None:
+            applies = in_use(self._n_merges, self._heights) & (self._heights < cut.threshold)
+        else:
+            sizes = zip(self._n_leaves.tolist(), self._n_merges.tolist(), strict=True)
+            counts = np.array([cut.merges_for_count(leaves, merges) for leaves, merges in sizes])
+            applies = in_use(counts, self._heights)
+        # The other merges become (0, 0), which joins nothing.
+        return number_sets(self._merges * applies[..., None], applies.shape[1])
 
 
-def _pooled(
-    features: ImageGroup,
-    labels: DeviceArray,
-    counts: np.ndarray,
-    inputs: MergeInputs,
-    plan: GhsPlan,
-) -> Oversegmentations:
-    """The superpixels, measured on features that may be coarser than they are."""
-    xp, raster, coarse = namespace(labels), inputs.raster, features.raster.shape
-    group = features._replace(raster=raster, inside=device_mask(xp, raster.mask))
-    if coarse == raster.shape or plan.weight == "contrast":  # its cues are measured on pixels
-        pixels, whole = (
-            upsample(each, raster.shape, 1) for each in (group.pixels, group.all_channels)
-        )
-        group = group._replace(pixels=pixels, all_channels=whole)
-        return oversegment(group, plan.slic, plan.weight, (labels, counts))
-    graphs = build_graphs(labels, counts, None, group.axes, raster.units)
-    values = group.all_channels if callable(plan.weight) else group.clipped()
-    rows, sizes = for_cuda_kernels(values).reshape(math.prod(coarse), -1), sizes_of(graphs, raster)
-    sums = sum_across(labels, int(counts[0]), cell_image(raster.shape, coarse, xp), rows)
-    group = group._replace(has_outliers=np.zeros(1, bool), all_channels=group.pixels)
-    graphs = graphs._replace(mean=sums / sizes[..., None])
-    return Oversegmentations(group, labels, graphs, sizes, None, np.zeros(1))
+def _apply(formula: Callable[[Array, Array, Array], Array], levels: ContractedGraphs) -> None:
+    """Write the weights of each image that still has edges."""
+    for image, left in enumerate(asnumpy(levels.left).tolist()):
+        if left:
+            is_region = levels.region_sums[image, :, 0] > 0
+            edges = (is_region.cumsum(dtype=np.int32) - 1).take(ends_of(levels.keys[image, :left]))
+            sums = levels.region_sums[image][is_region]
+            weights = formula(sums, edges, levels.edge_sums[image, :left])
+            levels.weights[image, :left] = abs(weights)  # the rounds would take -0.0 for a least
 
 
-def merge_inputs(xp: ModuleType, inputs: MergeInputs, options: GhsOptions) -> MergeTree:
-    """The merge tree of checked inputs."""
-    raster, bases, found = inputs.raster, None, None
-    if raster.all_masked:
-        hidden = xp.full(raster.shape, -1, np.int32)
-        return MergeTree(hidden, 0, np.empty((0, 2), np.int32), np.empty(0))
-    image, features = (each and ImageGroup.of_all(each) for each in (inputs.image, inputs.features))
-    measured = features or image
-    plan = plan_ghs(options, raster, measured is not None and measured.is_photograph)
-    if inputs.superpixels is None:
-        assert image is not None
-        bases = oversegment(image, plan.slic, plan.weight)
-        labels, counts = bases.superpixels, bases.graphs.counts
+def merge_in_rounds(graphs: Graphs, linkage: Linkage, schedule: Schedule) -> DeviceDendrograms:
+    """Merge until no edge is left. The linkage's sums are used up."""
+    edges = graphs.edges
+    if linkage.edge_sums is None or not linkage.edge_sums.size:  # a kernel takes no empty array
+        levels = initial_graphs(edges, linkage.region_sums, edges.lengths.astype(float)[..., None])
     else:
-        labels, numbers = label_components(xp.ascontiguousarray(inputs.superpixels)[None])
-        counts = asnumpy(numbers)
-    if plan.weight == "boundary":
-        assert inputs.boundary is not None
-        graphs = bases.graphs if bases else build_graphs(labels, counts, None, 2, raster.units)
-        found = measure_boundaries(labels, graphs.edges, inputs.boundary, raster.units)
-        return _merge_by_boundary(labels, graphs, found, inputs, plan.slic.min_size)
-    if bases is None or features is not None:
-        assert measured is not None
-        bases = _pooled(measured, labels, counts, inputs, plan)
-    if inputs.boundary is not None:
-        found = measure_boundaries(labels, bases.graphs.edges, inputs.boundary, raster.units)
-    return merge_superpixels(bases, plan, found).first()
+        edge_sums = linkage.edge_sums.reshape(*edges.keys.shape, -1)
+        levels = initial_graphs(edges, linkage.region_sums, edge_sums, linkage.maxima)
+    if callable(linkage.kernel):
+        merge_all(levels, linkage.kernel(levels), *schedule)
+    elif linkage.kernel in _KERNELS:
+        merge_all(levels, make_weigher(levels, _KERNELS[linkage.kernel]), *schedule)
+    else:
+        assert linkage.formula is not None
+        weigh = functools.partial(_apply, linkage.formula)
+        merge_all(levels, make_weigher(levels, GIVEN), *schedule, weigh)
+    return DeviceDendrograms(graphs.counts, levels)

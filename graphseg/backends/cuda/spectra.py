@@ -8,10 +8,10 @@ import numpy as np
 from ....core.arrays import namespace
 from ....core.devices import check_device_array
 from ....core.typing import ArrayLike, DeviceArray
+from ...graph import RegionGraph
 from ...inputs.graphs import Graph, SparseMatrix, is_device_sparse
 from ...spectral.batched import batched_eigenpairs, batches_of
 from ...spectral.block_diagonal import Entries, laplacians
-from ...types import RegionGraph
 
 
 def _size(graph: Graph) -> int:

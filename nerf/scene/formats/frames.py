@@ -11,10 +11,10 @@ from pathlib import Path, PurePosixPath
 
 import numpy as np
 
-from ....files.reading import IMAGE_SUFFIXES
-from ....files.samples import BitDepth, bit_depth
-from ....files.views import LoadedImage, load_image, read_mask
+from ....files.read.images import IMAGE_SUFFIXES
 from ....kernels.runtime.blas import map_items
+from ...files.bit_depths import BitDepth, bit_depth
+from ...files.views import LoadedImage, load_image, read_mask
 from ..cameras import Camera
 from ..views import Scene, View, train_test_split
 

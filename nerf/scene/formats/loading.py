@@ -6,7 +6,7 @@ from pathlib import Path
 
 from ....core.checks import check_int
 from ....core.threads import check_workers
-from ....files.video_frames import VIDEO_SUFFIXES
+from ...files.video_frames import VIDEO_SUFFIXES
 from ..cameras import MAX_SIDE
 from ..views import Scene
 from .arrays import read_llff, read_tiny

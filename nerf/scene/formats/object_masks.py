@@ -9,9 +9,9 @@ from pathlib import Path
 
 import numpy as np
 
-from ....files.reading import IMAGE_SUFFIXES
-from ....files.views import read_object_mask
+from ....files.read.images import IMAGE_SUFFIXES
 from ....kernels.runtime.blas import map_items
+from ...files.views import read_object_mask
 from ..views import Scene, View
 
 COSEGMENT_SUFFIX = ".mask.png"

@@ -1,6 +1,6 @@
 import pytest
 
-from smalti.graphseg.coseg.features import deep
+from smalti.coseg.features import deep
 
 _TOKENS = {}
 

@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from smalti import coseg
-from smalti.files.writing import write_arrays
+from smalti.files.write.saving import write_arrays
 from tests.reference import features as reference
 from tests.strategies import GENERATORS, PICTURES, some_image, some_labels
 

@@ -5,9 +5,9 @@ import skimage.data
 import smalti
 from benchmarks.data import collection
 from smalti.cli.generated import fish_collection
-from smalti.graphseg.coseg.consensus import grouping
-from smalti.graphseg.coseg.consensus.tuning import DEEP_TUNING
-from smalti.graphseg.coseg.features.tokens import normalized
+from smalti.coseg.consensus import grouping
+from smalti.coseg.consensus.tuning import DEEP_TUNING
+from smalti.coseg.features.tokens import normalized
 from tests.checks import ball
 from tests.graphseg.coseg.scenes import fish_then_disks, jaccards
 

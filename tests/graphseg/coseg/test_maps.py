@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from smalti import coseg
-from smalti.graphseg.coseg.maps.factored import RIDGE, FactoredMaps
+from smalti.coseg.maps.factored import RIDGE, FactoredMaps
 from tests.reference import spectral as reference
 from tests.strategies import GENERATORS
 

@@ -9,10 +9,10 @@ from hypothesis import strategies as st
 
 import smalti
 from benchmarks import composites
-from smalti.graphseg.coseg.outline.backdrop import fit_backdrop
-from smalti.graphseg.coseg.outline.matting import soft_cutout
-from smalti.graphseg.coseg.outline.refinement import min_cover_for, refine
-from smalti.graphseg.coseg.outline.shapes import Pieces
+from smalti.coseg.outline.backdrop import fit_backdrop
+from smalti.coseg.outline.matting import soft_cutout
+from smalti.coseg.outline.refinement import min_cover_for, refine
+from smalti.coseg.outline.shapes import Pieces
 from smalti.metrics import jaccard
 from tests.strategies import GENERATORS, PICTURES, patches, some_image, some_mask
 

@@ -4,7 +4,7 @@ from PIL import Image
 
 import smalti
 from benchmarks.data import collection
-from smalti.graphseg.coseg.examples import check_example
+from smalti.coseg.examples import check_example
 from tests.graphseg.coseg.scenes import center_of, fish_beside_disks, fish_then_disks, jaccards
 
 pytestmark = pytest.mark.usefixtures("one_pass_each")

@@ -12,7 +12,8 @@ from hypothesis import strategies as st
 import smalti
 from benchmarks.variations import variation
 from smalti.graphseg.backends.cpu import backend
-from smalti.graphseg.backends.cpu.backend import check_image
+from smalti.graphseg.backends.cpu.backend import check_host_image
+from smalti.graphseg.backends.cpu.images import working_planes
 from smalti.graphseg.backends.grids import lay_grid
 from smalti.graphseg.options import SlicOptions
 from smalti.kernels.runtime import pool
@@ -60,7 +61,7 @@ def test_lockstep_gives_the_single_calls_results(rng, shape, channels, dtype, n_
         "convert2lab": False if rng.random() < 0.2 else None,
     }
     with pytest.MonkeyPatch.context() as patch:
-        patch.delattr(backend, "slic_image")
+        patch.delattr(backend, "cluster")
         batch = smalti.process_batch(images, channel_axis=3, **options)
     assert_as_single_calls(batch, images, **options)
 
@@ -69,10 +70,10 @@ def test_lockstep_gives_the_single_calls_results(rng, shape, channels, dtype, n_
 @pytest.mark.parametrize("n_segments", [5, 70, 600])
 def test_lockstep_rounds_as_a_single_call_does(photo, channels, n_segments):
     """A last digit in a centre moves a label in only one photograph of a hundred."""
-    image = check_image(np.dstack([photo, photo])[:120, :130, :channels], workers=1)
-    settings = SlicOptions(n_segments, 10.0)
-    planes, grid = image.planes(1)[0], lay_grid(image.raster, settings, 1)
-    options = settings.for_clustering(image.channel_norm)
+    image = check_host_image(np.dstack([photo, photo])[:120, :130, :channels])
+    settings = SlicOptions(n_segments=n_segments)
+    planes, grid = working_planes(image, 0, 1)[0], lay_grid(image.raster, settings, 1)
+    options = settings.clustering(image.channel_norm)
     _, centers = cluster(planes, grid, image.raster.spacing, options, 1)
     plan = lockstep.make_plan(grid, image.pixels.shape, options.step_cost, 5, 0.01)
     lanes = lockstep.make_lanes(plan)
@@ -184,9 +185,9 @@ def test_a_gpu_takes_batches(cupy, photo, tmp_path, monkeypatch):
     assert_same_graph(batch.graph_of(3), smalti.region_graph(batch.labels[3], images[3]), 1e-9)
     assert isinstance(smalti.process_batch(cupy.asarray(images), n_segments=9).labels, cupy.ndarray)
 
-    sizes, segment = [], CudaBackend.segment
+    sizes, work = [], CudaBackend.map_groups
     monkeypatch.setattr(
-        CudaBackend, "segment", lambda *a: sizes.append(len(a[1].source.pixels)) or segment(*a)
+        CudaBackend, "map_groups", lambda *a: sizes.append(a[1].n_images) or work(*a)
     )
     others = [images[0, :20], smalti.Picture(images[0], np.tri(32, dtype=bool))]
     options = {"n_segments": 30, "n_regions": 4, "graphs": True, "draw": True, "device": "cuda"}

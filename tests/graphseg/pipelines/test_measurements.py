@@ -21,9 +21,9 @@ from skimage.measure import regionprops_table
 
 import smalti
 from smalti.files.picture import Picture
-from smalti.files.polygons import polygonize
-from smalti.graphseg.pipelines import labeling
-from smalti.graphseg.pipelines.measurements import MAX_POLYGON_BANDS
+from smalti.files.write.polygons import polygonize
+from smalti.pipelines import labeling
+from smalti.pipelines.outputs import MAX_POLYGON_BANDS
 from tests.files.test_rasters import HOLE, POLE, UTM, save
 from tests.folders import manifest, visible_files
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import smalti
-from smalti.graphseg.coseg import tasks
+from smalti.coseg import tasks
 from tests.folders import save
 from tests.graphseg.coseg.scenes import center_of, fish_beside_disks, fish_then_disks, jaccards
 

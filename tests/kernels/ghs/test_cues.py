@@ -6,7 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import smalti
-from smalti.graphseg.backends.cpu.backend import check_image
+from smalti.graphseg.backends.cpu.backend import check_host_image
+from smalti.graphseg.backends.cpu.images import working_planes
 from smalti.kernels.ghs.cpu import cues, texture
 from smalti.kernels.ghs.cpu.contraction import initial_graph
 from smalti.kernels.ghs.cpu.luminance import downsample_luminance, labels_of
@@ -20,31 +21,31 @@ pytestmark = pytest.mark.usefixtures("tiny_pieces")
 
 @given(GENERATORS, RASTERS, st.integers(1, 4))
 def test_noise(rng, shape, channels):
-    image = check_image(
+    image = check_host_image(
         some_image(rng, shape, channels, np.uint8),
         mask=some_mask(rng, shape),
         channel_axis=-1,
-        workers=1,
     )
-    planes = image.planes(1)[0]
+    planes = working_planes(image, 0, 1)[0]
     expected = reference.noise(planes.as_array(), sample_pixels(np.prod(shape), image.raster.mask))
     np.testing.assert_allclose(estimate_noise(planes, image.raster.mask), expected)
 
 
 def test_noise_estimate_sees_through_content():
     slope = np.add.outer(np.linspace(20, 50, 300), np.where(np.arange(300) > 99, 30, 0))
-    image = check_image(
-        slope + np.random.default_rng(0).normal(0, 4, slope.shape), value_range=(0, 100), workers=1
+    image = check_host_image(
+        slope + np.random.default_rng(0).normal(0, 4, slope.shape), value_range=(0, 100)
     )
-    assert estimate_noise(image.planes(1)[0], image.raster.mask) == pytest.approx([4], rel=0.1)
+    assert estimate_noise(working_planes(image, 0, 1)[0], image.raster.mask) == pytest.approx(
+        [4], rel=0.1
+    )
 
 
 @given(GENERATORS, RASTERS, st.integers(1, 4), st.tuples(*[st.integers(1, 4)] * 3), WORKERS)
 def test_sketch_and_its_measures(rng, shape, channels, block, workers):
     labels = some_labels(rng, shape).astype(np.int32)
-    planes = check_image(
-        some_image(rng, shape, 4, np.uint8), mask=labels >= 0, channel_axis=-1, workers=1
-    ).planes(1)[0]
+    image = check_host_image(some_image(rng, shape, 4, np.uint8), labels >= 0, channel_axis=-1)
+    planes = working_planes(image, 0, 1)[0]
     block = tuple(np.minimum(block, shape).tolist())
     sketch, graph = (
         downsample_luminance(planes, channels, block, workers),

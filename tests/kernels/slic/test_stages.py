@@ -6,7 +6,8 @@ import skimage.color
 from hypothesis import given
 from hypothesis import strategies as st
 
-from smalti.graphseg.backends.cpu.backend import check_image
+from smalti.graphseg.backends.cpu.backend import check_host_image
+from smalti.graphseg.backends.cpu.images import working_planes
 from smalti.kernels.image.cpu import extremes as value_range
 from smalti.kernels.image.cpu.smoothing import smooth
 from smalti.kernels.image.spec import NO_MASK
@@ -32,7 +33,7 @@ CHANNELS = st.sampled_from([1, 2, 3, 3, 7])
 
 
 def checked(image, inside, **options):
-    return check_image(image, channel_axis=-1, mask=inside, workers=1, **options)
+    return check_host_image(image, channel_axis=-1, mask=inside, **options)
 
 
 @given(GENERATORS, RASTERS, CHANNELS, DTYPES, WORKERS)
@@ -65,14 +66,14 @@ def test_working_colors(rng, shape, channels, dtype, as_lab, workers):
     as_lab &= channels == 3
     ranges = np.add.outer(2 * np.arange(channels), [low, high])
     given = checked(image, inside, convert2lab=as_lab, value_range=ranges)
-    planes, kept = given.planes(workers)[0], len(given.ranges)
+    planes, kept = working_planes(given, 0, workers)[0], given.channels
     expected = color.working_levels(image, inside, *ranges.T, as_lab)[..., :kept]
     np.testing.assert_allclose(planes.as_array(), expected, atol=1.5 if as_lab else 0)
 
 
 def test_lab_matches_scikit_image_across_the_color_cube():
     cube = np.stack(np.meshgrid(*[np.arange(0, 256, 5, dtype=np.uint8)] * 3), axis=-1)
-    planes = checked(cube, None, value_range=(0, 255)).planes(1)[0]
+    planes = working_planes(checked(cube, None, value_range=(0, 255)), 0, 1)[0]
     np.testing.assert_allclose(planes.as_array() / 40.96, skimage.color.rgb2lab(cube), atol=0.08)
 
 
@@ -81,10 +82,10 @@ def test_smoothing(rng, shape, channels, passes, tall_pixels, workers):
     image, inside = some_image(rng, shape, channels, np.uint8), some_mask(rng, shape)
     given = checked(image, inside, spacing=(1, 5 if tall_pixels else 1, 1))
     weight = 2 if shape[0] > 1 else 3
-    expected = given.planes(1)[0].as_array()
+    expected = working_planes(given, 0, 1)[0].as_array()
     for _ in range(passes):
         expected = color.smooth(expected, (weight, 0 if tall_pixels else weight, weight))
-    smoothed = smooth(*given.planes(1), passes, given.raster.spacing, workers)
+    smoothed = smooth(*working_planes(given, 0, 1), passes, given.raster.spacing, workers)
     np.testing.assert_array_equal(smoothed.as_array(), expected)
 
 
@@ -134,7 +135,10 @@ def test_clustering(rng, shape, channels, spacing, cells, additive, every_pixel,
     """Step by step, so that a tie which rounding breaks the other way does not spread."""
     inside = some_mask(rng, shape)
     given = checked(some_image(rng, shape, channels, np.uint8), inside)
-    planes, grid = given.planes(1)[0], make_grid(shape, given.raster.mask, spacing, cells, 1)
+    planes, grid = (
+        working_planes(given, 0, 1)[0],
+        make_grid(shape, given.raster.mask, spacing, cells, 1),
+    )
     points = reference.points(planes.as_array(), np.array(spacing) * 400 / grid.step)
     (labels, centers), (_, moved) = (
         cluster(planes, grid, spacing, Clustering(400.0, additive, n, 0, every_pixel), workers)

@@ -4,8 +4,8 @@ from PIL import ExifTags, Image
 from scipy.spatial import procrustes
 
 from smalti import nerf
-from smalti.files.views import read_lens
 from smalti.nerf.capture.pairs import choose_pairs
+from smalti.nerf.files.views import read_lens
 from tests.nerf.capture.room import FOCAL, camera_at, photograph, save, save_walk
 
 pytest.importorskip("pycolmap")

@@ -195,7 +195,7 @@ def test_a_checkpoint_from_before_profiles_were_applied_resumes(folder):
 @pytest.mark.parametrize("size", [(1280, 720), (64, 48)])
 def test_a_video_is_tagged_and_coded_as_bt709(tmp_path, size):
     av = pytest.importorskip("av")
-    from smalti.files.video import writing_video
+    from smalti.nerf.files.video import writing_video
 
     with writing_video(tmp_path / "a.mp4", *size, 30) as add:
         add(np.full((*size[::-1], 3), (0, 255, 0), np.uint8))

@@ -1,0 +1,1 @@
+"""Co-segments a collection of any size into a folder."""

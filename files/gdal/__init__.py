@@ -1,0 +1,1 @@
+"""What GDAL may open, and the coordinates that it gives. Most of these modules import rasterio."""

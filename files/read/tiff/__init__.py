@@ -1,0 +1,1 @@
+"""TIFF files, with the metadata of microscopes and slide scanners."""

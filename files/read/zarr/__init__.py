@@ -1,0 +1,1 @@
+"""OME-Zarr images, and the arrays that xarray writes."""

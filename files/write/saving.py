@@ -1,0 +1,143 @@
+"""Saves and loads label images, pictures, array archives and JSON."""
+
+import os
+import zipfile
+from collections.abc import Sequence
+from os import PathLike
+from pathlib import Path
+
+import numpy as np
+import tifffile
+
+from ...core.typing import HostArrayLike, Labels
+from ..atomic import atomic_write, written_by_smalti
+from ..marks import FORMAT_KEY, LABELS_VERSION, SIDECAR_SUFFIX
+from ..picture import Georeference
+from .encoding import dump_arrays, dump_picture, encode_json, encode_labels, encode_sidecar
+from .zarr_labels import labels_version, read_label_store
+
+
+def _check_spacing(spacing: Sequence[float], axes: int) -> tuple[float, ...]:
+    sides = np.asarray(spacing, float)
+    if sides.shape != (axes,) or not np.all((sides > 0) & np.isfinite(sides)):
+        raise ValueError(f"spacing must be {axes} positive numbers, one per axis, not {spacing!r}")
+    return tuple(sides.tolist())
+
+
+def write_labels(
+    path: str | PathLike[str],
+    labels: HostArrayLike,
+    *,
+    geotags: Georeference | tuple[()] = (),
+    spacing: Sequence[float] | None = None,
+    unit: str | None = None,
+    is_time_series: bool = False,
+) -> None:
+    """Save labels as a compressed int32 TIFF, with -1 as its nodata value.
+
+    The options are the attributes of the `Picture` that was labelled. Labels are 2-D or 3-D, after
+    the first axis of a time series.
+    """
+    given, is_time_series = np.asarray(labels), bool(is_time_series)
+    axes = given.ndim - is_time_series
+    if axes not in (2, 3) or given.size == 0 or given.dtype.kind not in "iu":
+        raise ValueError(
+            f"labels must be 2-D or 3-D integers, not {given.dtype} of shape {given.shape}; "
+            "is_time_series=True adds a first axis"
+        )
+    if geotags and not isinstance(geotags, Georeference):
+        raise TypeError("geotags must be those of a Picture from read_image")
+    if given.min() < -1 or given.max() > np.iinfo(np.int32).max:
+        raise ValueError("labels must be from -1 to 2³¹ - 1; renumber them with smalti.relabel")
+    content = encode_labels(
+        given.astype(np.int32, copy=False),
+        geotags,
+        "",
+        spacing=None if spacing is None else _check_spacing(spacing, axes),
+        unit=unit,
+        is_time_series=is_time_series,
+    )
+    sidecar = Path(f"{os.fspath(path)}{SIDECAR_SUFFIX}")
+    with atomic_write(Path(path)) as stream:
+        stream.write(content)
+        if crs := encode_sidecar(geotags, ""):
+            with atomic_write(sidecar) as beside:
+                beside.write(crs)
+        elif written_by_smalti(sidecar):  # it would overrule the new file's CRS
+            sidecar.unlink()
+
+
+def read_labels(path: str | PathLike[str]) -> Labels:
+    """Load what `write_labels` saved, or the Zarr labels that a command wrote.
+
+    Returns
+    -------
+    int32 array
+        The labels in their saved shape, with -1 for masked pixels.
+    """
+    if os.path.isdir(path):
+        _check_labels_version(path, labels_version(os.fspath(path)))
+        return read_label_store(os.fspath(path))
+    with tifffile.TiffFile(path) as file:
+        _check_labels_version(path, (file.shaped_metadata or [{}])[0].get("smalti_labels"))
+        return file.asarray()
+
+
+def _check_labels_version(path: str | PathLike[str], version: object) -> None:
+    if version is None:
+        raise ValueError(f"{path} is not a smalti label file")
+    if version != LABELS_VERSION:
+        raise ValueError(f"{path} has label format {version}; upgrade smalti to read it")
+
+
+def to_bytes(image: np.ndarray) -> np.ndarray:
+    """Floats from 0 to 1, as uint8."""
+    return np.rint(255 * image.clip(0, 1)).astype(np.uint8)
+
+
+def write_picture(path: str | PathLike[str], pixels: HostArrayLike) -> None:
+    """Save a picture as a PNG: 8-bit, such as a drawing, or floats from 0 to 1, as rendered."""
+    if Path(path).suffix.lower() != ".png":
+        raise ValueError(f"path must end in .png, not {path}")
+    given = np.asarray(pixels)
+    if given.dtype.kind == "f":
+        if not (given.size and given.min() >= -0.01 and given.max() <= 1.01):
+            raise ValueError("pixels that are floats must be from 0 to 1; rescale them")
+        given = to_bytes(given)
+    array = given[..., 0] if given.shape[2:] == (1,) else given  # as `read_image` gives grey
+    is_gray = array.ndim == 2 and array.dtype.name in ("bool", "uint8", "uint16")
+    if not (is_gray or (array.shape[2:] in ((2,), (3,), (4,)) and array.dtype == np.uint8)):
+        raise TypeError(
+            "pixels must be uint8 or floats, with up to 4 channels on the last axis, "
+            f"not {np.asarray(pixels).dtype} of shape {given.shape}"
+        )
+    with atomic_write(Path(path)) as stream:
+        dump_picture(stream, array)
+
+
+def write_arrays(path: str | PathLike[str], kind: str, version: int, **arrays: object) -> None:
+    """Save a NumPy archive that says what it holds."""
+    if Path(path).suffix.lower() != ".npz":
+        raise ValueError(f"path must end in .npz, not {path}")
+    with atomic_write(Path(path)) as stream:
+        dump_arrays(stream, kind, version, arrays)
+
+
+def read_arrays(path: str | PathLike[str], kind: str, version: int) -> dict[str, np.ndarray]:
+    """Load what `write_arrays` saved, at this version or an earlier one."""
+    try:
+        with Path(path).open("rb") as stream, np.lib.npyio.NpzFile(stream) as archive:
+            arrays = dict(archive)
+    except (zipfile.BadZipFile, ValueError):
+        arrays = {}
+    if str(arrays.get(FORMAT_KEY)) != kind:
+        raise ValueError(f"{path} is not a smalti {kind} file, or is damaged")
+    if arrays["version"] not in range(1, version + 1):
+        raise ValueError(f"{path} has {kind} format {arrays['version']}; upgrade smalti to read it")
+    return arrays
+
+
+def write_json(path: Path, kind: str, version: int, **content: object) -> None:
+    """Save a JSON object that names its format and version."""
+    with atomic_write(path) as stream:
+        stream.write(encode_json(kind, version, content))

@@ -1,0 +1,255 @@
+"""The stages that a device supplies. The drivers decide which run, and with what settings.
+
+Stages take checked arguments. What they return as `Any` is in the backend's own form, and only goes
+to its other stages. A sequence or a first axis runs over the images of an `ImageGroup`.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from types import ModuleType
+from typing import Any, NamedTuple, Protocol, Self
+
+import numpy as np
+
+from ...core.devices import asnumpy
+from ...core.typing import Array, ArrayLike, Labels
+from ...kernels.labels.cpu.intensities import Intensities
+from ...kernels.labels.cpu.shapes import Moments
+from ...kernels.slic.spec import Clustering
+from ..cuts import Cut, Dendrogram
+from ..disjoint_set import component_labels
+from ..graph import RegionGraph
+from ..inputs.graphs import Graph, SparseMatrix
+from ..inputs.images import CheckedImages, check_mask
+from ..inputs.labels import CheckedLabels
+from ..inputs.value_range import PixelSource
+from ..options import SlicOptions
+from ..raster import ImageGroup, Labeling, Raster
+from ..weights.base import Linkage, Regions, Schedule
+
+GroupWork = Callable[["Backend", ImageGroup], Sequence[Labeling]]
+
+
+class Measures(Protocol):
+    """What the columns of `region_table` are made from, with a row for each label that occurs."""
+
+    @property
+    def label(self) -> np.ndarray: ...
+    @property
+    def moments(self) -> Moments: ...
+    @property
+    def intensities(self) -> Intensities: ...
+    @property
+    def perimeters(self) -> np.ndarray: ...
+
+
+class HostGraph(NamedTuple):
+    """What the area filter needs of one image's graph."""
+
+    edges: np.ndarray
+    sizes: np.ndarray
+    colors: np.ndarray
+
+
+class Backend(ABC):
+    """A device. Its stages run inside its `with` block, which selects a GPU and its stream."""
+
+    xp: ModuleType = np
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        return None
+
+    # Taking and returning arrays.
+
+    @abstractmethod
+    def asarray(self, array: ArrayLike, name: str) -> Array:
+        """Real numbers as an array on this device, or an error that calls them `name`."""
+
+    def check_mask(self, mask: ArrayLike | None, hidden: Any, pixels: Array) -> Any:
+        """The `Raster.mask` of one image's (..., channels) pixels, less those `hidden`."""
+        return check_mask(asnumpy(mask), pixels.shape[:-1], hidden)
+
+    @abstractmethod
+    def pixel_source(self, pixels: Array, raster: Raster) -> PixelSource:
+        """Take the (..., channels) pixels of an image or of a batch, or refuse them."""
+
+    @abstractmethod
+    def batch_size(self, images: Array, superpixels: int) -> int:
+        """How many of (images, ..., channels) pixels to work on at once."""
+
+    @abstractmethod
+    def map_groups(self, images: CheckedImages, work: GroupWork, count: int) -> Sequence[Labels]:
+        """The `count` results of `work` on each group, as (images, depth, height, width) arrays."""
+
+    def export(self, labeling: Labeling, raster: Raster) -> Labels:
+        """One image's labels as an array of the caller's shape."""
+        return labeling.labels.reshape(raster.image_shape)
+
+    # SLIC.
+
+    @abstractmethod
+    def no_labels(self, raster: Raster, images: int) -> Labeling:
+        """The labels of images whose every pixel is masked."""
+
+    @abstractmethod
+    def lay_grid(self, image: ImageGroup, options: SlicOptions) -> Any:
+        """The starting grid. It has a `step`, the side of a cell."""
+
+    @abstractmethod
+    def working_colors(self, image: ImageGroup, passes: int) -> Any:
+        """The pixels in Lab or stretched over their ranges, after so many passes of smoothing."""
+
+    @abstractmethod
+    def smooth(self, image: ImageGroup, colors: Any, passes: Sequence[int]) -> Any:
+        """Unsmoothed working colors, which are used up, after each image's number of passes."""
+
+    @abstractmethod
+    def cluster(self, image: ImageGroup, colors: Any, grid: Any, clustering: Clustering) -> Any:
+        """The local k-means. Its clusters are not yet connected."""
+
+    @abstractmethod
+    def connect(self, clusters: Any) -> Labeling:
+        """Connected superpixels: each fragment of a cluster joins its most alike neighbor."""
+
+    def slic_in_lockstep(self, images: CheckedImages, options: SlicOptions) -> Labels | None:
+        """All of the above for a batch of small images at once; None if that does not apply."""
+        return None
+
+    # Measuring images and superpixels.
+
+    @abstractmethod
+    def inpaint_streaks(self, image: ImageGroup) -> ImageGroup:
+        """The pictures with their thin streaks of outliers filled in."""
+
+    @abstractmethod
+    def estimate_noise(self, image: ImageGroup, colors: Any) -> np.ndarray:
+        """The (images, channels) standard deviations of the noise in the working colors."""
+
+    @abstractmethod
+    def downsample_luminance(self, image: ImageGroup, colors: Any, block: tuple[int, ...]) -> Any:
+        """The mean luminance of each block of pixels."""
+
+    @abstractmethod
+    def upsample(self, image: ImageGroup, raster: Raster) -> ImageGroup:
+        """One coarser image at the resolution of `raster`."""
+
+    @abstractmethod
+    def clip_outliers(self, image: ImageGroup) -> Any:
+        """The pixels, with outliers clipped as in the working colors, so that they sway no mean."""
+
+    @abstractmethod
+    def label_components(self, labels: Array, raster: Raster) -> Labeling:
+        """The connected components of a caller's checked labels."""
+
+    @abstractmethod
+    def build_graph(self, labeling: Labeling, raster: Raster, pixels: Any) -> Any:
+        """The region graphs, with the means of `pixels`, which may be coarser, or None."""
+
+    @abstractmethod
+    def mean_colors(self, image: ImageGroup, means: Array) -> Array:
+        """A graph's means in working colors, from 0 to 100."""
+
+    @abstractmethod
+    def measure_boundaries(self, labeling: Labeling, raster: Raster, values: Array) -> Any:
+        """The `BoundaryStatistics` of one image's boundary map."""
+
+    def host_graphs(self, graph: Any, sizes: Array, colors: Array) -> Sequence[HostGraph]:
+        """Each image's edges, with those of its rows, on the host."""
+        return [HostGraph(graph.edges, sizes, colors)]
+
+    # Merging, as `MergeStages` describes it.
+
+    @abstractmethod
+    def merge_in_rounds(
+        self, regions: Regions, linkage: Linkage, schedule: Schedule
+    ) -> Sequence[Dendrogram]: ...
+
+    @abstractmethod
+    def contrast_linkage(self, regions: Regions) -> Linkage: ...
+
+    @abstractmethod
+    def renumber(self, labeling: Labeling, numbers: Sequence[np.ndarray]) -> Labeling:
+        """The labels, which are used up, with each replaced by its entry in `numbers`."""
+
+    def copy(self, labeling: Labeling) -> Labeling:
+        return labeling._replace(labels=labeling.labels.copy())
+
+    def cut(self, labeling: Labeling, dendrograms: Sequence[Dendrogram], cut: Cut) -> Labeling:
+        """The regions at a cut. The superpixels are used up."""
+        groups = [component_labels(tree.n_leaves, cut.applied_merges(tree)) for tree in dendrograms]
+        return self.renumber(labeling, groups)
+
+    # A caller's labels.
+
+    @abstractmethod
+    def region_graph(
+        self,
+        labels: Array,
+        pixels: Array | None,
+        connectivity: int,
+        spacing: tuple[float, ...] | None,
+        boundary: Array | None,
+    ) -> RegionGraph:
+        """The graph of one label image. `pixels` has its channels last; `spacing` is (z, y, x)."""
+
+    @abstractmethod
+    def region_measures(self, labels: Array, pixels: Array | None) -> Measures:
+        """What `region_table` is made from."""
+
+    @abstractmethod
+    def batch_graphs(self, labels: Labels, images: CheckedImages) -> RegionGraph:
+        """The graphs of the labels of a batch, with their offsets on the host."""
+
+    @abstractmethod
+    def reduce_regions(self, labels: CheckedLabels, values: Array, statistic: str) -> Array:
+        """A row for each region, from (pixels, channels) values. An empty region is an error."""
+
+    @abstractmethod
+    def sum_by_label(self, labels: CheckedLabels, values: Array) -> Array:
+        """The float64 sums of (pixels, channels) values, for labels that may have gaps.
+
+        A GPU also takes (images, ..., channels), so that planes need no copy.
+        """
+
+    @abstractmethod
+    def region_areas(self, labels: CheckedLabels) -> Array:
+        """Each label's count of pixels, which may be 0."""
+
+    @abstractmethod
+    def pool_cells(
+        self, labels: CheckedLabels, cells: Labels, values: Array, count: int, to_cells: bool
+    ) -> Array:
+        """Over each region, the sum of its pixels' rows of `count` cells; or the transpose."""
+
+    @abstractmethod
+    def paint_planes(self, labels: CheckedLabels, table: Array, out: Array) -> None:
+        """`out[channel] = table[labels + 1, channel]`."""
+
+    @abstractmethod
+    def paint(self, labels: Array, table: Array) -> Array:
+        """`table[labels + 1]`."""
+
+    def map_chunks(
+        self, function: Callable[..., Any], labels: Any, new_axis: int, batched: bool
+    ) -> Any:
+        """`function(labels)`, where it works pixel by pixel and may add axes at `new_axis`."""
+        return function(labels)
+
+    # A caller's graphs.
+
+    @abstractmethod
+    def reducible_linkage(
+        self, nodes: int, ends: Array, weights: Array, sizes: Array | float, is_complete: bool
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The merges and heights of average or complete linkage."""
+
+    @abstractmethod
+    def laplacian(self, graph: Graph) -> SparseMatrix:
+        """The normalized Laplacian."""
+
+    @abstractmethod
+    def eigenpairs(self, graphs: Sequence[Graph], k: int) -> list[tuple[Array, Array]]:
+        """The `k` lowest eigenvalues of each graph's Laplacian, and their vectors."""

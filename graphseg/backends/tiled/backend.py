@@ -1,0 +1,162 @@
+"""The `Backend` of images in tiles. Only the samples and the region graph are held whole.
+
+So the stages on graphs are the CPU's, and those on pixels run the CPU's kernels tile by tile.
+"""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import dask
+import numpy as np
+
+from ....core.arrays import check_no_gradient, is_dask
+from ....core.typing import Array, ArrayLike, Labels
+from ....kernels.labels.cpu.regions import paint_regions
+from ....kernels.slic.spec import Clustering, Grid
+from ...graph import RegionGraph
+from ...inputs.labels import check_integers
+from ...inputs.value_range import PixelSource
+from ...options import SlicOptions
+from ...raster import ImageGroup, Labeling, Raster
+from ..base import Measures
+from ..cpu.backend import CpuBackend
+from ..cpu.images import clipped_pixels
+from ..grids import lay_grid
+from .arrays import TiledArray, box_shape
+from .clustering import cluster_tiles
+from .connectivity import connect_tiles
+from .contrast import estimate_tiled_noise, tiled_luminance, without_streaks
+from .graphs import build_tiled_graph
+from .images import TiledSource, apply_to_window, check_lazy, check_tiled_mask, tiles_of_pixels
+from .memory import check_room
+from .running import task
+from .tables import TiledMeasures
+
+_NEEDS_MEMORY = "superpixels, features and boundary maps need the image in memory; compute() it"
+
+
+def _look_up(table: np.ndarray, block: np.ndarray) -> np.ndarray:
+    return paint_regions(block, table, np.empty(block.shape, np.int32), 1)
+
+
+def _apply_to_chunk(labels: np.ndarray, function: Callable[..., Any], like: np.ndarray) -> Any:
+    """`like` is a result with no pixels."""
+    if np.ma.is_masked(labels):
+        labels = np.ma.filled(labels.astype(np.int64), -1)
+    if not labels.size:
+        return np.empty(labels.shape + like.shape[labels.ndim :], like.dtype)
+    return np.asarray(function(labels, workers=1))
+
+
+def _in_tiles(labels: Any, pixels: Any) -> tuple[TiledArray, TiledArray | None]:
+    """Both in the chunks of the labels, or of the pixels if only those have any."""
+    check_integers(labels, "labels")
+    tiling = TiledArray.of(labels if is_dask(labels) else pixels, labels.ndim, "labels").tiling
+    tiles = TiledArray.of(labels, labels.ndim, "labels", tiling)
+    return tiles, None if pixels is None else TiledArray.of(pixels, labels.ndim, "image", tiling)
+
+
+class TiledBackend(CpuBackend):
+    """Its pixels and labels are `TiledArray`s. Its working colors are the passes of smoothing."""
+
+    def asarray(self, array: ArrayLike, name: str) -> Array:
+        if name in ("superpixels", "features", "boundary", "affinities"):
+            raise TypeError(_NEEDS_MEMORY)
+        return check_lazy(array, name)
+
+    def check_mask(self, mask: ArrayLike | None, hidden: Any, pixels: Array) -> Any:
+        return check_tiled_mask(mask, pixels)
+
+    def pixel_source(self, pixels: Array, raster: Raster) -> PixelSource:
+        return TiledSource(tiles_of_pixels(pixels), pixels.shape[-1], raster.mask)
+
+    def export(self, labeling: Labeling, raster: Raster) -> Labels:
+        return labeling.labels.to_labels(raster.axes)
+
+    def no_labels(self, raster: Raster, images: int) -> Labeling:
+        tiling = raster.mask.tiles.tiling
+        blocks = [task(np.full, box_shape(box), -1, np.int32)() for box in tiling.boxes]
+        return Labeling(TiledArray(tiling, blocks), [0])
+
+    def lay_grid(self, image: ImageGroup, options: SlicOptions) -> Grid:
+        check_room(image.raster, options, image.channels)
+        return lay_grid(image.raster, options, 1)
+
+    def working_colors(self, image: ImageGroup, passes: int) -> int:
+        return passes
+
+    def smooth(self, image: ImageGroup, colors: int, passes: Sequence[int]) -> int:
+        return passes[0]
+
+    def cluster(self, image: ImageGroup, colors: int, grid: Grid, clustering: Clustering) -> Any:
+        return image.pixels.tiling, *cluster_tiles(image, grid, colors, clustering, self.workers)
+
+    def connect(self, clusters: Any) -> Labeling:
+        labels, count = connect_tiles(*clusters)
+        return Labeling(labels, [count])
+
+    def inpaint_streaks(self, image: ImageGroup) -> ImageGroup:
+        return without_streaks(image)
+
+    def estimate_noise(self, image: ImageGroup, colors: int) -> np.ndarray:
+        return estimate_tiled_noise(image)[None]
+
+    def downsample_luminance(self, image: ImageGroup, colors: int, block: tuple[int, ...]) -> Any:
+        return tiled_luminance(image, block)
+
+    def clip_outliers(self, image: ImageGroup) -> TiledArray:
+        tiling = image.pixels.tiling
+        return TiledArray(tiling, [apply_to_window(image, clipped_pixels, b) for b in tiling.boxes])
+
+    def build_graph(self, labeling: Labeling, raster: Raster, pixels: Any) -> RegionGraph:
+        return build_tiled_graph(labeling.labels, pixels, raster.axes, 1, raster.units)
+
+    def measure_boundaries(self, labeling: Labeling, raster: Raster, values: Array) -> Any:
+        raise TypeError(_NEEDS_MEMORY)
+
+    def renumber(self, labeling: Labeling, numbers: Sequence[np.ndarray]) -> Labeling:
+        table = np.concatenate([[-1], numbers[0]], dtype=np.int32)
+        return Labeling(labeling.labels.map(partial(_look_up, table)), [int(table.max()) + 1])
+
+    def copy(self, labeling: Labeling) -> Labeling:
+        return labeling
+
+    def region_graph(
+        self,
+        labels: Array,
+        pixels: Array | None,
+        connectivity: int,
+        spacing: tuple[float, ...] | None,
+        boundary: Array | None,
+    ) -> RegionGraph:
+        return build_tiled_graph(*_in_tiles(labels, pixels), labels.ndim, connectivity, spacing)
+
+    def region_measures(self, labels: Array, pixels: Array | None) -> Measures:
+        return TiledMeasures(*_in_tiles(labels, pixels))
+
+    def map_chunks(
+        self, function: Callable[..., Any], labels: Any, new_axis: int, batched: bool
+    ) -> Any:
+        """An error in a chunk is raised when that chunk is computed."""
+        if batched:
+            raise TypeError("a batch must be in memory; compute() the labels")
+        one_pixel = function(np.full((1,) * labels.ndim, -1), workers=1)
+        check_no_gradient(one_pixel, "values")
+        one_pixel = np.asarray(one_pixel)
+        added = range(new_axis, new_axis + one_pixel.ndim - labels.ndim)
+        last = range(labels.ndim, one_pixel.ndim)
+        like = np.moveaxis(one_pixel, added, last)[:0]
+
+        def with_added_axes_last(chunk: np.ndarray, workers: int) -> np.ndarray:
+            return np.moveaxis(np.asarray(function(chunk, workers=workers)), added, last)
+
+        result = labels.map_blocks(
+            _apply_to_chunk,
+            dask.delayed(with_added_axes_last, pure=False, traverse=False),
+            like,
+            new_axis=last,
+            chunks=labels.chunks + like.shape[labels.ndim :],
+            meta=np.empty((0,) * like.ndim, like.dtype),
+        )
+        return np.moveaxis(result, last, added)

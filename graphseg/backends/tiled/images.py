@@ -1,0 +1,129 @@
+"""An image in tiles. Its `ImageGroup` holds `TiledArray`s, and a `TiledMask` if it has a mask."""
+
+import math
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import dask.array as da
+import numpy as np
+from dask.delayed import Delayed
+
+from ....core.arrays import as_kernel_array, check_array, is_dask
+from ....kernels.image.cpu.extremes import extremes_of_part, join_extremes
+from ....kernels.image.spec import NO_MASK
+from ...inputs.value_range import ImageStatistics
+from ...raster import ImageGroup
+from ..cpu.images import some_bands
+from .arrays import Box, TiledArray, replaced
+from .masks import TiledMask, as_kernel_mask
+from .running import checkpoint, compute, task
+
+
+def check_lazy(array: Any, name: str) -> Any:
+    """A Dask array of real numbers and known chunks, or anything else as a NumPy array."""
+    if not is_dask(array):
+        return array if isinstance(array, np.ma.MaskedArray) else check_array(array, name)
+    if array.dtype.kind not in "biuf" or not isinstance(array._meta, np.ndarray):
+        raise TypeError(f"{name} must have NumPy chunks of real numbers, not {array._meta!r}")
+    if math.isnan(array.size):
+        raise ValueError(f"{name} has chunks of unknown size; call its compute_chunk_sizes()")
+    return array
+
+
+def _kernel_pixels(is_declared_masked: bool, block: np.ndarray) -> np.ndarray:
+    if not is_declared_masked and np.ma.is_masked(block):
+        raise ValueError(
+            "image has masked chunks, but its meta says that they are plain arrays; "
+            "pass image.map_blocks(np.ma.asarray) to leave the masked pixels out"
+        )
+    return as_kernel_array(np.ma.getdata(block))
+
+
+def _is_true(block: np.ndarray) -> np.ndarray:
+    block = np.ma.filled(block, 0)  # a masked entry is not inside
+    return np.asarray((block.view(np.uint8) if block.dtype == bool else block) != 0)
+
+
+def tiles_of_pixels(pixels: Any) -> TiledArray:
+    """A Dask array whose channels are last, in its own chunks and as kernels take them."""
+    is_masked = isinstance(pixels._meta, np.ma.MaskedArray)
+    return TiledArray.of(pixels, pixels.ndim - 1, "image").map(partial(_kernel_pixels, is_masked))
+
+
+def check_tiled_mask(given: Any, pixels: Any) -> Any:
+    """The `TiledMask` of a Dask array's own mask and a caller's; NO_MASK if they hide nothing."""
+    shape, inside = pixels.shape[:-1], None
+    if isinstance(pixels._meta, np.ma.MaskedArray):
+        inside = ~da.ma.getmaskarray(pixels).any(axis=-1)
+    if given is not None:
+        if (given := check_lazy(given, "mask")).shape != shape:
+            raise ValueError(f"mask must have the image's spatial shape {shape}, not {given.shape}")
+        given = given.map_blocks(_is_true, dtype=bool) if is_dask(given) else _is_true(given)
+        inside = given if inside is None else inside & given
+    if inside is None:
+        return NO_MASK
+    tiling = TiledArray.of(pixels, len(shape), "image").tiling
+    mask = TiledMask(TiledArray.of(inside, len(shape), "mask", tiling))
+    return mask if mask.count < mask.size else NO_MASK
+
+
+def _mask_window(mask: Any, box: Box) -> Delayed | None:
+    return mask.tiles.window(box) if mask.size else None
+
+
+def _call_on_patch(
+    function: Callable[[ImageGroup], Any],
+    template: ImageGroup,
+    pixels: np.ndarray,
+    inside: np.ndarray | None,
+) -> Any:
+    pixels = as_kernel_array(pixels)
+    raster = template.raster._replace(shape=pixels.shape[:3], mask=as_kernel_mask(inside))
+    return function(template._replace(pixels=pixels, all_channels=pixels, raster=raster))
+
+
+def apply_to_window(image: ImageGroup, function: Callable[[ImageGroup], Any], box: Box) -> Delayed:
+    """`function` of the part of the image that lies in `box`, as the CPU's stages take it."""
+    template = image._replace(
+        pixels=None, all_channels=None, raster=image.raster._replace(mask=None)
+    )
+    inside = _mask_window(image.raster.mask, box)
+    return task(_call_on_patch, function, template)(image.pixels.window(box), inside)
+
+
+def _extremes(
+    bands: slice, fences: np.ndarray | None, pixels: np.ndarray, inside: np.ndarray | None
+) -> np.ndarray:
+    mask = as_kernel_mask(inside)
+    return extremes_of_part(some_bands(pixels, bands), mask, fences)
+
+
+class TiledSource:
+    """A `PixelSource` of one image."""
+
+    def __init__(self, tiles: TiledArray, channels: int, mask: Any) -> None:
+        self._tiles = tiles
+        self.pixels = np.broadcast_to(np.uint8(0), (1, *tiles.shape, channels))  # only its shape
+        self.mask = mask
+
+    def take(self, images: np.ndarray, pixels: np.ndarray) -> np.ndarray:
+        return self._tiles.take(pixels)[None]
+
+    def extremes(self, images: np.ndarray, bands: slice, fences: np.ndarray | None) -> np.ndarray:
+        scan = task(_extremes, bands, fences)
+        tasks = []
+        for box in self._tiles.tiling.boxes:  # with one more column, for the pairs across a seam
+            box = replaced(box, 2, box[2].start, min(box[2].stop + 1, self._tiles.shape[2]))
+            tasks.append(scan(self._tiles.window(box), _mask_window(self.mask, box)))
+        return join_extremes(np.array(compute(*checkpoint(tasks))))
+
+    def scan(self, statistics: ImageStatistics | None) -> np.ndarray:
+        return self.extremes(np.zeros(1, int), slice(None), None)
+
+    def select(
+        self, images: slice | np.ndarray, channels: int
+    ) -> tuple[TiledArray, TiledArray, None]:
+        if channels == self.pixels.shape[4]:
+            return self._tiles, self._tiles, None
+        return self._tiles.map(partial(some_bands, bands=slice(channels))), self._tiles, None

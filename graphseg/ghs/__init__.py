@@ -1,1 +1,0 @@
-"""GHS: hierarchical segmentation by merging regions in rounds."""

@@ -1,1 +1,0 @@
-"""Whole jobs over a batch of arrays or a collection of files."""

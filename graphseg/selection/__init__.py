@@ -1,0 +1,1 @@
+"""Selections that grow from seeds through a hierarchy."""

@@ -1,0 +1,1 @@
+"""The files of radiance fields: views and their masks, videos, and meshes."""

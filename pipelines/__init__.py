@@ -1,0 +1,1 @@
+"""What a command does with each file: read it, label it, and write the outputs."""

@@ -1,0 +1,172 @@
+"""From a collection of images to a folder of results."""
+
+import contextlib
+import errno
+from collections.abc import Callable, Iterable
+from concurrent.futures import Executor
+from functools import partial
+from os import PathLike
+from typing import TYPE_CHECKING, Any, Literal
+
+from ..core.checks import check_choice, check_int
+from ..core.devices import check_device
+from ..files.discovery import Found
+from ..files.manifest import Manifest
+from ..files.output_directory import lock
+from ..files.picture import MAX_PIXELS, Pages
+from ..files.read.images import check_pages
+from ..graphseg.batch import check_label_options
+from ..jobs.inputs import Inputs, Reader, gather_inputs
+from ..jobs.keys import key_of
+from ..jobs.processes import CAN_FORK, WorkerProcesses
+from ..jobs.results import Written
+from ..jobs.session import JobProgress, Report, Session
+from ..jobs.worker_pool import open_pool
+from .budget import pixel_bytes, region_bytes
+from .labeling import Labeler
+from .outputs import OUTPUTS
+
+if TYPE_CHECKING:
+    from distributed import Client
+
+_WAITING = "Waiting for another run to leave the output folder"
+_MAX_TILED_PIXELS = 10**12
+
+
+def _in_tiles(*arguments: Any) -> Written:
+    from .large_images import label_large_image  # on use: it imports Dask
+
+    return label_large_image(*arguments)
+
+
+def process_collection(
+    images: str | PathLike[str] | Iterable[object] | Found,
+    output: str | PathLike[str],
+    *,
+    job: Literal["segment", "superpixels", "cosegment"] = "segment",
+    graphs: bool = False,
+    draw: bool = False,
+    table: bool = False,
+    polygons: bool = False,
+    replace: bool = False,
+    max_pixels: int | None = None,
+    pages: Pages | None = None,
+    executor: "Executor | Client | None" = None,
+    workers: int | None = None,
+    max_bytes: int | None = None,
+    device: str = "cpu",
+    progress: Callable[[JobProgress], object] | None = None,
+    **options: Any,
+) -> Report:
+    """Do what the command `job` does: write each image's results, and a manifest, to `output`.
+
+    Results that are there already, and current, are kept. So are edited results and those of other
+    inputs, which are named in `errors`. An image that fails is recorded, and the others go on.
+
+    Parameters
+    ----------
+    images : path, or iterable of paths or of arrays
+        Files, Zarr stores and folders; or arrays, which are named `000000` on; or `(name, array)`
+        pairs.
+    output : path
+    job : {"segment", "superpixels", "cosegment"}
+    graphs, draw : bool
+        Also write the region graph of the labels; and four drawings. Not for "cosegment".
+    table, polygons : bool
+        Also write `region_table`'s columns as a CSV; and a GeoPackage with each region's polygon
+        and those columns, which needs the `geo` extra. Not for "cosegment".
+    replace : bool
+        Replace results that were edited, or that came from another file or array of the same name.
+    max_pixels : int, optional
+        Refuse larger files. By default 500 megapixels, or 10¹² for one that is read in tiles.
+    pages
+        As for `read_image`.
+    executor : concurrent.futures.Executor or distributed.Client, optional
+        By default, local threads. Its workers must see the same files at the same paths.
+    workers : int, optional
+        How many threads; or how many tasks an executor other than Dask runs at once.
+    max_bytes : int, optional
+        The memory for images in flight; an image that needs more is done in tiles, or else alone.
+        By default 1 GiB for each worker, and at most half of this machine's memory unless Dask is
+        used. If it is given, a file in tiles whose superpixels alone need more is refused.
+    device : str
+        "cpu", "cuda" or "cuda:N".
+    progress : callable, optional
+        Called with a named tuple of `stage`, `done`, `total` and `error`.
+    **options
+        Those of `segment`, `slic` or `cosegment`; and for the last, `cutout`.
+
+    Returns
+    -------
+    Report
+        The manifest's path, the counts of written and reused results, the errors, and the files
+        that were skipped.
+
+    Examples
+    --------
+    >>> import tempfile, skimage.data, smalti
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     report = smalti.process_collection([skimage.data.coffee()], folder, n_regions=5)
+    ...     int(smalti.read_labels(f"{folder}/000000.segments.tif").max())
+    4
+    """
+    check_choice(job, "job", ("segment", "superpixels", "cosegment"))
+    check_pages(pages)
+    flags = {"graphs": graphs, "draw": draw, "table": table, "polygons": polygons}
+    names = [name for name in OUTPUTS if flags.get(name) or options.pop(name, False)]
+    outputs = [OUTPUTS[name] for name in names]
+    device = str(device)
+    if executor is None or not device.startswith("cuda"):  # else the GPUs are the workers'
+        device = check_device(device)
+    limit = None if max_pixels is None else check_int(max_pixels, "max_pixels", 1)
+    reader = Reader(limit or MAX_PIXELS, pages, pixel_bytes(outputs))
+
+    if job == "cosegment":
+        from ..coseg.job.collection import cosegment_job
+
+        if outputs:
+            raise ValueError(f"{', '.join(OUTPUTS)} are for segment and superpixels")
+        # Forked workers share a model that is loaded here. CUDA does not survive a fork.
+        is_forked = CAN_FORK and isinstance(executor, WorkerProcesses) and device == "cpu"
+        run = cosegment_job(reader, replace, device, executor is None or is_forked, **options)
+    else:
+        checked = check_label_options(job, "slic" if job == "superpixels" else job, options)
+        reader = reader._replace(region_bytes=partial(region_bytes, checked, names))
+        for each in outputs:
+            each.check_install()
+
+        def run(session: Session, inputs: Inputs) -> None:
+            task = Labeler(
+                job=job,
+                key=key_of(job=job, pages=pages, device=device.split(":")[0], **vars(checked)),
+                directory=session.directory,
+                reader=reader,
+                replace=replace,
+                options=checked,
+                output_names=names,
+                device=device,
+                budget=session.pool.budget,
+                max_tiled_pixels=limit or _MAX_TILED_PIXELS,
+            )
+            in_tiles = partial(_in_tiles, task, max_bytes)
+            session.write(job.capitalize(), task, inputs.items, inputs.total, in_tiles)
+
+    notify = progress or (lambda _: None)
+    try:
+        with contextlib.ExitStack() as stack:
+            pool = stack.enter_context(open_pool(executor, workers, max_bytes))
+            inputs = gather_inputs(images, reader)
+            directory = stack.enter_context(lock(output, lambda: notify(JobProgress(_WAITING))))
+            manifest = stack.enter_context(contextlib.closing(Manifest(directory)))
+            report = Report(manifest.path, skipped=inputs.skipped)
+            session = Session(job, directory, manifest, pool, notify, report)
+            for unlisted in inputs.errors:
+                session.record_failure(str(unlisted.filename), unlisted.filename, str(unlisted))
+            run(session, inputs)
+            manifest.compact()
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+            raise
+        remedy = f"{output} is on a full disk; make room, and run it again to finish"
+        raise OSError(error.errno, remedy) from error
+    return report
