@@ -37,7 +37,7 @@ def georeference_of_dataset(dataset: DatasetReader) -> Georeference | tuple[()]:
     )
 
 
-def _display_of(dataset: DatasetReader) -> Display:
+def _display_of(dataset: DatasetReader, is_placed: bool) -> Display:
     """The dataset's alpha band, palette and masks."""
     meanings, flags = dataset.colorinterp, dataset.mask_flag_enums
     display = Display()
@@ -45,6 +45,8 @@ def _display_of(dataset: DatasetReader) -> Display:
         display = Display(alpha=meanings.index(ColorInterp.alpha, 1))
     if dataset.driver == "PNG":
         display = display._replace(alpha_evidence="certain")
+    elif is_placed:
+        display = display._replace(alpha_evidence="doubtful")
     if meanings[0] == ColorInterp.palette:
         entries = dataset.colormap(1)
         palette = np.array([entries[index] for index in range(len(entries))], np.uint8)
@@ -105,10 +107,9 @@ def open_raster(stack: contextlib.ExitStack, path: Path, driver: str) -> ImageFi
     """The bands, masks and georeferencing as GDAL reads them. `stack` closes the file."""
     raster = check_raster(path, driver)
     dataset = stack.enter_context(raster.open())
-    display = _display_of(dataset)  # first: rasterio would raise here for a CRS that GDAL refused
     geotags = georeference_of_dataset(dataset)
-    if geotags and driver != "PNG":
-        display = display._replace(alpha_evidence="doubtful")
+    # A read clears GDAL's last error, such as a refused CRS, which `colorinterp` would raise.
+    dataset.read(1, window=((0, 0), (0, 0)))
     empty = empty_pixels(2, dataset.count, _dtype_of(dataset))
     header = Picture(empty, geotags=geotags, is_measurement=bool(geotags))
     decoder = GdalDecoder(raster, dataset.block_shapes[0]) if driver in _WINDOWED_DRIVERS else None
@@ -121,7 +122,7 @@ def open_raster(stack: contextlib.ExitStack, path: Path, driver: str) -> ImageFi
         format=driver,
         header=with_band_names(header, _band_names(dataset)),
         shape=dataset.shape,
-        display=display,
+        display=_display_of(dataset, bool(geotags)),
         decode=decode,
         find_decoder=lambda: decoder,
         files=raster.files,

@@ -27,7 +27,7 @@ from ...core.limits import usable_cores
 from ...core.threads import check_stop
 from .atomics import atomic_add, atomic_load, atomic_max, pause
 from .jit import helper
-from .pool import pieces_for, pieces_per_call, submit, threads_for
+from .pool import is_one_call, pieces_for, pieces_per_call, submit, threads_for
 
 # The shared state: these words, then for each piece the last epoch in which it was claimed.
 STEP, _EPOCH, _FINISHED, _STATUS, _CLAIMS = 0, 1, 2, 3, 8
@@ -55,6 +55,8 @@ class Plan(NamedTuple):
 
 def plan_team(count: int, work: float, steps: int, workers: int) -> Plan:
     """For about `steps` steps over `count` items, which take `work` nanoseconds in all."""
+    if workers == 1 and is_one_call(work, workers):
+        return Plan(1, 1, pieces_per_call(work / steps))
     # Threads wait by spinning, so one without a core of its own would take it from one at work.
     threads = min(threads_for(work, workers), count, usable_cores())
     pieces = min(count, pieces_for(work / steps, threads, _MIN_SPARE_WORK))
@@ -127,6 +129,9 @@ def run_team(take_pieces: Callable[[Member], None], plan: Plan) -> None:
             state[_STATUS] = _CANCELED
             raise
 
+    if plan.threads == 1:
+        serve(0)
+        return
     helpers = [submit(serve, thread) for thread in range(1, plan.threads)]
     try:
         serve(0)

@@ -89,7 +89,10 @@ def _what_changed(source: SceneSource, scene: Scene, folder: Path) -> str | None
     if source.cameras and saved.cameras != source.cameras:
         return "cameras"
     is_correctable = source.masks or source.is_object or source.cameras
-    if is_correctable and replace(saved, masks=source.masks, is_object=source.is_object) == source:
+    saved = replace(saved, masks=source.masks, is_object=source.is_object)
+    if source.cameras:  # they tell the capture, even if its photographs have moved
+        saved = replace(saved, scene=source.scene)
+    if is_correctable and saved == source:
         return "masks or pictures" if was_fitted_to(paths[-1], scene) is False else None
     return None
 

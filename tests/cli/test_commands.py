@@ -140,7 +140,7 @@ def test_every_real_format_lines_up(run, data_set, tmp_path):
         ("segment a.png -o out --scale 3", "--scale"),
         ("segment a.png -o out --scale 0.5 --n-regions 2", "not both"),
         ("superpixels a.png -o out --spacing wide", "--spacing"),
-        ("superpixels a.png -o out --value-range 5 1", "value_range"),
+        ("superpixels a.png -o out --value-range 5 1", "--value-range"),
         ("superpixels a.png -o out --max-pixels 9", "--max-pixels"),
         ("segment a.png -o out --processes --scheduler tcp://127.0.0.1:1", "not both"),
         ("segment a.png -o out --device tpu", "device"),

@@ -57,7 +57,16 @@ def _simulated(jitted, device=True):
     return function if is_plain else FakeCUDAKernel(function, device=device)
 
 
+def _shared_array(block, shape, dtype):
+    """The simulator's own may give two threads two arrays, if they ask at once."""
+    caller = sys._getframe(1)
+    return block._allocations.setdefault((caller.f_code, caller.f_lineno), np.empty(shape, dtype))
+
+
 def simulate(jitted, arguments):
+    from numba.cuda.simulator.kernelapi import FakeCUDAShared
+
+    FakeCUDAShared.array = _shared_array
     interval = sys.getswitchinterval()
     sys.setswitchinterval(1e-5)  # threads interleave finely
     try:

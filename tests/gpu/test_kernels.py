@@ -190,7 +190,7 @@ def test_boundary_statistics(cupy, rng, shape):
         (np.average(own, weights=faces[axes.astype(int)]), own.min(), own.max())
         for own, axes in linkage.boundary_values(labels, values).values()
     ]
-    found = np.column_stack([rows.get() for rows in found])
+    found = np.column_stack([rows.get() for rows in (found.mean, found.least, found.greatest)])
     np.testing.assert_allclose(found, np.reshape(expected, (-1, 3)), atol=1e-6)
 
 

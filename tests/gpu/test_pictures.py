@@ -8,9 +8,10 @@ import smalti
 from benchmarks.data import bsds
 from smalti import metrics, process_batch
 from smalti.graphseg.backends import get_memory_backend
-from smalti.graphseg.inputs.images import check_images
+from smalti.graphseg.graph import GRAPH_ARRAYS, map_graph
+from smalti.graphseg.inputs.images import make_raster
 from smalti.graphseg.inputs.value_range import ImageStatistics, find_statistics
-from smalti.graphseg.options import ImageOptions
+from smalti.kernels.image.spec import NO_MASK
 from tests.checks import assert_valid, ball, mutual_covering, purity
 from tests.gpu import stand_in
 from tests.gpu.batches import on_random_batches
@@ -37,7 +38,7 @@ def assert_same_graph(found, expected):
 
 
 def on_host(graph):
-    return smalti.RegionGraph(*(rows.get() for rows in vars(graph).values()))
+    return map_graph(lambda rows: rows.get(), graph)
 
 
 def holed(photo):
@@ -228,7 +229,8 @@ def test_a_batch_gives_each_image_s_own_result(cupy, crops, method, options, res
         alone = getattr(smalti, method)(cupy.asarray(image), **options).get()
         np.testing.assert_array_equal(labels[number], alone, strict=True)
         nodes, edges = (slice(*ends[number : number + 2]) for ends in offsets)
-        rows = zip(vars(graph).values(), (edges, edges, nodes, nodes, nodes), strict=True)
+        arrays = (getattr(graph, name) for name in GRAPH_ARRAYS)
+        rows = zip(arrays, (edges, edges, nodes, nodes, nodes), strict=True)
         expected = smalti.region_graph(alone, image, spacing=options.get("spacing"))
         assert_same_graph(smalti.RegionGraph(*(whole[part] for whole, part in rows)), expected)
 
@@ -257,10 +259,8 @@ def test_the_shortcut_for_photographs_agrees_with_the_whole_rule(cupy, photo):
     for images in (np.uint8(crops), np.float32(crops)[..., :1], np.float32(crops) * 9):
         given = cupy.asarray(images)
         with get_memory_backend(given) as backend:
-            source, found = (
-                check_images(backend, given, ImageOptions()).source,
-                ImageStatistics.empty(150, images.shape[3]),
-            )
+            source = backend.pixel_source(given, make_raster((100, 100), NO_MASK, None))
+            found = ImageStatistics.empty(150, images.shape[3])
             expected = find_statistics(source, np.arange(150), source.scan(found), None, None)
         is_ordinary = found.is_photograph
         assert 10 < is_ordinary.sum() < 150

@@ -21,8 +21,8 @@ def test_the_benchmarks_stages_do_the_same_work_on_both_devices(cupy, photo):
         for calls in (stages.on_gpu(cupy, images, 20), stages.on_cpu(images, 20))
     )
     np.testing.assert_array_equal(ours["union-find"].get(), theirs["union-find"])
-    ranges = ours["value range"].survey.ranges
-    np.testing.assert_array_equal(ranges[1], theirs["value range"][1].ranges)
+    ranges = ours["value range"].statistics.ranges
+    np.testing.assert_array_equal(ranges[1], theirs["value range"][1].statistics.ranges[0])
     assert ours["region graph"].counts.tolist() == [g.n_regions for g in theirs["region graph"]]
 
 

@@ -161,7 +161,7 @@ def test_large_files_wait_for_room_and_get_the_threads(tmp_path, photo, monkeypa
     running, seen, lock = [], [], threading.Lock()
 
     def watched_slic(backend, image, options):
-        pixels, workers = image.pixels[0, 0], backend.workers
+        pixels, workers = image.pixels[0], backend.workers
         with lock:
             running.append(len(pixels))
             seen.append((len(pixels), list(running), workers, default_workers()))

@@ -40,6 +40,20 @@ def make(kind, folder):
             file.write(photo[::8, ::8], metadata=None)
     elif kind == "photograph":
         tifffile.imwrite(path, photo, rowsperstrip=16)
+    elif kind == "palette":
+        colors = np.random.default_rng(0).integers(0, 2**16, (3, 256), np.uint16)
+        tifffile.imwrite(path, photo[..., 0] // 32, colormap=colors, tile=(64, 64))
+    elif kind == "cmyk":
+        inks = np.dstack([255 - photo, photo[..., 0] // 8])
+        tifffile.imwrite(path, inks, photometric="separated", rowsperstrip=16)
+    elif kind == "inverted":
+        tifffile.imwrite(path, photo[..., 0], photometric="miniswhite", rowsperstrip=16)
+    elif kind == "rotated":
+        tifffile.imwrite(path, photo, extratags=[(274, "H", 1, 6)], tile=(64, 64))
+    elif kind == "associated alpha":
+        alpha = np.tri(400, 600, 200, np.uint8)[..., None]
+        pixels = np.dstack([photo * alpha // 2, alpha * 128])
+        tifffile.imwrite(path, pixels, extrasamples=["assocalpha"], rowsperstrip=16)
     elif kind == "imagej":
         tifffile.imwrite(
             path, photo[..., 0], imagej=True, resolution=(2, 4), metadata={"unit": "um"}
@@ -57,6 +71,11 @@ def make(kind, folder):
     if kind == "vrt":
         rasterio.shutil.copy(path, path := folder / "a.vrt", driver="VRT")
     return path
+
+
+@pytest.mark.parametrize("kind", ["palette", "cmyk", "inverted", "rotated", "associated alpha"])
+def test_a_tiff_is_shown_in_tiles_as_it_is_whole(tmp_path, kind):
+    assert_same_in_tiles(make(kind, tmp_path), tmp_path, {"graphs": True, "table": True}, SMALL)
 
 
 @pytest.mark.parametrize(

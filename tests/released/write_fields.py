@@ -44,7 +44,7 @@ def main(archive):
         copy.unlink()
     np.savez(root / "renders.npz", **renders)
     command = ["fit", str(root / "scene.npz"), "-o", str(root / "fit"), "--steps", "8"]
-    importlib.import_module("smalti.cli.nerf.commands").app(command, standalone_mode=False)
+    importlib.import_module("smalti.cli.nerf").app(command, standalone_mode=False)
     shutil.make_archive(archive.removesuffix(".tar.xz"), "xztar", root)
 
 

@@ -33,6 +33,7 @@ class _Source(NamedTuple):
     shape: tuple[int, ...]
     offset: tuple[int, ...]  # from a pair's first pixel to its second
     is_map: bool  # whether a pair has the mean of its two values, or the second
+    takes_greater: bool  # whether it has the greater of the two, in place of their mean
 
 
 class _Table(NamedTuple):
@@ -56,7 +57,7 @@ def _list_pairs(found: int, pixel: int, pixels: np.ndarray, listed: int) -> int:
 @helper
 def _add_pairs(source: _Source, step: int, table: _Table, listed: int) -> int:
     """Returns how many edges are new to the table."""
-    (labels, values, _, _, is_map), (keys, rows, pixels), added = source, table, 0
+    (labels, values, _, _, is_map, takes_greater), (keys, rows, pixels), added = source, table, 0
     near = 0 if is_map else step
     for pair in range(listed):
         at = signed(pixels[pair])
@@ -64,7 +65,9 @@ def _add_pairs(source: _Source, step: int, table: _Table, listed: int) -> int:
         if (one | other) < 0:
             continue
         key = np.int64(min(one, other)) << 32 | max(one, other)
-        value = (np.float64(values[unsigned(at + near)]) + values[unsigned(at + step)]) / 2
+        first = np.float64(values[unsigned(at + near)])
+        second = np.float64(values[unsigned(at + step)])
+        value = max(first, second) if takes_greater else (first + second) / 2
         slot = slot_of(keys, key)
         if keys[slot, 0] == 0:
             keys[slot, 0], added = key, added + 1
@@ -80,7 +83,7 @@ def _add_pairs(source: _Source, step: int, table: _Table, listed: int) -> int:
 @kernel
 def _accumulate(source: _Source, table: _Table, start: int, stop: int) -> int:
     """Take the words of rows from `start` on, until `stop` or a full table. Returns the next."""
-    labels, values, (depth, height, width), (dz, dy, dx), _ = source
+    labels, values, (depth, height, width), (dz, dy, dx), _, _ = source
     words, step = (width + WORD - 1) // WORD, (dz * height + dy) * width + dx
     row, word, used, listed = start // words, start % words, 0, 0
     z, y = row // height, row % height
@@ -128,11 +131,13 @@ def boundary_statistics(
     connectivity: int,
     spacing: tuple[float, ...] | None,
     workers: int,
+    takes_greater: bool = False,
 ) -> BoundaryStatistics:
     """The edges of `find_edges`, with the statistics of the pairs of pixels across each.
 
-    With one row of `values`, a pair has the mean of its two pixels. With a row for each axis, which
-    needs `connectivity` 1, it has the value of its second pixel in that axis's row.
+    With one row of `values`, a pair has the mean of its two pixels, or with `takes_greater` the
+    greater. With a row for each axis, which needs `connectivity` 1, it has the value of its second
+    pixel in that axis's row.
     """
     words = labels.shape[0] * labels.shape[1] * -(-labels.shape[2] // WORD)
     slots, chunks = (
@@ -143,7 +148,9 @@ def boundary_statistics(
     for weight, offsets in weighted_offsets(len(labels), connectivity, spacing).items():
         for offset in offsets:
             own = values[0 if len(values) == 1 else offset.index(1) - 3]
-            source = _Source(labels.reshape(-1), own, labels.shape, offset, len(values) == 1)
+            source = _Source(
+                labels.reshape(-1), own, labels.shape, offset, len(values) == 1, takes_greater
+            )
             for share in map_ranges(
                 partial(_tabulate, source, slots, words),
                 chunks,
