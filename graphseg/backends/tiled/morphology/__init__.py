@@ -1,0 +1,1 @@
+"""Components, distances and the watershed, tile by tile."""

@@ -1,0 +1,1 @@
+"""Connected components, distances, the watershed, and the objects that they find."""

@@ -1,0 +1,1 @@
+"""Kernels of the distance transform, the watershed and the detection of objects."""

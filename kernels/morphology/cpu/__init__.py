@@ -1,0 +1,1 @@
+"""The morphology kernels of a CPU."""
