@@ -1,0 +1,1 @@
+"""`segment_objects`: bright or stained objects on a background."""
