@@ -40,3 +40,22 @@ def boundary_recall(labels, truth, tolerance=2):
     wanted = np.argwhere(boundary(truth, (labels >= 0) & (truth >= 0)))
     hits = [np.any(abs(found - pixel).max(axis=1) <= tolerance) for pixel in wanted]
     return np.mean(hits) if hits else 1
+
+
+def instance_f1(labels, truth, threshold):
+    """For images whose background is 0. Matches grow along augmenting paths."""
+    found, wanted = ([one == k for k in np.unique(one[one > 0])] for one in (labels, truth))
+    overlaps = [[(one & other).sum() / (one | other).sum() for other in wanted] for one in found]
+    owners = {}
+
+    def match(row, seen):
+        for column, overlap in enumerate(overlaps[row]):
+            if overlap > 0 and overlap >= threshold and column not in seen:
+                seen.add(column)
+                if column not in owners or match(owners[column], seen):
+                    owners[column] = row
+                    return True
+        return False
+
+    matches = sum(match(row, set()) for row in range(len(found)))
+    return 2 * matches / (len(found) + len(wanted)) if found or wanted else 1

@@ -1,0 +1,1 @@
+"""The scores that `smalti.metrics` offers."""

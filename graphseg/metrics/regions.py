@@ -1,0 +1,194 @@
+"""Scores of segmentations and superpixels."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ...core.checks import check_int
+from ...core.typing import ArrayLike
+from ...kernels.labels.cpu.contingency import ContingencyTable
+from .overlaps import (
+    COVERING,
+    RAND_INDEX,
+    VARIATION,
+    IgnoredLabels,
+    areas_of,
+    check_label_image,
+    contingency_tables,
+    labeled_truths,
+    mean_scores,
+    small_labels,
+)
+
+
+def covering(labels: ArrayLike, truth: ArrayLike, *, ignore_labels: IgnoredLabels = ()) -> float:
+    """Segmentation covering: each true segment's best Jaccard index with a region, by area.
+
+    Returns
+    -------
+    float
+        From 0 to 1. Higher is better.
+    """
+    return float(mean_scores(contingency_tables(labels, truth, ignore_labels))[COVERING])
+
+
+def rand_index(labels: ArrayLike, truth: ArrayLike, *, ignore_labels: IgnoredLabels = ()) -> float:
+    """The share of pixel pairs that both join or both part; over several truths, probabilistic.
+
+    Returns
+    -------
+    float
+        From 0 to 1. Higher is better.
+    """
+    return float(mean_scores(contingency_tables(labels, truth, ignore_labels))[RAND_INDEX])
+
+
+def variation_of_information(
+    labels: ArrayLike, truth: ArrayLike, *, ignore_labels: IgnoredLabels = ()
+) -> float:
+    """The sum of the two conditional entropies.
+
+    Returns
+    -------
+    float
+        In bits. Lower is better.
+    """
+    return float(mean_scores(contingency_tables(labels, truth, ignore_labels))[VARIATION])
+
+
+class SplitAndMerge(NamedTuple):
+    """The two parts of the variation of information, in bits. Made by `split_and_merge`."""
+
+    split: float  # H(labels | truth): 0 if no true segment is divided
+    merge: float  # H(truth | labels): 0 if no region spans two true segments
+
+
+def split_and_merge(
+    labels: ArrayLike, truth: ArrayLike, *, ignore_labels: IgnoredLabels = ()
+) -> SplitAndMerge:
+    """The parts of the variation of information that false splits and false merges cause.
+
+    They are scikit-image's ``variation_of_information(truth, labels)``.
+
+    Returns
+    -------
+    SplitAndMerge
+        In bits. Lower is better.
+
+    Examples
+    --------
+    >>> from smalti import metrics
+    >>> metrics.split_and_merge([[0, 1, 2, 2]], [[7, 7, 8, 8]])
+    SplitAndMerge(split=0.5, merge=0.0)
+    """
+
+    def entropies(table: ContingencyTable) -> list[float]:
+        shares = table.pixels / table.pixels.sum()
+        return [shares @ np.log2(areas / table.pixels) for areas in areas_of(table)]
+
+    tables = contingency_tables(labels, truth, ignore_labels)
+    return SplitAndMerge(*np.mean([entropies(table) for table in tables], axis=0).tolist())
+
+
+def adapted_rand_error(
+    labels: ArrayLike, truth: ArrayLike, *, ignore_labels: IgnoredLabels = ()
+) -> float:
+    """One minus the F1 score of the pixel pairs that are joined, as in the SNEMI3D challenge.
+
+    With ``ignore_labels=0``, it is the first value of scikit-image's
+    ``adapted_rand_error(truth, labels)``. If neither image joins any pair, it is 0.
+
+    Returns
+    -------
+    float
+        From 0 to 1. Lower is better.
+    """
+
+    def error(table: ContingencyTable) -> float:
+        segment_areas, region_areas = areas_of(table)
+        joined_by_both = table.pixels @ (table.pixels - 1.0)
+        joined_by_truth = table.pixels @ (segment_areas - 1)
+        joined_by_labels = table.pixels @ (region_areas - 1)
+        joined = joined_by_truth + joined_by_labels
+        return 1 - 2 * joined_by_both / joined if joined else 0.0
+
+    tables = contingency_tables(labels, truth, ignore_labels)
+    return float(np.mean([error(table) for table in tables]))
+
+
+def achievable_accuracy(
+    labels: ArrayLike, truth: ArrayLike, *, ignore_labels: IgnoredLabels = ()
+) -> float:
+    """The share of pixels that are right if each region takes its commonest true label.
+
+    Returns
+    -------
+    float
+        The achievable segmentation accuracy (ASA), from 0 to 1. Higher is better.
+    """
+
+    def score(table: ContingencyTable) -> float:
+        largest = np.zeros(table.regions.max() + 1, np.int64)
+        np.maximum.at(largest, table.regions, table.pixels)
+        return largest.sum() / table.pixels.sum()
+
+    tables = contingency_tables(labels, truth, ignore_labels)
+    return float(np.mean([score(table) for table in tables]))
+
+
+def undersegmentation_error(
+    labels: ArrayLike, truth: ArrayLike, *, ignore_labels: IgnoredLabels = ()
+) -> float:
+    """Over each region and true segment that meet, the lesser of the region's parts in and out.
+
+    Returns
+    -------
+    float
+        A share of all pixels. Lower is better.
+
+    References
+    ----------
+    Neubert and Protzel, "Superpixel benchmark and comparison", Forum Bildverarbeitung 2012.
+    """
+
+    def score(table: ContingencyTable) -> float:
+        outside = np.bincount(table.regions, table.pixels)[table.regions] - table.pixels
+        return np.minimum(table.pixels, outside).sum() / table.pixels.sum()
+
+    tables = contingency_tables(labels, truth, ignore_labels)
+    return float(np.mean([score(table) for table in tables]))
+
+
+def _boundary(labels: np.ndarray, inside: np.ndarray) -> np.ndarray:
+    """The pixels that differ from the next along some axis, where both are `inside`."""
+    found = np.zeros(labels.shape, bool)
+    for axis in range(labels.ndim):
+        marks, own, valid = (array.swapaxes(0, axis) for array in (found, labels, inside))
+        marks[:-1] |= (own[1:] != own[:-1]) & valid[1:] & valid[:-1]
+    return found
+
+
+def boundary_recall(
+    labels: ArrayLike, truth: ArrayLike, *, tolerance: int = 2, ignore_labels: IgnoredLabels = ()
+) -> float:
+    """The share of true boundary pixels within `tolerance` pixels, on every axis, of a found one.
+
+    A boundary pixel differs from the next along some axis. A truth with none scores 1.
+
+    Returns
+    -------
+    float
+        From 0 to 1. Higher is better.
+    """
+    from scipy.ndimage import maximum_filter
+
+    regions = small_labels(check_label_image(labels))
+    if regions.max() < 0:
+        raise ValueError("labels has no labeled pixel")
+    radius = min(check_int(tolerance, "tolerance", 0), max(regions.shape))
+    near = maximum_filter(_boundary(regions, regions >= 0), 2 * radius + 1)
+    hits = [
+        near[_boundary(one, (one | regions) >= 0)]
+        for one in labeled_truths(truth, regions.shape, ignore_labels)
+    ]
+    return float(np.mean([hit.mean() if hit.size else 1.0 for hit in hits]))
