@@ -1,12 +1,21 @@
 """Checks a caller's label image, and the values that lie under it."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...core.arrays import as_readonly_contiguous, check_array, expand_palette, namespace, shape_of
-from ...core.checks import check_raster_shape
+from ...core.arrays import (
+    as_readonly_contiguous,
+    check_array,
+    expand_palette,
+    is_dask,
+    is_tensor,
+    namespace,
+    on_gpu,
+    shape_of,
+)
+from ...core.checks import check_int, check_raster_shape
 from ...core.devices import asnumpy
 from ...core.typing import Array, ArrayLike
 from ...files.picture import Picture
@@ -14,6 +23,9 @@ from ...kernels.labels.cpu.rag import label_extremes
 from .images import ImageLoader, move_channels_last
 
 _REMEDY = "renumber them with smalti.relabel(labels)"
+_MIN_ROOM = 2**22  # rows that even the smallest labels may ask for: a crop keeps its numbers
+_SAMPLED_ROWS = 32
+_MIN_GRAY_LEVELS = 32  # a raster of classes has fewer, however speckled it is
 
 
 class CheckedLabels(NamedTuple):
@@ -41,13 +53,97 @@ def _is_float(array: object) -> bool:
     return "float" in str(getattr(array, "dtype", ""))
 
 
-def check_argument_order(labels: ArrayLike, values: ArrayLike | Picture | None, name: str) -> None:
-    """Raise `ValueError` if `labels` looks like the image, and the argument `name` like labels."""
+def check_background(background: object) -> int | None:
+    return None if background is None else check_int(background, "background", -(2**63), 2**64 - 1)
+
+
+def _signed_type(dtype: np.dtype) -> type:
+    return np.int32 if np.can_cast(dtype, np.int32) else np.int64
+
+
+def _mark_outside(labels: Array, background: int | None) -> Array:
+    """`without_background` of a NumPy or CuPy array, or of a chunk."""
+    values = labels.data if isinstance(labels, np.ma.MaskedArray) else labels
+    marked = values.astype(_signed_type(values.dtype))
+    is_outside = np.ma.getmask(labels) if np.ma.is_masked(labels) else False
+    if background is not None:
+        is_background = (marked if values.dtype == bool else values) == background
+        is_outside = is_background if is_outside is False else is_background | is_outside
+    if values.dtype == np.uint64 and ((marked < 0) != ((marked < 0) & is_outside)).any():
+        raise ValueError(f"labels must be below 2**63 here; {_REMEDY}")
+    if is_outside is not False:
+        marked[is_outside] = -1
+    return marked
+
+
+def without_background(labels: Any, background: int | None) -> Any:
+    """The labels, with -1 for `background` and for masked entries, as the same kind of array.
+
+    A Dask array stays lazy. Floats are passed on, for `check_integers` to refuse.
+    """
+    background = check_background(background)
+    is_plain = background is None and not is_dask(labels) and not np.ma.isMaskedArray(labels)
+    if is_plain or _is_float(labels):
+        return labels
+    if is_tensor(labels):
+        wide = labels.long()
+        return wide.masked_fill(wide == background, -1)
+    if is_dask(labels):
+        if labels.dtype.kind not in "biu" or not isinstance(labels._meta, np.ndarray):
+            return labels  # the backend refuses it
+        meta = np.empty((0,) * labels.ndim, _signed_type(labels.dtype))
+        return labels.map_blocks(_mark_outside, background, meta=meta)
+    if not on_gpu(labels):
+        array = integer_labels(labels)
+        labels = labels if np.ma.isMaskedArray(labels) else array
+    return _mark_outside(labels, background)
+
+
+def _sample_rows(array: Any) -> np.ndarray:
+    """Some rows of the middle plane; of a Dask array, from one chunk."""
+    if is_dask(array):
+        array = array.blocks[tuple(count // 2 for count in array.numblocks)].compute()
+    if not hasattr(array, "shape"):
+        array = np.asarray(array)
+    while array.ndim > 2 and len(array):
+        array = array[len(array) // 2]
+    return np.asarray(asnumpy(array[:: max(len(array) // _SAMPLED_ROWS, 1)]))
+
+
+def _is_grainy(rows: np.ndarray) -> bool:
+    """Whether most runs are one pixel long, as they are in an image and not in labels."""
+    changes = rows[..., 1:] != rows[..., :-1]
+    singles = changes[..., 1:] & changes[..., :-1]
+    return 2 * np.count_nonzero(singles) > np.count_nonzero(changes)
+
+
+def _is_gray_image(labels: Any, values: Any) -> bool:
+    """Whether `labels` has the grain and the gaps of an integer image, and `values` has regions."""
+    own = _sample_rows(labels)
+    if not _is_grainy(own) or len(np.unique(own)) < _MIN_GRAY_LEVELS:
+        return False
+    other = _sample_rows(values)
+    if _is_grainy(other) or (other == other.flat[0]).all():
+        return False
+    levels = np.asarray(np.unique(asnumpy(labels)))
+    return bool(levels[-1] >= np.count_nonzero(levels >= 0))
+
+
+def check_argument_order(
+    labels: ArrayLike, values: ArrayLike | Picture | None, name: str, by_content: bool = True
+) -> None:
+    """Raise `ValueError` if `labels` looks like the image, and the argument `name` like labels.
+
+    Two integer arrays of one shape can be told apart only `by_content`.
+    """
     if values is None or isinstance(values, Picture) or _is_float(values):
         return
     shape, other = shape_of(labels), shape_of(values)
     has_channels = other in (shape[:-1], shape[1:]) and len(other) > 1
-    if has_channels or (shape == other and _is_float(labels)):
+    is_gray = shape == other and (
+        _is_float(labels) or (by_content and len(shape) > 1 and _is_gray_image(labels, values))
+    )
+    if has_channels or is_gray:
         raise ValueError(
             f"labels looks like an image, and {name} like labels; swap the two arguments, "
             "or if they are in order, convert the labels with smalti.relabel(labels)"
@@ -66,15 +162,17 @@ def extremes_of(array: Array, workers: int = 1) -> tuple[int, int]:
 
 
 def check_label_range(least: int, greatest: int, room: float) -> None:
-    """Refuse extremes that labels with no gaps, and at most `room` regions, cannot have."""
+    """Refuse labels below -1, and those that need far more rows than `room`, their data's size."""
     if least < -1:
         raise ValueError(f"labels must be -1 or more, but one is {least}; {_REMEDY}")
-    if greatest >= room:
-        raise ValueError(f"labels must be 0..n-1 with no gaps, but one is {greatest}; {_REMEDY}")
+    if greatest >= min(max(room, _MIN_ROOM), 2**31 - 1):
+        raise ValueError(
+            f"labels go up to {greatest}, and a row for each number would be too many; {_REMEDY}"
+        )
 
 
 def count_labels(array: Array, most: int | None = None, workers: int = 1) -> int:
-    """Check labels that stand for at most `most` regions; by default, one for each pixel."""
+    """Check labels that may have gaps, and count their rows: no more than `most`, if given."""
     check_raster_shape(check_integers(array, "labels").shape, "labels")
     least, greatest = extremes_of(array, workers)
     check_label_range(least, greatest, array.size if most is None else math.inf)
@@ -104,8 +202,10 @@ def check_labels(labels: ArrayLike, most: int | None = None) -> CheckedLabels:
     return as_labels(check_array(labels, "labels"), most)
 
 
-def check_means(means: Array) -> None:
-    if not namespace(means).isfinite(means).all():
+def check_means(means: Array, area: Array | None = None) -> None:
+    """Refuse means that are not finite, but for those of labels with no `area`."""
+    is_fine = namespace(means).isfinite(means)
+    if not (is_fine if area is None else is_fine | (area == 0)[:, None]).all():
         raise ValueError("image holds NaN or infinity in a region; label those pixels -1")
 
 

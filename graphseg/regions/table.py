@@ -190,7 +190,7 @@ def region_table(
     if isinstance(image, Picture):
         return _picture_table(labels, image, properties, spacing, workers)
     check_not_batch(labels, batched, "region_table on each image")
-    check_argument_order(labels, image, "image")
+    check_argument_order(labels, image, "image", by_content=False)
     check_no_gradient(image, "image")
     with get_backend(labels, workers, beside=image) as backend:
         array = check_integers(backend.asarray(labels, "labels"), "labels")

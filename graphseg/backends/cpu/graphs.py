@@ -53,15 +53,15 @@ def build_graph(
             raster, count, workers, values if with_values else None
         )
         sums = totals if with_values else None
-        check_no_gaps(area > 0)
     else:
-        members = region_members(labels, workers)
+        members = list_members(raster, count, workers)
         area, positions = measure_regions(members, raster.shape, workers)
         edges, lengths = find_edges(raster, count, connectivity, spacing, workers)
     if values is not None and sums is None:
         sums = sum_regions(values, members or list_members(raster, count, workers), workers)
-    centroid = positions / area[:, None]
-    mean = np.empty((count, 0)) if sums is None else sums / area[:, None]
+    with np.errstate(invalid="ignore"):  # a label with no pixel gets NaN
+        centroid = positions / area[:, None]
+        mean = np.empty((count, 0)) if sums is None else sums / area[:, None]
     if spacing:
         area, centroid = area * math.prod(spacing), centroid * spacing
     return RegionGraph(edges, lengths, area, centroid[:, -len(labels.shape) :].copy(), mean)
