@@ -86,6 +86,11 @@ smalti.nerf.fit(smalti.nerf.generated_scene(size=16), steps=5).save("field.npz")
 subprocess.run([sys.executable, "-m", "smalti", "nerf", "render", "field.npz"], check=True)
 assert pathlib.Path("render/video.mp4").stat().st_size
 """,
+    "napari": """
+import napari.components
+smalti.write_labels("a.tif", smalti.segment(image, n_regions=5))
+assert napari.components.ViewerModel().open("a.tif", plugin="smalti")[0].data.max() == 5
+""",
     "deep": "assert smalti.cosegment([image, image[::-1]]).masks[0].any()",
     "graphs": """
 graph = smalti.region_graph(smalti.slic(image), image)

@@ -26,6 +26,7 @@ SOURCES = {
     "graphseg": "smalti/graphseg",
     "kernels": "smalti/kernels",
     "nerf": "smalti/nerf",
+    "plugin": "smalti/plugin",
 }
 
 
@@ -153,6 +154,7 @@ def test_the_wheel_holds_every_module_under_one_name(unpacked_wheel):
         f"{target}/{name}" for source, target in SOURCES.items() for name in modules(ROOT / source)
     }
     assert modules(unpacked_wheel) == expected
+    assert (unpacked_wheel / "smalti/plugin/napari.yaml").is_file()
 
 
 def test_it_runs_with_nowhere_to_cache(unpacked_wheel, tmp_path):

@@ -8,6 +8,7 @@ SECTIONS = {
     "test_regions": "Merging and measuring",
     "test_growth": "Growth on hard graphs",
     "test_segment": "Segmentation",
+    "test_plugin": "The napari plugin",
     "test_cosegment": "Co-segmentation",
     "test_matting": "Cutouts",
     "test_collections": "Collections",

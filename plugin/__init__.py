@@ -1,0 +1,1 @@
+"""The napari plugin. Only `widget` needs Qt, and `napari.yaml` lists what napari calls."""
