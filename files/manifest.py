@@ -97,16 +97,23 @@ def _success(fields: dict[str, Any]) -> Entry | None:
     return _entry(fields["previous"]) if "previous" in fields else None
 
 
-def listed_results(folder: str) -> set[str]:
-    """The paths of the results that the folder's manifest lists, if it has one."""
-    paths: set[str] = set()
+def listed_entries(folder: str) -> Iterator[Entry]:
+    """The successes that the folder's manifest lists, if it has one."""
     if not os.path.isfile(path := os.path.join(folder, NAME)):
-        return paths
+        return
     with contextlib.suppress(OSError), open(path, "rb") as lines:
         for line in lines if lines.peek().startswith(_LINE_START) else ():
             with contextlib.suppress(ValueError, KeyError, TypeError):
                 if entry := _success(json.loads(line)):
-                    paths.update(os.path.normpath(os.path.join(folder, n)) for n in entry.outputs)
+                    yield entry
+
+
+def listed_results(folder: str) -> set[str]:
+    """The paths of the results of those successes."""
+    paths: set[str] = set()
+    for entry in listed_entries(folder):
+        with contextlib.suppress(TypeError):  # a damaged line
+            paths.update(os.path.normpath(os.path.join(folder, name)) for name in entry.outputs)
     return paths
 
 
