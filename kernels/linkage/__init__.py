@@ -1,1 +1,1 @@
-"""Exact agglomerative clustering of a graph: single, complete, average and Ward linkage."""
+"""Clustering of a graph: exact single, complete, average and Ward linkage, and multicuts."""

@@ -1,0 +1,1 @@
+"""Clustering of the nodes of any graph."""
