@@ -18,18 +18,13 @@ from ...picture import (
     with_channels_last,
 )
 from ...stores import METADATA_FILES, Node, find_store_images, read_node, store_files
+from ..cf import AXIS_TYPES, axis_type, direction_of, read_georeference
 from ..display import Decoded, Display
 from ..image_file import ImageFile, empty_pixels, whole_window
 from ..tiff.microscopy import in_one_unit
 from . import cf
 from .arrays import open_array, read_window
 
-_TYPES = {  # of axes, by their names
-    **dict.fromkeys(("t", "time", "times", "valid_time", "date", "year", "month"), "time"),
-    **dict.fromkeys(("c", "s", "ch", "channel", "channels", "band", "bands", "rgb"), "channel"),
-    **dict.fromkeys(("variable", "wavelength", "wavelengths", "lambda"), "channel"),
-    **dict.fromkeys(("z", "y", "x", "depth", "slice", "plane"), "space"),
-}
 _MAX_COLORS, _FEW_BANDS = 4, 32
 
 
@@ -128,7 +123,7 @@ class ZarrImage(NamedTuple):
 def _ome_axes(given: Iterable[str | dict[str, Any]]) -> list[dict[str, Any]]:
     """NGFF's axes, each with a type. One with none is not spatial, if two others are."""
     axes = [{"name": each} if isinstance(each, str) else each for each in given]
-    types = [axis.get("type") or _TYPES.get(axis["name"].lower()) for axis in axes]
+    types = [axis.get("type") or AXIS_TYPES.get(axis["name"].lower()) for axis in axes]
     default = "channel" if types.count("space") >= 2 else "space"
     return [axis | {"type": own or default} for axis, own in zip(axes, types, strict=True)]
 
@@ -143,10 +138,7 @@ def _text_labels(coordinate: cf.Variable | None) -> tuple[str, ...]:
 
 def _array_axis(name: str, coordinate: cf.Variable | None) -> dict[str, Any]:
     """An axis of an array that is not OME's, in NGFF's form."""
-    if cf.direction_of(name, coordinate) == "t":
-        return {"name": name, "type": "time"}
-    default = "channel" if _text_labels(coordinate) else "space"
-    return {"name": name, "type": _TYPES.get(name.lower(), default)}
+    return {"name": name, "type": axis_type(name, coordinate, bool(_text_labels(coordinate)))}
 
 
 def _names_of_array(node: Node, shape: tuple[int, ...], pages: Pages | None) -> Iterable[str]:
@@ -223,7 +215,7 @@ def _describe(folder: str, node: Node, pages: Pages | None) -> ZarrImage:
             "and 2 or 3 must be spatial"
         )
     coordinates = [cf.find_coordinate(finest, *pair) for pair in zip(names, shape, strict=True)]
-    directions = list(map(cf.direction_of, names, coordinates))
+    directions = list(map(direction_of, names, coordinates))
     if node.array:
         axes = list(map(_array_axis, names, coordinates))
     if min(shape) < 1:
@@ -236,7 +228,7 @@ def _describe(folder: str, node: Node, pages: Pages | None) -> ZarrImage:
     # A map's rows and columns come last.
     ordered = sorted(space, key=lambda at: directions[at] in ("x", "y"))
     plane = [coordinates[at] for at in ordered[-2:]]
-    geotags = cf.read_georeference(array, mapping, plane, directions[ordered[-2]] == "x")
+    geotags = read_georeference(array.attributes, mapping, plane, directions[ordered[-2]] == "x")
     kept = (*times, *(ordered if geotags else space))
     channels = (node.ome.get("omero") or {}).get("channels") or []
     band_names = [str(channel.get("label") or "") for channel in channels] or [
