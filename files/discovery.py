@@ -10,11 +10,11 @@ from pathlib import Path
 
 from .atomic import written_by_smalti
 from .manifest import listed_results
-from .marks import HEAD
+from .marks import HEAD, LABELS_KEY
 from .read.images import is_image_file
+from .read.labels import read_description
 from .stamps import read_stamp
 from .stores import METADATA_FILES, find_store_images, is_store
-from .write.zarr_labels import labels_version
 
 
 @dataclass
@@ -86,7 +86,7 @@ def _is_result(path: str, suffix: str, in_store: bool, listed: set[str]) -> bool
     if path in listed:
         return True
     if in_store:
-        return labels_version(path) is not None
+        return LABELS_KEY in read_description(path)
     if suffix not in (".tif", ".png") or not written_by_smalti(Path(path)):
         return False
     if suffix == ".tif":
@@ -95,11 +95,12 @@ def _is_result(path: str, suffix: str, in_store: bool, listed: set[str]) -> bool
         return read_stamp(file.read(HEAD)) is not None
 
 
-def find_images(inputs: Sequence[str | os.PathLike[str]]) -> Found:
+def find_images(inputs: Sequence[str | os.PathLike[str]], with_labels: bool = False) -> Found:
     """The images among files and folders, by name.
 
-    Files are taken as they are. Folders are searched, leaving out hidden files and results.
-    A Zarr store is one image, unless it holds several, as a plate does.
+    Files are taken as they are. Folders are searched, leaving out hidden files and results;
+    `with_labels` keeps the results that are labels or masks. A Zarr store is one image, unless it
+    holds several, as a plate does.
 
     An image's name is its path from the deepest folder that holds all the inputs. Its path is
     absolute, so that it means the same to every worker.
@@ -115,10 +116,11 @@ def find_images(inputs: Sequence[str | os.PathLike[str]]) -> Found:
         paths = _visible_files(start, visited, listed, found.errors)
         for path, in_store in paths if is_folder else [(start, start in stores)]:
             suffix = os.path.splitext(path)[1].lower()
+            is_kept = with_labels and (suffix != ".png" or path.endswith(".mask.png"))
             if is_folder and not in_store and not is_image_file(path):
                 found.others.append(suffix)
                 found.skipped.append(path)
-            elif is_folder and _is_result(path, suffix, in_store, listed):
+            elif is_folder and not is_kept and _is_result(path, suffix, in_store, listed):
                 found.skipped.append(path)
             else:
                 images = find_store_images(path) if in_store else []

@@ -85,7 +85,7 @@ class Labeled(ABC):
             return
         folder = outputs.temporary(suffix)
         image = describe_store(str(outputs.item.path), pages)
-        store = create_label_store(folder, image, outputs.stamp, outputs.image_type)
+        store = create_label_store(folder, image, outputs.stamp, outputs.image_type, 0)
         list(self.map_windows(partial(write_window, store)))
         for level in range(1, len(store.levels)):
             windows = reduced_windows(store, level)

@@ -89,7 +89,7 @@ class LabeledInTiles(Labeled):
         blocks = zip(self._windows(), compressed, strict=True)
         path = outputs.temporary(suffix)
         write_tiled_labels(
-            path, self._image.shape, blocks, self.picture, outputs.stamp, outputs.image_type
+            path, self._image.shape, blocks, self.picture, outputs.stamp, outputs.image_type, 0
         )
         outputs.put_temporary(suffix, path)
 

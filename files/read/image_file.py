@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager
 from functools import partial
 from typing import Any, NamedTuple, Protocol
 
@@ -36,6 +37,8 @@ class ImageFile(NamedTuple):
     find_decoder: Callable[[], Decoder | None] = lambda: None  # for smaller windows
     # Decodes at a size that is reduced, but to no less than the given width and height.
     decode_reduced: Callable[[tuple[int, int]], tuple[np.ndarray, Box] | None] = lambda _: None
+    # The one stored channel, if `decode` may give a palette's colors or add transparency.
+    decode_indices: Callable[[], Decoded] | None = None
     orientation: int = 1  # EXIF's
     files: tuple[str, ...] = ()  # the others that it is read from
 
@@ -47,6 +50,9 @@ class ImageFile(NamedTuple):
     def read(self) -> Picture:
         """The whole image, as a viewer shows it."""
         return upright(self.display.show(self.header, self.decode()), self.orientation)
+
+
+Opener = Callable[..., AbstractContextManager[ImageFile]]  # with the arguments of `open_image`
 
 
 def empty_pixels(axes: int, channels: int, dtype: np.dtype) -> np.ndarray:

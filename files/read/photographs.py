@@ -168,6 +168,10 @@ def open_photograph(image: Image.Image, stream: BinaryIO) -> ImageFile:
         stream.seek(0)
         is_declared = b"cdef" in stream.read(_JP2_HEADER_BYTES)
         display = display._replace(alpha_evidence="expected" if is_declared else "doubtful")
+
+    def decode_indices() -> Decoded:
+        return Decoded(np.atleast_3d(np.asarray(image)))
+
     return ImageFile(
         format=str(image.format),
         header=Picture(empty_pixels(2, channels, np.dtype(dtype))),
@@ -175,5 +179,6 @@ def open_photograph(image: Image.Image, stream: BinaryIO) -> ImageFile:
         display=display,
         decode=lambda: Decoded(np.atleast_3d(_decode(image, stream))),
         decode_reduced=partial(_decode_reduced, image),
+        decode_indices=decode_indices if len(image.getbands()) == 1 else None,
         orientation=_orientation(image, stream),
     )

@@ -11,7 +11,7 @@ import numpy as np
 from ..picture import Pages, Picture, Window, stored_window, upright, upright_sizes
 from .alpha import looks_like_alpha, sampled_row_step
 from .display import Decoded, Display
-from .image_file import MAX_BLOCK_PIXELS, Decoder, empty_pixels
+from .image_file import MAX_BLOCK_PIXELS, Decoder, Opener, empty_pixels
 from .images import open_image, reading
 
 
@@ -130,9 +130,11 @@ class WindowedImage(NamedTuple):
             yield upright(self.display.show(Picture(decoded.pixels), decoded), self.orientation)
 
 
-def open_windowed(path: Path, max_pixels: int, pages: Pages | None) -> WindowedImage | None:
+def open_windowed(
+    path: Path, max_pixels: int, pages: Pages | None, opener: Opener = open_image
+) -> WindowedImage | None:
     """None if the file must be decoded whole, or in blocks that are too large."""
-    with open_image(path, max_pixels, pages) as image, reading(path):
+    with opener(path, max_pixels, pages) as image, reading(path):
         decoder = image.find_decoder()
     if decoder is None or math.prod(decoder.block) > MAX_BLOCK_PIXELS:
         return None

@@ -10,7 +10,7 @@ import numpy as np
 import tifffile
 from PIL import Image, PngImagePlugin
 
-from ..marks import FORMAT_KEY, IMAGE_TYPE_KEY, LABELS_VERSION, SOFTWARE
+from ..marks import FORMAT_KEY, IMAGE_TYPE_KEY, LABELS_KEY, LABELS_VERSIONS, SOFTWARE
 from ..picture import Georeference
 from ..read.tiff.microscopy import imagej_description
 
@@ -30,6 +30,7 @@ def dump_pages(
     stream: BinaryIO,
     labels: np.ndarray | Iterator[bytes],
     metadata: dict[str, Any],
+    nodata: int,
     tags: Iterable[tuple[Any, ...]] = (),
     **layout: Any,
 ) -> None:
@@ -50,7 +51,7 @@ def dump_pages(
         metadata={key: value for key, value in metadata.items() if key != "shape"},
         resolution=spacing and _resolution(spacing),
         resolutionunit="NONE",
-        extratags=[(_NODATA, "s", 0, "-1", True), *(tag for tag in tags if tag[0] != _NODATA)],
+        extratags=[(_NODATA, "s", 0, str(nodata), True), *(t for t in tags if t[0] != _NODATA)],
         **layout,
     )
     if is_for_imagej:
@@ -64,7 +65,7 @@ def _resolution(spacing: tuple[float, ...]) -> tuple[float, float] | None:
     return (across, down) if max(across, down, *spacing[-2:]) < 2**32 - 1 else None
 
 
-def _one_strip_tiff(labels: np.ndarray, description: dict[str, Any]) -> bytes:
+def _one_strip_tiff(labels: np.ndarray, description: dict[str, Any], nodata: int) -> bytes:
     """A 2-D label image as a TIFF of one Deflate strip.
 
     A timed twin of `dump_pages`, which spends a millisecond in tifffile under the GIL.
@@ -93,7 +94,7 @@ def _one_strip_tiff(labels: np.ndarray, description: dict[str, Any]) -> bytes:
         (284, _SHORT, 1, 1),  # samples are interleaved
         (305, _ASCII, len(SOFTWARE) + 1, software_at),
         (339, _SHORT, 1, 2),  # signed integers
-        (_NODATA, _ASCII, 3, int.from_bytes(b"-1", "little")),
+        (_NODATA, _ASCII, len(str(nodata)) + 1, int.from_bytes(b"%d" % nodata, "little")),
     )
     entries = [struct.pack("<HHII", *tag) for tag in tags]
     start = struct.pack("<2sHIH", b"II", 42, 8, len(tags))
@@ -107,17 +108,19 @@ def label_metadata(
     unit: str | None,
     is_time_series: bool,
     image_type: str | None,
+    start_label: int,
 ) -> dict[str, Any]:
     """The JSON that describes a label file."""
     axes = "T" + "ZYX"[1 - len(shape) :] if is_time_series else "ZYX"[-len(shape) :]
     optional = {
+        "start_label": start_label,
         IMAGE_TYPE_KEY: image_type,
         "smalti_stamp": stamp,
         "spacing": spacing,
         "unit": spacing and unit,
     }
     known = {key: value for key, value in optional.items() if value}
-    return {"shape": shape, "axes": axes, "smalti_labels": LABELS_VERSION} | known
+    return {"shape": shape, "axes": axes, LABELS_KEY: LABELS_VERSIONS[start_label]} | known
 
 
 def encode_labels(
@@ -129,19 +132,23 @@ def encode_labels(
     unit: str | None = None,
     is_time_series: bool = False,
     image_type: str | None = None,
+    start_label: int = 0,
 ) -> bytes:
-    """The bytes of a label file: a TIFF, or a GeoTIFF if there are `geotags`."""
-    metadata = label_metadata(labels.shape, stamp, spacing, unit, is_time_series, image_type)
+    """The bytes of labels that count from `start_label`: a TIFF, or with `geotags` a GeoTIFF."""
+    metadata = label_metadata(
+        labels.shape, stamp, spacing, unit, is_time_series, image_type, start_label
+    )
+    nodata = start_label - 1
     if geotags:
         from .geotiff import encode_geotiff
 
         text = json.dumps(metadata)
         return encode_geotiff(
-            labels, geotags, TIFFTAG_SOFTWARE=SOFTWARE, TIFFTAG_IMAGEDESCRIPTION=text
+            labels, geotags, nodata, TIFFTAG_SOFTWARE=SOFTWARE, TIFFTAG_IMAGEDESCRIPTION=text
         )
     if labels.ndim == 2 and labels.size <= _MAX_PIXELS_IN_A_STRIP and not spacing:
-        return _one_strip_tiff(labels, metadata)
-    dump_pages(stream := io.BytesIO(), labels, metadata)
+        return _one_strip_tiff(labels, metadata, nodata)
+    dump_pages(stream := io.BytesIO(), labels, metadata, nodata)
     return stream.getvalue()
 
 

@@ -15,14 +15,16 @@ from ..picture import Georeference
 _LAYOUT_KEY = b"GDAL_STRUCTURAL_METADATA_SIZE"
 
 
-def encode_geotiff(labels: np.ndarray, georeference: Georeference, **tags: str) -> bytes:
-    """Labels as a tiled GeoTIFF with a band for each plane, and -1 as nodata."""
+def encode_geotiff(
+    labels: np.ndarray, georeference: Georeference, nodata: int, **tags: str
+) -> bytes:
+    """Labels as a tiled GeoTIFF with a band for each plane."""
     bands = labels.reshape(-1, *labels.shape[-2:])
     count, height, width = bands.shape
-    profile = {"width": width, "height": height, "count": count, "dtype": "int32", "nodata": -1}
+    profile = {"width": width, "height": height, "count": count, "dtype": "int32"}
     with (
         rasterio.Env(),
-        open_quietly("labels", "w+", driver="MEM", **profile) as dataset,
+        open_quietly("labels", "w+", driver="MEM", nodata=nodata, **profile) as dataset,
         MemoryFile() as file,
     ):
         dataset.write(bands)
@@ -54,7 +56,7 @@ def encode_geotiff(labels: np.ndarray, georeference: Georeference, **tags: str) 
 @functools.lru_cache(16)
 def _fits_geotiff(crs: str) -> bool:
     """Whether GeoTIFF's keys can express the CRS."""
-    content = encode_geotiff(np.zeros((1, 1), np.int32), Georeference(crs))
+    content = encode_geotiff(np.zeros((1, 1), np.int32), Georeference(crs), -1)
     with MemoryFile(content) as file, open_quietly(file.name) as dataset:
         return bool(dataset.crs)
 

@@ -1,20 +1,22 @@
 """Saves and loads label images, pictures, array archives and JSON."""
 
 import os
+import sys
 import zipfile
 from collections.abc import Sequence
 from os import PathLike
 from pathlib import Path
 
 import numpy as np
-import tifffile
 
+from ...core.checks import check_int
 from ...core.typing import HostArrayLike, Labels
 from ..atomic import atomic_write, written_by_smalti
-from ..marks import FORMAT_KEY, LABELS_VERSION, SIDECAR_SUFFIX
-from ..picture import Georeference
+from ..marks import FORMAT_KEY, SIDECAR_SUFFIX
+from ..picture import Georeference, Pages
+from ..read.images import check_pages, reading
+from ..read.labels import open_labels, read_description, stored_start_label
 from .encoding import dump_arrays, dump_picture, encode_json, encode_labels, encode_sidecar
-from .zarr_labels import labels_version, read_label_store
 
 
 def _check_spacing(spacing: Sequence[float], axes: int) -> tuple[float, ...]:
@@ -28,16 +30,19 @@ def write_labels(
     path: str | PathLike[str],
     labels: HostArrayLike,
     *,
+    start_label: int = 0,
     geotags: Georeference | tuple[()] = (),
     spacing: Sequence[float] | None = None,
     unit: str | None = None,
     is_time_series: bool = False,
 ) -> None:
-    """Save labels as a compressed int32 TIFF, with -1 as its nodata value.
+    """Save labels as a compressed int32 TIFF. They may have gaps, and are written as they are.
 
-    The options are the attributes of the `Picture` that was labelled. Labels are 2-D or 3-D, after
-    the first axis of a time series.
+    `start_label` is what they count from, which the file records. Its nodata value is then -1 for
+    0, and 0 for 1. The other options are the attributes of the `Picture` that was labeled. Labels
+    are 2-D or 3-D, after the first axis of a time series.
     """
+    start_label = check_int(start_label, "start_label", 0, 1)
     given, is_time_series = np.asarray(labels), bool(is_time_series)
     axes = given.ndim - is_time_series
     if axes not in (2, 3) or given.size == 0 or given.dtype.kind not in "iu":
@@ -47,6 +52,10 @@ def write_labels(
         )
     if geotags and not isinstance(geotags, Georeference):
         raise TypeError("geotags must be those of a Picture from read_image")
+    if start_label == 1 and given.min() < 0:
+        raise ValueError(
+            "labels has negative values, but with start_label=1 it is 0 that is outside"
+        )
     if given.min() < -1 or given.max() > np.iinfo(np.int32).max:
         raise ValueError("labels must be from -1 to 2³¹ - 1; renumber them with smalti.relabel")
     content = encode_labels(
@@ -56,6 +65,7 @@ def write_labels(
         spacing=None if spacing is None else _check_spacing(spacing, axes),
         unit=unit,
         is_time_series=is_time_series,
+        start_label=start_label,
     )
     sidecar = Path(f"{os.fspath(path)}{SIDECAR_SUFFIX}")
     with atomic_write(Path(path)) as stream:
@@ -67,27 +77,42 @@ def write_labels(
             sidecar.unlink()
 
 
-def read_labels(path: str | PathLike[str]) -> Labels:
-    """Load what `write_labels` saved, or the Zarr labels that a command wrote.
+def read_labels(
+    path: str | PathLike[str], *, start_label: int | None = None, pages: Pages | None = None
+) -> Labels:
+    """Load a label image of any tool: a TIFF, a PNG or a Zarr store of whole numbers.
+
+    Of a palette image, the indices are read. NaN and a nodata value other than 0 become -1.
+
+    Parameters
+    ----------
+    path : path
+    start_label : {0, 1}, optional
+        Return smalti's labels counted from this, whichever the file counts from. By default, and
+        for another tool's file, the numbers are as stored.
+    pages : "slices", optional
+        Take a file's third axis for slices, whatever its tags say.
 
     Returns
     -------
     int32 array
-        The labels in their saved shape, with -1 for masked pixels.
+        The labels, with no axis of channels. It is int64 if a label needs that.
     """
-    if os.path.isdir(path):
-        _check_labels_version(path, labels_version(os.fspath(path)))
-        return read_label_store(os.fspath(path))
-    with tifffile.TiffFile(path) as file:
-        _check_labels_version(path, (file.shaped_metadata or [{}])[0].get("smalti_labels"))
-        return file.asarray()
-
-
-def _check_labels_version(path: str | PathLike[str], version: object) -> None:
-    if version is None:
-        raise ValueError(f"{path} is not a smalti label file")
-    if version != LABELS_VERSION:
-        raise ValueError(f"{path} has label format {version}; upgrade smalti to read it")
+    check_pages(pages)
+    if start_label is not None:
+        start_label = check_int(start_label, "start_label", 0, 1)
+    path = Path(path)
+    with open_labels(path, sys.maxsize, pages, keeps_zero=True) as image, reading(path):
+        labels = image.read().pixels[..., 0]
+    shape = read_description(path).get("shape", ()) if path.is_file() else ()
+    if [size for size in shape if size > 1] == list(labels.squeeze().shape) and len(shape) > 1:
+        labels = labels.reshape(shape)  # the reader leaves out axes of length 1
+    stored = stored_start_label(path)
+    if start_label is not None and stored is not None and start_label != stored:
+        labels = np.where(labels < stored, start_label - 1, labels + np.int64(start_label - stored))
+    if labels.dtype != np.int32 and labels.min() >= -(2**31) and labels.max() < 2**31:
+        return labels.astype(np.int32)
+    return labels
 
 
 def to_bytes(image: np.ndarray) -> np.ndarray:

@@ -22,7 +22,7 @@ def compress_tiles(labels: np.ndarray) -> list[np.ndarray]:
     """The bytes of the TIFF tiles of (z, y, x) labels, in raster order, and the length of each."""
     tiles = []
     for plane in labels:
-        padded = np.pad(plane, [(0, -size % TILE) for size in plane.shape], constant_values=-1)
+        padded = np.pad(plane, [(0, -size % TILE) for size in plane.shape])
         for row in padded.reshape(-1, TILE, padded.shape[1] // TILE, TILE).swapaxes(1, 2):
             tiles += [imagecodecs.zlibng_encode(t.astype("<i4", "C").data, level=2) for t in row]
     return [np.frombuffer(b"".join(tiles), np.uint8), np.array(list(map(len, tiles)))]
@@ -51,6 +51,7 @@ def write_tiled_labels(
     header: Picture,
     stamp: str,
     image_type: str | None,
+    start_label: int,
 ) -> None:
     """A new tiled TIFF with the tags that `encode_labels` gives a picture like `header`.
 
@@ -61,13 +62,15 @@ def write_tiled_labels(
         model = encode_labels(np.zeros((2, 2), np.int32), header.geotags, stamp)
         with tifffile.TiffFile(io.BytesIO(model)) as file:
             tags = [t.astuple() for t in file.pages.first.tags if t.code >= _FIRST_PRIVATE_TAG]
+    metadata = label_metadata(
+        shape, stamp, header.spacing, header.unit, header.is_time_series, image_type, start_label
+    )
     with open(path, "x+b") as stream:
         dump_pages(
             stream,
             _in_page_order(shape, blocks, Path(path).parent),
-            label_metadata(
-                shape, stamp, header.spacing, header.unit, header.is_time_series, image_type
-            ),
+            metadata,
+            start_label - 1,
             tags,
             shape=shape,
             dtype=np.int32,

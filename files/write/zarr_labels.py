@@ -11,10 +11,10 @@ from typing import Any
 
 import numpy as np
 
-from ..marks import IMAGE_TYPE_KEY, LABELS_VERSION
+from ..marks import IMAGE_TYPE_KEY, LABELS_KEY, LABELS_VERSIONS
 from ..picture import Window
 from ..read.zarr.arrays import open_array
-from ..read.zarr.images import Level, ZarrImage, describe_store
+from ..read.zarr.images import Level, ZarrImage
 from ..stamps import NO_CHECKSUM, Stamp, read_stamp
 from ..stores import METADATA_FILES, read_node, store_files
 
@@ -44,7 +44,9 @@ def _layout(image: ZarrImage, folder: str) -> ZarrImage:
     return image._replace(folder=folder, levels=levels)
 
 
-def _attributes(labels: ZarrImage, stamp: str, image_type: str | None) -> dict[str, Any]:
+def _attributes(
+    labels: ZarrImage, stamp: str, image_type: str | None, start_label: int
+) -> dict[str, Any]:
     datasets = [
         {"path": level.path, "coordinateTransformations": level.transforms}
         for level in labels.levels
@@ -52,7 +54,12 @@ def _attributes(labels: ZarrImage, stamp: str, image_type: str | None) -> dict[s
     multiscale: dict[str, Any] = {"name": "smalti", "axes": labels.axes, "datasets": datasets}
     if labels.transforms:
         multiscale["coordinateTransformations"] = labels.transforms
-    own = {"smalti_labels": LABELS_VERSION, IMAGE_TYPE_KEY: image_type, "smalti_stamp": stamp}
+    own = {
+        LABELS_KEY: LABELS_VERSIONS[start_label],
+        "start_label": start_label,
+        IMAGE_TYPE_KEY: image_type,
+        "smalti_stamp": stamp,
+    }
     version = {"version": _NGFF_VERSIONS[labels.zarr_format]}
     if labels.zarr_format == 2:
         return own | {"multiscales": [version | multiscale], "image-label": version}
@@ -110,7 +117,7 @@ def _copy_coordinates(labels: ZarrImage, group: Any) -> dict[str, Any]:
 
 
 def create_label_store(
-    folder: str, image: ZarrImage, stamp: str, image_type: str | None
+    folder: str, image: ZarrImage, stamp: str, image_type: str | None, start_label: int
 ) -> ZarrImage:
     """Write the metadata of the image's labels in a new folder, and describe them."""
     import zarr
@@ -130,15 +137,13 @@ def create_label_store(
     group = zarr.create_group(
         Path(folder),
         zarr_format=3 if labels.zarr_format == 3 else 2,
-        attributes=_attributes(labels, stamp, image_type),
+        attributes=_attributes(labels, stamp, image_type, start_label),
     )
     if not image.is_ome:
         layout["attributes"] = _copy_coordinates(labels, group)
+    layout |= {"dtype": "<i4", "fill_value": start_label - 1}
     for level in labels.levels:
-        chunks = _chunks(labels, level)
-        group.create_array(
-            level.path, shape=level.shape, chunks=chunks, dtype="<i4", fill_value=-1, **layout
-        )
+        group.create_array(level.path, shape=level.shape, chunks=_chunks(labels, level), **layout)
     return labels
 
 
@@ -172,20 +177,6 @@ def reduce_window(labels: ZarrImage, level: int, window: Window) -> None:
         for part, before, size in zip(window, finer.shape, own.shape, strict=True)
     )
     own[window] = finer.oindex[nearest]
-
-
-def labels_version(folder: str) -> object:
-    """The version of smalti's label format that a store has; None if smalti did not write it."""
-    try:
-        return node.attributes.get("smalti_labels") if (node := read_node(folder)) else None
-    except (OSError, ValueError):
-        return None
-
-
-def read_label_store(folder: str) -> np.ndarray:
-    """The finest level, without its axes of length 1 before the rows."""
-    stored = describe_store(folder, None).open()[...]
-    return stored.squeeze(tuple(at for at, size in enumerate(stored.shape[:-2]) if size == 1))
 
 
 def _root(folder: str) -> tuple[str, bytes]:
