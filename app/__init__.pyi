@@ -8,9 +8,10 @@ from .files.read.images import read_image as read_image
 from .files.write.saving import read_labels as read_labels
 from .files.write.saving import write_labels as write_labels
 from .files.write.saving import write_picture as write_picture
-from .graphseg.agglomeration import agglomerate as agglomerate
 from .graphseg.batch import process_batch as process_batch
 from .graphseg.batch_result import Batch as Batch
+from .graphseg.clustering.agglomeration import agglomerate as agglomerate
+from .graphseg.clustering.multicut import multicut as multicut
 from .graphseg.disjoint_set import DisjointSet as DisjointSet
 from .graphseg.graph import RegionGraph as RegionGraph
 from .graphseg.hierarchy import Hierarchy as Hierarchy
