@@ -24,6 +24,11 @@ def is_dask(array: object) -> bool:
     return array_type is not None and isinstance(array, array_type)
 
 
+def is_dataarray(array: object) -> bool:
+    array_type = getattr(sys.modules.get("xarray"), "DataArray", None)
+    return array_type is not None and isinstance(array, array_type)
+
+
 def in_torch_transform() -> bool:
     """Whether `torch.func` or forward mode is active. Their tensors need not `require_grad`."""
     torch = sys.modules["torch"]

@@ -5,11 +5,11 @@ import re
 import sys
 from collections.abc import Iterator
 from types import ModuleType
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
-from .arrays import check_array, is_tensor, on_gpu
+from .arrays import check_array, is_dataarray, is_tensor, on_gpu
 from .optional import import_optional
 from .typing import Array, ArrayLike, DeviceArray
 
@@ -128,6 +128,8 @@ def asarray_like(result: Array, given: object) -> Array:
     """A NumPy or CuPy `result` as the kind of array that the caller gave, and on its device."""
     if type(result) is type(given):
         return result
+    if is_dataarray(given) and result.shape == getattr(given, "shape", None):
+        return cast(Any, given).copy(deep=False, data=result)
     if not on_gpu(given):
         result = asnumpy(result)
     elif not on_gpu(result):

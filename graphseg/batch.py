@@ -18,6 +18,7 @@ from .batch_result import Batch
 from .graph import concatenate_graphs, map_graph
 from .inputs.images import CheckedImages, check_images, check_raster
 from .inputs.pictures import frames_of, options_for
+from .numbering import check_start_label, numbered_from
 from .options import LabelOptions, SegmentOptions, SideInputs, SlicOptions
 from .raster import ImageGroup, Labeling, Raster
 from .regions.reducing import differentiable_means
@@ -133,6 +134,7 @@ def process_batch(
     graphs: bool = True,
     channel_axis: int = -1,
     mask: ArrayLike | None = None,
+    start_label: int = 0,
     device: str | None = None,
     workers: int | None = None,
     **options: Any,
@@ -154,6 +156,9 @@ def process_batch(
         Of a 4-D array: -1, or 1 for torch's (N, channels, height, width).
     mask : (height, width) array, optional
         One for all the images.
+    start_label : {0, 1}
+        With 1, each image's labels count from 1, and 0 is outside the mask. The graphs are the same,
+        so an image's first row is then that of label 1.
     device : str, optional
         "cpu", "cuda" or "cuda:N". By default where `images` is.
     workers : int, optional
@@ -174,6 +179,7 @@ def process_batch(
     ((16, 32, 32), (16, 3))
     """
     check_choice(method, "method", ("slic", "segment"))
+    start_label = check_start_label(start_label)
     checked = check_label_options("process_batch", method, options)
     given: Any = [images] if isinstance(images, Picture) else images
     if isinstance(given, list | tuple) and given and isinstance(given[0], Picture):
@@ -196,8 +202,10 @@ def process_batch(
                 pieces.append(map_graph(to_home, backend.batch_graphs(found, piece)))
         whole = like_images(namespace(labels[0]).concatenate(labels) if labels[1:] else labels[0])
         if not graphs:
-            return Batch(whole)
+            return Batch(numbered_from(whole, start_label), start_label=start_label)
         graph = map_graph(like_images, concatenate_graphs(pieces) if pieces[1:] else pieces[0])
     if needs_gradient(given):
         graph = replace(graph, mean=differentiable_means(whole, given, 3, axis, True, 1))
-    return Batch(whole, graph, graph.node_offsets, graph.edge_offsets)
+    if start_label:  # not in place, since a backward pass may need them
+        whole = whole + start_label
+    return Batch(whole, graph, graph.node_offsets, graph.edge_offsets, start_label)

@@ -16,18 +16,21 @@ class Batch:
     Attributes
     ----------
     labels : (N, height, width) int32
-        Each image's run from 0.
+        Each image's run from `start_label`.
     graph : RegionGraph or None
         The images' rows, one image after another. `edges` holds each image's own labels, and
         `global_edges` the rows. Its exports and its Laplacian have one block for each image.
     node_offsets, edge_offsets : (N + 1,) int64 or None
         Image i has the rows from `offsets[i]` to `offsets[i + 1]`.
+    start_label : int
+        The label of each image's first row.
     """
 
     labels: Array
     graph: RegionGraph | None = None
     node_offsets: Array | None = None
     edge_offsets: Array | None = None
+    start_label: int = 0
 
     def __post_init__(self) -> None:
         if self.graph is not None:
@@ -45,6 +48,10 @@ class Batch:
         if self.graph is None or self.node_offsets is None or self.edge_offsets is None:
             raise ValueError("this batch has no graphs; make it with graphs=True")
         return self.graph, self.node_offsets, self.edge_offsets
+
+    def _rows(self) -> Array:
+        """Each pixel's row among its image's."""
+        return self.labels - self.start_label if self.start_label else self.labels
 
     def graph_of(self, index: int) -> RegionGraph:
         """One image's graph, as views.
@@ -83,7 +90,7 @@ class Batch:
         rows : (regions, ...) array
         """
         return reduce_regions(
-            self.labels,
+            self._rows(),
             cast(Array, values),
             statistic=statistic,
             channel_axis=channel_axis,
@@ -106,7 +113,7 @@ class Batch:
         (N, height, width, ...) array
         """
         return paint(
-            self.labels,
+            self._rows(),
             cast(Array, values),
             fill=fill,
             channel_axis=channel_axis,

@@ -3,10 +3,11 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
-from ..core.arrays import as_readonly_contiguous, check_array
+from ..core.arrays import as_readonly_contiguous, check_array, is_dataarray
 from ..core.checks import check_float
 from ..core.devices import asarray_like, asnumpy
 from ..core.threads import check_workers
@@ -21,6 +22,7 @@ from ..kernels.linkage.matrix import linkage_matrix
 from .cuts import Cut, Dendrogram
 from .disjoint_set import component_labels
 from .inputs.labels import check_labels
+from .numbering import check_start_label, numbered_from
 from .options import ImageType
 from .regions.painting import paint
 from .regions.time_series import stack_labels
@@ -64,25 +66,29 @@ class Hierarchy:
         *,
         n_regions: int | None = None,
         scale: float | None = None,
+        start_label: int = 0,
         workers: int | None = None,
     ) -> Array:
         """The segmentation with exactly `n_regions` regions, or at `scale` (by default 0.5).
 
         Scale 0 gives the superpixels, and 1 gives one region for each island of the mask. A graph
-        has no default scale, and its cut is each node's cluster.
+        has no default scale, and its cut is each node's cluster. With `start_label=1`, the labels
+        count from 1, and 0 is outside the mask.
 
         Returns
         -------
         labels : int32 array
         """
-        groups = self.groups(n_regions=n_regions, scale=scale)
+        start_label = check_start_label(start_label)
+        groups = numbered_from(self.groups(n_regions=n_regions, scale=scale), start_label)
         if self._is_graph:
             return asarray_like(groups, self.superpixels)
-        if self.is_time_series:
-            return np.stack(
-                [paint(each, groups, fill=-1, batched=False) for each in self.superpixels]
-            )
-        return paint(self.superpixels, groups, fill=-1, batched=False, workers=workers)
+        painted = partial(
+            paint, values=groups, fill=start_label - 1, batched=False, workers=workers
+        )
+        if not self.is_time_series:
+            return painted(self.superpixels)
+        return asarray_like(np.stack([painted(each) for each in self._stills()]), self.superpixels)
 
     def groups(self, *, n_regions: int | None = None, scale: float | None = None) -> np.ndarray:
         """Each superpixel's region in that `cut`.
@@ -115,8 +121,9 @@ class Hierarchy:
         float64 array
         """
         if self.is_time_series:
-            stills = (replace(self, superpixels=s, is_time_series=False) for s in self.superpixels)
-            return np.stack([still.boundary_strength(workers=workers) for still in stills])
+            stills = (replace(self, superpixels=s, is_time_series=False) for s in self._stills())
+            strengths = [still.boundary_strength(workers=workers) for still in stills]
+            return asarray_like(np.stack(strengths), self.superpixels)
         labels = check_labels(asnumpy(self.superpixels), self.n_superpixels)
         strength = contour_map(labels.raster, self._forest(), self.heights, check_workers(workers))
         return asarray_like(strength.reshape(labels.shape), self.superpixels)
@@ -155,6 +162,10 @@ class Hierarchy:
     @property
     def _is_graph(self) -> bool:
         return getattr(self.superpixels, "ndim", None) == 1
+
+    def _stills(self) -> Array:
+        """The superpixels of a time series, as a plain array."""
+        return self.superpixels.data if is_dataarray(self.superpixels) else self.superpixels
 
     def _forest(self) -> MergeForest:
         merges = self._superpixel_pairs(self.merges, "merges")

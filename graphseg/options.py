@@ -317,6 +317,7 @@ class SlicKeywords(_GridKeywords, total=False):
     max_num_iter: int
     tolerance: float
     every_pixel: bool
+    start_label: int
 
 
 class HierarchyKeywords(_GridKeywords, total=False):

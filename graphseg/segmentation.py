@@ -11,8 +11,10 @@ from .backends import get_backend
 from .backends.base import Backend
 from .ghs import cut_regions, merge_regions
 from .hierarchy import Hierarchy, stack_hierarchies
+from .inputs.dataarray_calls import giving_pixels, takes_dataarrays
 from .inputs.merging import MergeInputs, check_merge_inputs
 from .inputs.pictures import OptionsT, frames_of, is_time_series, options_for, pixels_of
+from .numbering import check_start_label, numbered_from
 from .options import (
     ChannelAxis,
     HierarchyKeywords,
@@ -31,6 +33,7 @@ from .superpixels import find_superpixels
 from .weights.function import WeightFunction
 
 
+@takes_dataarrays(giving_pixels)
 def hierarchy(
     image: ArrayLike | Picture,
     *,
@@ -156,6 +159,7 @@ def segment(
     *,
     n_regions: int | None = None,
     scale: float | None = None,
+    start_label: int = 0,
     **options: Unpack[HierarchyKeywords],
 ) -> Labels: ...
 @overload
@@ -164,13 +168,16 @@ def segment(
     *,
     n_regions: int | None = None,
     scale: float | None = None,
+    start_label: int = 0,
     **options: Unpack[HierarchyKeywords],
 ) -> TensorT: ...
+@takes_dataarrays(giving_pixels)
 def segment(
     image: ArrayLike | Picture,
     *,
     n_regions: int | None = None,
     scale: float | None = None,
+    start_label: int = 0,
     **options: Any,
 ) -> ArrayLike:
     """Segment a picture or a volume: `hierarchy(image, **options)`, cut once.
@@ -181,6 +188,8 @@ def segment(
         The exact number of regions.
     scale : float, optional
         From 0, the superpixels, to 1, the coarsest. With neither option it is 0.5.
+    start_label : {0, 1}
+        With 1, the labels are `1..n`, and 0 is outside the mask, as in scikit-image.
     **options
         Those of `hierarchy`, such as `mask`, `spacing`, `channel_axis` and `workers`.
 
@@ -196,6 +205,7 @@ def segment(
     array([[0, 0, 0, 1],
            [0, 0, 1, 1]], dtype=int32)
     """
+    start_label = check_start_label(start_label)
     workers = options.pop("workers", None)
     side = SideInputs(**{name: pixels_of(options.pop(name, None)) for name in SideInputs._fields})
     keywords = options | {"n_regions": n_regions, "scale": scale}
@@ -207,7 +217,9 @@ def segment(
             merged = merge_regions(backend, inputs, checked)
             labeling = cut_regions(backend, merged, checked, inputs.raster)
             results.append(asarray_like(backend.export(labeling, inputs.raster), frame.image))
-    return stack_labels(results) if is_time_series(image) else results[0]
+    return numbered_from(
+        stack_labels(results) if is_time_series(image) else results[0], start_label
+    )
 
 
 def label_group(

@@ -10,8 +10,10 @@ from .area_filter import absorb_small_regions
 from .backends import get_backend
 from .backends.base import Backend
 from .graph import squared_distances
+from .inputs.dataarray_calls import giving_pixels, takes_dataarrays
 from .inputs.images import check_image
 from .inputs.pictures import frames_of, is_time_series, options_for
+from .numbering import check_start_label, numbered_from
 from .options import (
     ChannelAxis,
     Distance,
@@ -33,6 +35,7 @@ def slic(
 def slic(
     image: TensorT, n_segments: int | None = None, **options: Unpack[SlicKeywords]
 ) -> TensorT: ...
+@takes_dataarrays(giving_pixels)
 def slic(
     image: ArrayLike | Picture,
     n_segments: int | None = None,
@@ -51,6 +54,7 @@ def slic(
     max_num_iter: int = SlicOptions.max_num_iter,
     tolerance: float = SlicOptions.tolerance,
     every_pixel: bool = SlicOptions.every_pixel,
+    start_label: int = 0,
     workers: int | None = None,
 ) -> ArrayLike:
     """Cut a picture or a volume into SLIC superpixels: compact, connected, and even in colour.
@@ -96,6 +100,8 @@ def slic(
         Stop early once no centre moves by more than this share of a grid step.
     every_pixel : bool
         Update centres from every pixel, not from up to 64 in each cell.
+    start_label : {0, 1}
+        With 1, the labels are `1..n`, and 0 is outside the mask, as in scikit-image.
     workers : int, optional
         Threads to use. The labels do not depend on it.
 
@@ -133,13 +139,16 @@ def slic(
         every_pixel=every_pixel,
     )
     options = options_for(image, options)
+    start_label = check_start_label(start_label)
     results = []
     for frame in frames_of(image, SideInputs(mask)):
         with get_backend(frame.image, workers) as backend:
             checked = check_image(backend, frame.image, options, frame.side.mask)
             labels = backend.export(find_superpixels(backend, checked, options), checked.raster)
             results.append(asarray_like(labels, frame.image))
-    return stack_labels(results) if is_time_series(image) else results[0]
+    return numbered_from(
+        stack_labels(results) if is_time_series(image) else results[0], start_label
+    )
 
 
 def find_superpixels(backend: Backend, image: ImageGroup, options: SlicOptions) -> Labeling:

@@ -5,11 +5,12 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from ...core.arrays import shape_of
+from ...core.arrays import is_dask, shape_of
 from ...core.devices import asnumpy
 from ...core.typing import ArrayLike
 from ...files.picture import Picture
 from ..options import ImageOptions, SideInputs
+from .dataarrays import masked_where
 from .images import check_mask
 
 OptionsT = TypeVar("OptionsT", bound=ImageOptions)
@@ -72,6 +73,16 @@ def at_time(array: Any, name: str, picture: Picture, time: int) -> Any:
     return array[time]
 
 
+def _joined(inside: Any, given: Any) -> Any:
+    """A picture's mask and a caller's as one, which is lazy if the picture's is."""
+    if given is None:
+        return inside
+    if is_dask(inside) and is_dask(given) and given.shape == inside.shape:
+        return inside & (given != 0)
+    checked = check_mask(asnumpy(given), inside.shape)
+    return inside & (checked.reshape(inside.shape) != 0) if checked.size else inside
+
+
 def frames_of(image: ArrayLike | Picture, side: SideInputs) -> list[Frame]:
     """Each time point of an image. A `Picture`'s mask is joined with the caller's."""
     if not isinstance(image, Picture):
@@ -84,9 +95,7 @@ def frames_of(image: ArrayLike | Picture, side: SideInputs) -> list[Frame]:
             del arrays["mask"]  # the time points share it
         own = side._replace(**{name: at_time(a, name, image, time) for name, a in arrays.items()})
         if still.mask is not None:
-            given = check_mask(asnumpy(own.mask), shape)
-            inside = still.mask & (given.reshape(shape) != 0) if given.size else still.mask
-            own = own._replace(mask=inside)
+            own = own._replace(mask=_joined(still.mask, own.mask))
         frames.append(Frame(pixels_of(still), own))
     return frames
 
@@ -96,4 +105,4 @@ def masked_pixels(picture: Picture) -> np.ndarray:
     if picture.mask is None:
         return picture.pixels
     hidden = np.broadcast_to(~picture.mask[..., None], picture.pixels.shape)
-    return np.ma.MaskedArray(picture.pixels, hidden)
+    return masked_where(picture.pixels, hidden)

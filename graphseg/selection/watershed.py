@@ -6,6 +6,7 @@ from ...core.arrays import check_array
 from ...core.devices import asarray_like, asnumpy
 from ...core.typing import Array, ArrayLike
 from ..hierarchy import Hierarchy, check_image_tree
+from ..numbering import check_start_label
 from ..regions.adjacency import region_graph
 from ..regions.painting import paint
 
@@ -44,7 +45,7 @@ def _split_contested(
     out[pixels] = classes[is_marked][KDTree(points[is_marked]).query(points)[1]]
 
 
-def seeded_watershed(tree: Hierarchy, markers: ArrayLike) -> Array:
+def seeded_watershed(tree: Hierarchy, markers: ArrayLike, *, start_label: int = 0) -> Array:
     """Grow markers of any number of classes through a hierarchy, until they meet.
 
     Parameters
@@ -53,6 +54,8 @@ def seeded_watershed(tree: Hierarchy, markers: ArrayLike) -> Array:
     markers : integer array
         Of the shape of `tree.superpixels`, such as scribbles. Positive values are classes, and the
         rest is unmarked. A marked pixel keeps its class.
+    start_label : {0, 1}
+        With 1, pixels outside the mask get 0.
 
     Returns
     -------
@@ -66,6 +69,7 @@ def seeded_watershed(tree: Hierarchy, markers: ArrayLike) -> Array:
     >>> smalti.seeded_watershed(tree, [[7, 0, 0, 2, 0, 7]])
     array([[7, 7, 2, 2, 7, 7]], dtype=int32)
     """
+    outside = check_start_label(start_label) - 1
     labels = check_image_tree(tree)
     given = check_array(asnumpy(markers), "markers")
     if given.shape != labels.shape or given.dtype.kind == "f" or int(given.max()) >= 2**31:
@@ -85,7 +89,7 @@ def seeded_watershed(tree: Hierarchy, markers: ArrayLike) -> Array:
     basins = catchment_basins(tree, labels, seeds)
     classes = np.zeros(basins.max() + 1, np.int32)
     classes[basins[seeds]] = keys[firsts] & 0xFFFFFFFF
-    out = paint(labels, classes[basins], fill=-1, batched=False)
+    out = paint(labels, classes[basins], fill=outside, batched=False)
     if (kinds > 1).any():
         _split_contested(out, labels, given, seeds[kinds > 1])
     return asarray_like(out, tree.superpixels)

@@ -219,12 +219,12 @@ def crops():
 def test_a_batch_gives_each_image_s_own_result(cupy, crops, method, options, resident, monkeypatch):
     if resident:
         batch = process_batch(cupy.asarray(crops), method, **options)
-        labels, graph, *offsets = vars(batch).values()
+        labels, graph, *offsets, _ = vars(batch).values()
         labels, graph, offsets = labels.get(), on_host(graph), [ends.get() for ends in offsets]
     else:
         monkeypatch.setattr(CudaBackend, "batch_size", lambda *_: 2)
         batch = process_batch(crops, method, device="cuda", **options)
-        labels, graph, *offsets = vars(batch).values()
+        labels, graph, *offsets, _ = vars(batch).values()
     for number, image in enumerate(crops):
         alone = getattr(smalti, method)(cupy.asarray(image), **options).get()
         np.testing.assert_array_equal(labels[number], alone, strict=True)
