@@ -6,12 +6,16 @@ that `--help` does, and each writer imports what it needs.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from ..core.checks import check_float
 from ..core.optional import import_optional
+from ..core.options import Flag, Options, option
 from ..files.geopackage import MAX_FIELDS, POLYGONS_SUFFIX
 from ..files.picture import Picture, spatial_axes
 from ..files.write.tables import TABLE_SUFFIX, encode_csv
@@ -29,6 +33,17 @@ _MAX_OTHER_FIELDS = 22
 MAX_POLYGON_BANDS = (MAX_FIELDS - _MAX_OTHER_FIELDS) // _FIELDS_PER_BAND
 
 
+@dataclass(frozen=True, kw_only=True)
+class OutputOptions(Options):
+    """Options that change some outputs and not the labels. Each `Output` names its own."""
+
+    simplify: float = option(
+        0.0,
+        lambda value, name: check_float(value, name, 0, math.inf),
+        Flag("Simplify the polygons by up to so many pixels, with no gap or overlap.", "TOLERANCE"),
+    )
+
+
 class Output(NamedTuple):
     """A kind of result. Its key in `OUTPUTS` is its flag, and `process_collection`'s keyword."""
 
@@ -39,6 +54,7 @@ class Output(NamedTuple):
     refusal: Callable[[Picture], str | None] = lambda _: None  # why an image cannot have it
     is_shared: bool = False  # users make such files too, so a foreign one is no obstacle
     needs_superpixels: bool = False
+    options: tuple[str, ...] = ()  # the fields of `OutputOptions` that its stamp covers
     # Measured memory, for the budget.
     pixel_bytes: int = 0
     has_rows: bool = False  # a row for each region is held whole
@@ -127,6 +143,7 @@ OUTPUTS = {
         check_install=_check_geo_extra,
         refusal=_polygons_refusal,
         is_shared=True,
+        options=("simplify",),
         pixel_bytes=28,
         has_rows=True,
         region_bytes=2200,
