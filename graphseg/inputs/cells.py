@@ -1,5 +1,6 @@
 """How the cells of a coarser map, such as a network's features, lie over an image's pixels."""
 
+from collections.abc import Sequence
 from types import ModuleType
 
 import numpy as np
@@ -17,9 +18,14 @@ def check_coarser(shape: tuple[int, ...], coarse: tuple[int, ...], name: str) ->
         )
 
 
-def cells_along(size: int, cells: int) -> np.ndarray:
+def cells_along(size: int, cells: int, part: slice = slice(None)) -> np.ndarray:
     """The cell that holds each pixel's center, where `cells` of them span `size` pixels."""
-    return (2 * np.arange(size) + 1) * cells // (2 * size)
+    return (2 * np.arange(*part.indices(size)) + 1) * cells // (2 * size)
+
+
+def first_pixels(size: int, cells: int) -> np.ndarray:
+    """Each cell's first pixel, and then `size`."""
+    return cells_along(size, cells).searchsorted(np.arange(cells + 1))
 
 
 def cell_image(shape: tuple[int, ...], coarse: tuple[int, ...], xp: ModuleType = np) -> Labels:
@@ -39,9 +45,12 @@ def upsample(values: Array, shape: tuple[int, ...], first_axis: int = 0) -> Arra
     return values
 
 
-def downsample_mask(inside: np.ndarray, coarse: tuple[int, ...]) -> np.ndarray:
-    """Which cells hold a pixel that is inside."""
-    for axis, cells in enumerate(coarse):
-        firsts = cells_along(inside.shape[axis], cells).searchsorted(np.arange(cells))
-        inside = np.logical_or.reduceat(inside, firsts, axis=axis)
+def any_in_cells(firsts: Sequence[np.ndarray], inside: np.ndarray) -> np.ndarray:
+    """Which cells hold a pixel that is inside, given their `first_pixels` along each axis."""
+    for axis, own in enumerate(firsts):
+        inside = np.logical_or.reduceat(inside, own[:-1], axis=axis)
     return inside
+
+
+def downsample_mask(inside: np.ndarray, coarse: tuple[int, ...]) -> np.ndarray:
+    return any_in_cells(list(map(first_pixels, inside.shape, coarse)), inside)

@@ -11,19 +11,23 @@ from ...files.picture import Picture
 from ..backends import get_backend
 from ..graph import RegionGraph, map_graph
 from ..inputs.batch_labels import check_not_batch
-from ..inputs.labels import check_argument_order, check_means, load_under
-from ..inputs.merging import check_boundary
+from ..inputs.boundaries import check_boundary
+from ..inputs.dataarray_calls import measuring, takes_dataarrays
+from ..inputs.labels import check_argument_order, check_means, load_under, without_background
+from ..inputs.merging import first_lazy
 from ..inputs.pictures import at_time, masked_pixels
 from .reducing import differentiable_means
 from .time_series import join_graphs, split_labels
 
 
+@takes_dataarrays(measuring)
 def region_graph(
     labels: ArrayLike,
     image: ArrayLike | Picture | None = None,
     *,
     boundary: ArrayLike | None = None,
     affinities: ArrayLike | None = None,
+    background: int | None = None,
     connectivity: int = 1,
     spacing: Sequence[float] | None = None,
     channel_axis: int | None = -1,
@@ -35,7 +39,8 @@ def region_graph(
     Parameters
     ----------
     labels : integer array, 2-D or 3-D
-        `0..n-1` with no gaps, and -1 for pixels to leave out. See `relabel` for other labels.
+        Row k belongs to label k, and -1 is left out. A label with no pixel has an empty row: an
+        area of 0, NaN for its centroid and means, and no edge.
     image : array or Picture, optional
         The values to average: the shape of `labels`, with or without a channel axis. A `Picture`
         brings its voxel size; in a time series, a centroid starts with its time point.
@@ -45,6 +50,8 @@ def region_graph(
         axis over the axes, `boundary[axis]` holds the pair of each pixel and the one before.
     affinities : (axes, ...) array, optional
         In place of `boundary`, one minus such values for each axis, as networks predict them.
+    background : int, optional
+        A label to leave out too, such as the 0 of Cellpose. Its row is empty.
     connectivity : int
         1 joins pixels that share a face; `labels.ndim` joins all that share a corner too.
     spacing : sequence of float, optional
@@ -68,6 +75,7 @@ def region_graph(
     ([[0, 1], [0, 2], [1, 2]], [1, 2, 1])
     """
     if isinstance(image, Picture):
+        labels = without_background(labels, background)
         graphs = [
             region_graph(
                 own,
@@ -86,7 +94,9 @@ def region_graph(
     check_not_batch(labels, batched, "batch.graph or batch.graph_of(i)")
     check_argument_order(labels, image, "image")
     check_no_gradient(spacing, "spacing")
-    with get_backend(labels, workers, beside=image) as backend:
+    labels = without_background(labels, background)
+    lazy = first_lazy(labels, image, boundary, affinities)
+    with get_backend(labels, workers, beside=lazy) as backend:
         array = backend.asarray(labels, "labels")
         check_axes(array.shape, "labels")
         connectivity = check_int(connectivity, "connectivity", 1, array.ndim)
@@ -98,7 +108,7 @@ def region_graph(
                 "values for each axis say nothing of diagonal pairs; use connectivity=1"
             )
         graph = backend.region_graph(array, pixels, connectivity, steps, values)
-        check_means(graph.mean)
+        check_means(graph.mean, graph.area)
         graph = map_graph(lambda rows: asarray_like(rows, labels), graph)
     if not needs_gradient(image):
         return graph

@@ -34,8 +34,8 @@ def test_boundary_statistics_against_reference(tiny_pieces, rng, shape, per_axis
     values = rng.random((3, *shape) if per_axis else shape).astype(rng.choice(["f4", "f8"]))
     values[..., labels < 0] = np.nan
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(boundaries, "_WORDS_PER_CHUNK", 5)
-        patch.setattr(boundaries, "_MAX_SLOTS", 2)
+        patch.setattr(boundaries, "_SPANS_PER_CHUNK", 2)
+        patch.setattr(boundaries, "_SLOT_BITS", 1)
         graph, alone = (
             smalti.region_graph(labels, boundary=values, spacing=spacing, workers=n)
             for n in (workers, 1)

@@ -1,6 +1,7 @@
 """The region graphs of a batch of label images on a GPU."""
 
 import math
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +14,7 @@ from ....kernels.labels.cuda.adjacency import LOW_HALF, Edges, find_edges
 from ....kernels.labels.cuda.boundaries import boundary_statistics
 from ....kernels.labels.cuda.regions import measure_regions
 from ...graph import RegionGraph
-from ...inputs.merging import check_boundary_means
+from ...inputs.boundaries import check_boundary_means
 from .images import for_cuda_kernels
 
 
@@ -78,6 +79,13 @@ def build_graphs(
     return Graphs(counts, area, centroid, sums / divisor, edges)
 
 
+def with_empty_rows(graph: RegionGraph) -> RegionGraph:
+    """The graph with NaN as the centroid and the means of each label that has no pixel."""
+    xp, is_empty = namespace(graph.area), (graph.area == 0)[:, None]
+    centroid, mean = (xp.where(is_empty, np.nan, rows) for rows in (graph.centroid, graph.mean))
+    return replace(graph, centroid=centroid, mean=mean)
+
+
 def measure_boundaries(
     labels: DeviceArray,
     edges: Edges,
@@ -87,7 +95,9 @@ def measure_boundaries(
 ) -> BoundaryStatistics:
     """The statistics of the values from `check_boundary` along the edges of a batch of one."""
     offsets = weighted_offsets(labels.shape[1], connectivity, spacing)
-    found = boundary_statistics(labels, for_cuda_kernels(values), edges, offsets)
+    found = boundary_statistics(
+        labels, for_cuda_kernels(values.reshape(len(values), -1)), edges, offsets
+    )
     check_boundary_means(found.mean)
     count = len(found.mean)
     return BoundaryStatistics(ends_of(edges.keys[0, :count]), edges.lengths[0, :count], *found)

@@ -84,6 +84,16 @@ class Tiling:
         return tile + math.prod(self.counts[axis + 1 :])
 
 
+def tiling_of(arrays: Sequence[Any], axes: int, name: str) -> Tiling:
+    """The chunks of the first `axes` axes of the first Dask array; if there is none, Dask's own."""
+    lazy = [array for array in arrays if isinstance(array, da.Array)]
+    if lazy:
+        chunks = lazy[0].chunks[:axes]
+    else:
+        chunks = da.core.normalize_chunks("auto", arrays[0].shape[:axes], dtype=np.float64)
+    return Tiling([(1,), *(tuple(filter(None, sizes)) for sizes in chunks)][-3:], name)
+
+
 def _crop(box: Box, block: np.ndarray) -> np.ndarray:
     return block[box].copy()  # a view would keep the block alive
 
@@ -118,15 +128,16 @@ class TiledArray:
     def of(cls, array: Any, axes: int, name: str, like: Tiling | None = None) -> "TiledArray":
         """From a Dask or NumPy array with `axes` spatial axes, in its own chunks or those given."""
         check_axes(array.shape[:axes], name)
+        tiling = like or tiling_of([array], axes, name)
         array = array[None] if axes == 2 else array
-        spatial = [np.diff(edges).tolist() for edges in like.edges] if like else array.chunks[:3]
-        chunks = (*(tuple(filter(None, sizes)) for sizes in spatial), *array.shape[3:])
-        if isinstance(array, da.Array):
-            array = array.rechunk(chunks)
-        else:
-            array = da.from_array(array, chunks, name=False)
-        blocks = array.to_delayed().ravel().tolist()
-        return cls(like or Tiling(array.chunks[:3], name), blocks, array.dtype)
+        if not isinstance(array, da.Array):
+            # The caller may change it before a lazy result is computed, unless it is read-only.
+            array = array.copy() if array.flags.writeable else array
+            views = [task(np.asanyarray, array[box])() for box in tiling.boxes]
+            return cls(tiling, views, array.dtype)
+        spatial = (tuple(np.diff(edges).tolist()) for edges in tiling.edges)
+        array = array.rechunk((*spatial, *array.shape[3:]))
+        return cls(tiling, array.to_delayed().ravel().tolist(), array.dtype)
 
     def window(self, box: Box) -> Delayed:
         parts, places = [], []
@@ -140,9 +151,13 @@ class TiledArray:
             places.append(within(common, box))
         return task(_assemble, box_shape(box), places)(*parts) if parts[1:] else parts[0]
 
-    def map(self, function: Callable[[np.ndarray], Any]) -> "TiledArray":
-        lazy = task(function)
-        return TiledArray(self.tiling, [lazy(block) for block in self.blocks])
+    def map(self, function: Callable[..., Any], *others: "TiledArray") -> "TiledArray":
+        """`function` of each block, and of the same block of any `others`."""
+        blocks = zip(self.blocks, *(other.blocks for other in others), strict=True)
+        return TiledArray(self.tiling, list(itertools.starmap(task(function), blocks)))
+
+    def max(self) -> Any:
+        return max(compute(*self.map(np.max).blocks))
 
     def take_in(self, tile: int, points: tuple[np.ndarray, ...]) -> Delayed:
         corner = starts_of(self.tiling.boxes[tile])

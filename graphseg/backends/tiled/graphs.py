@@ -1,9 +1,11 @@
 """The region adjacency graph of labels in tiles: sums add up, and each seam adds its pairs."""
 
 import math
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
+from dask.delayed import Delayed
 
 from ....core.arrays import as_kernel_array, as_readonly_contiguous
 from ....kernels.labels.cpu.adjacency import count_touching, weigh_pairs, weighted_offsets
@@ -11,12 +13,18 @@ from ....kernels.labels.cpu.pair_counts import add_duplicates
 from ....kernels.labels.cpu.regions import list_members, measure_regions, sum_regions
 from ....kernels.labels.cpu.runs import find_runs, paint_runs
 from ...graph import RegionGraph
-from ...inputs.labels import CheckedLabels, check_label_range, check_no_gaps, check_unmasked
+from ...inputs.cells import cells_along
+from ...inputs.labels import CheckedLabels, check_label_range, check_unmasked
+from ..cpu.graphs import overlap_matrix
 from .arrays import Box, TiledArray, replaced, starts_of, within
 from .running import compute, task
 
 Offsets = list[list[tuple[int, ...]]]  # for each weight of `weighted_offsets`
 PairCounts = list[tuple[np.ndarray, np.ndarray]]  # the keys and the counts, likewise
+Cells = list[np.ndarray]  # along each axis, the cell of each of a tile's pixels
+
+_PIXELS_PER_REGION = 16  # in a slab: a guess, which only sizes a table
+_MAX_ROWS_PER_LABEL = 16
 
 
 class _Sums(NamedTuple):
@@ -57,42 +65,86 @@ def values_under(labels: CheckedLabels, pixels: np.ndarray) -> np.ndarray:
     return as_kernel_array(np.ma.getdata(pixels)).reshape(labels.raster.size, -1)
 
 
-def _sum_tile(box: Box, offsets: Offsets, block: np.ndarray, pixels: np.ndarray | None) -> _Sums:
+def cells_under(
+    pixels: TiledArray, box: Box, shape: tuple[int, ...]
+) -> tuple[Cells | None, Delayed]:
+    """The window of `pixels` under a box of a raster of `shape`, and its cells if it is coarser."""
+    if pixels.shape == shape:
+        return None, pixels.window(box)
+    spans = zip(shape, pixels.shape, box, strict=True)
+    cells = [cells_along(size, count, part) for size, count, part in spans]
+    window = pixels.window(tuple(slice(int(own[0]), int(own[-1]) + 1) for own in cells))
+    return [own - own[0] for own in cells], window
+
+
+def _sum_cells(labels: CheckedLabels, cells: Cells, pixels: np.ndarray) -> np.ndarray:
+    count = math.prod(pixels.shape[:3])
+    numbers = np.arange(count, dtype=np.int32).reshape(pixels.shape[:3])
+    return overlap_matrix(labels, numbers[np.ix_(*cells)], count) @ pixels.reshape(count, -1)
+
+
+def _sum_tile(
+    box: Box, offsets: Offsets, cells: Cells | None, block: np.ndarray, pixels: np.ndarray | None
+) -> _Sums:
     labels, ids = compact(block)
-    check_label_range(int(block.min()), int(block.max()), 2**31 - 1)
     ids = ids.astype(np.int64)
     members = list_members(labels.raster, len(ids), 1)
     area, positions = measure_regions(members, block.shape, 1)
-    values = np.empty((len(ids), 0))
-    if pixels is not None:
+    if pixels is None:
+        values = np.empty((len(ids), 0))
+    elif cells is None:
         values = sum_regions(values_under(labels, pixels), members, 1)
+    else:
+        values = _sum_cells(labels, cells, pixels)
     counted = (count_touching(labels.raster, len(ids), own, 1) for own in offsets)
     pairs = [(ids[keys >> 32] << 32 | ids[keys & 0xFFFFFFFF], counts) for keys, counts in counted]
     return _Sums(ids, area, positions + area[:, None] * starts_of(box), values, pairs)
 
 
-def _count_across(
-    axis: int, offsets: Offsets, place: Box, before: np.ndarray, after: np.ndarray
-) -> PairCounts:
-    """The pairs between a tile's last layer and the next, in which `place` lies opposite."""
-    padded, found = np.pad(after.astype(np.int64), 1, constant_values=-1), []
-    for own in offsets:
-        keys = [np.empty(0, np.int64)]
-        for offset in (np.multiply(each, each[axis]) for each in own if each[axis]):
-            offset[axis] = 0
-            other = padded[
-                tuple(
-                    slice(p.start + 1 + d, p.stop + 1 + d)
-                    for p, d in zip(place, offset, strict=True)
-                )
-            ]
-            low, high = (
-                np.minimum(before.astype(np.int64), other),
-                np.maximum(before.astype(np.int64), other),
-            )
-            keys.append((low << 32 | high)[(low >= 0) & (low != high)])
-        found.append(np.unique(np.concatenate(keys), return_counts=True))
-    return found
+def _slab(axis: int, place: Box, fill: int, before: np.ndarray, after: np.ndarray) -> np.ndarray:
+    padded = np.full(after.shape, fill, before.dtype)
+    padded[place] = before
+    return np.concatenate([padded, after], axis)
+
+
+def seam_slabs(tiles: TiledArray, connectivity: int, fill: int) -> Iterator[tuple[int, Delayed]]:
+    """For each seam its axis, and two layers: a tile's last, and all that touches it in the next.
+
+    A pair of pixels belongs to the first axis along which they lie in different tiles. With
+    diagonal pairs the next layer is the wider, and the tile's own is padded with `fill`.
+    """
+    tiling = tiles.tiling
+    tiles = TiledArray(tiling, tiles.blocks)  # a file's own windows would decode it again
+    for tile, box in enumerate(tiling.boxes):
+        for axis in (a for a in range(3) if tiling.next_along(tile, a) is not None):
+            seam = box[axis].stop
+            opposite = replaced(box, axis, seam, seam + 1)
+            after = opposite[: axis + 1] + tiling.grown(box, int(connectivity > 1))[axis + 1 :]
+            layers = tiles.window(replaced(box, axis, seam - 1, seam)), tiles.window(after)
+            yield axis, task(_slab, axis, within(opposite, after), fill)(*layers)
+
+
+def offsets_across(offsets: Offsets, axis: int) -> Offsets:
+    """Those that lead from one layer of a slab to the other."""
+    return [[offset for offset in own if offset[axis]] for own in offsets]
+
+
+def _count_across(offsets: Offsets, slab: np.ndarray) -> PairCounts:
+    labels, nothing = as_readonly_contiguous(slab), np.empty(0, np.int64)
+    return [
+        count_touching(labels, labels.size // _PIXELS_PER_REGION, own, 1) if own else (nothing,) * 2
+        for own in offsets
+    ]
+
+
+def _as_int32(block: np.ndarray) -> np.ndarray:
+    check_label_range(int(block.min()), int(block.max()), math.inf)
+    return block.astype(np.int32, copy=False)
+
+
+def int32_labels(labels: TiledArray) -> TiledArray:
+    """A caller's labels as kernels take them. One that is out of range is refused with its tile."""
+    return labels.map(_as_int32)
 
 
 def build_tiled_graph(
@@ -102,23 +154,22 @@ def build_tiled_graph(
     connectivity: int,
     spacing: tuple[float, ...] | None,
 ) -> RegionGraph:
-    """What `build_graph` gives for the whole."""
+    """What `build_graph` gives for the whole of int32 labels. The pixels may be coarser."""
     tiling, by_weight = labels.tiling, weighted_offsets(labels.shape[0], connectivity, spacing)
-    offsets, inner, across = list(by_weight.values()), [], []
-    for tile, (box, block) in enumerate(zip(tiling.boxes, labels.blocks, strict=True)):
-        inner.append(task(_sum_tile, box, offsets)(block, pixels and pixels.blocks[tile]))
-        # A pair belongs to the first axis along which its pixels lie in different tiles.
-        for axis in (a for a in range(3) if tiling.next_along(tile, a) is not None):
-            seam = box[axis].stop
-            opposite = replaced(box, axis, seam, seam + 1)
-            after = opposite[: axis + 1] + tiling.grown(box, int(connectivity > 1))[axis + 1 :]
-            windows = labels.window(replaced(box, axis, seam - 1, seam)), labels.window(after)
-            across.append(task(_count_across, axis, offsets, within(opposite, after))(*windows))
+    offsets, inner = list(by_weight.values()), []
+    for box, block in zip(tiling.boxes, labels.blocks, strict=True):
+        cells, values = (None, None) if pixels is None else cells_under(pixels, box, tiling.shape)
+        inner.append(task(_sum_tile, box, offsets, cells)(block, values))
+    across = [
+        task(_count_across, offsets_across(offsets, axis))(slab)
+        for axis, slab in seam_slabs(labels, connectivity, -1)
+    ]
     results = compute(*inner, *across)
     parts, seams = results[: len(inner)], results[len(inner) :]
 
     count = max(int(part.ids.max(initial=-1)) for part in parts) + 1
-    check_label_range(-1, count - 1, sum(len(part.ids) for part in parts))
+    rows_seen = sum(len(part.ids) for part in parts)
+    check_label_range(-1, count - 1, _MAX_ROWS_PER_LABEL * rows_seen)
     area: np.ndarray = np.zeros(count, np.int64)
     positions = np.zeros((count, 3), np.int64)
     sums = np.zeros((count, parts[0].values.shape[1]))
@@ -126,13 +177,13 @@ def build_tiled_graph(
         area[part.ids] += part.area
         positions[part.ids] += part.positions
         sums[part.ids] += part.values
-    check_no_gaps(area > 0)
     counted = (
         add_duplicates(*map(np.concatenate, zip(*own, strict=True)), stable=True)
         for own in zip(*(part.pairs for part in parts), *seams, strict=True)
     )
     edges, lengths = weigh_pairs(list(by_weight), counted)
-    centroid, mean = positions / area[:, None], sums / area[:, None]
+    with np.errstate(invalid="ignore"):  # a label with no pixel has NaN
+        centroid, mean = positions / area[:, None], sums / area[:, None]
     if spacing:
         area, centroid = area * math.prod(spacing), centroid * spacing
     return RegionGraph(edges, lengths, area, centroid[:, -axes:].copy(), mean)

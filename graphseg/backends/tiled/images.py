@@ -2,20 +2,20 @@
 
 import math
 from collections.abc import Callable
-from functools import partial
+from functools import partial, reduce
 from typing import Any
 
-import dask.array as da
 import numpy as np
 from dask.delayed import Delayed
 
 from ....core.arrays import as_kernel_array, check_array, is_dask
 from ....kernels.image.cpu.extremes import extremes_of_part, join_extremes
 from ....kernels.image.spec import NO_MASK
+from ...inputs.boundaries import is_masked_array
 from ...inputs.value_range import ImageStatistics
 from ...raster import ImageGroup
 from ..cpu.images import some_bands
-from .arrays import Box, TiledArray, replaced
+from .arrays import Box, TiledArray, Tiling, replaced, tiling_of
 from .masks import TiledMask, as_kernel_mask
 from .running import checkpoint, compute, task
 
@@ -31,13 +31,13 @@ def check_lazy(array: Any, name: str) -> Any:
     return array
 
 
-def _kernel_pixels(is_declared_masked: bool, block: np.ndarray) -> np.ndarray:
+def _data_of(name: str, is_declared_masked: bool, block: np.ndarray) -> np.ndarray:
     if not is_declared_masked and np.ma.is_masked(block):
         raise ValueError(
-            "image has masked chunks, but its meta says that they are plain arrays; "
-            "pass image.map_blocks(np.ma.asarray) to leave the masked pixels out"
+            f"{name} has masked chunks, but its meta says that they are plain arrays; "
+            f"pass {name}.map_blocks(np.ma.asarray) to leave the masked pixels out"
         )
-    return as_kernel_array(np.ma.getdata(block))
+    return np.ma.getdata(block)
 
 
 def _is_true(block: np.ndarray) -> np.ndarray:
@@ -45,27 +45,44 @@ def _is_true(block: np.ndarray) -> np.ndarray:
     return np.asarray((block.view(np.uint8) if block.dtype == bool else block) != 0)
 
 
-def tiles_of_pixels(pixels: Any) -> TiledArray:
-    """A Dask array whose channels are last, in its own chunks and as kernels take them."""
-    is_masked = isinstance(pixels._meta, np.ma.MaskedArray)
-    return TiledArray.of(pixels, pixels.ndim - 1, "image").map(partial(_kernel_pixels, is_masked))
+def _is_unmasked(block: np.ndarray) -> np.ndarray:
+    return np.asarray(~np.ma.getmaskarray(block).any(axis=-1))
 
 
-def check_tiled_mask(given: Any, pixels: Any) -> Any:
-    """The `TiledMask` of a Dask array's own mask and a caller's; NO_MASK if they hide nothing."""
-    shape, inside = pixels.shape[:-1], None
-    if isinstance(pixels._meta, np.ma.MaskedArray):
-        inside = ~da.ma.getmaskarray(pixels).any(axis=-1)
+def unmasked_tiles(pixels: Any, name: str, tiling: Tiling | None = None) -> TiledArray:
+    """The values of an array whose channels are last, whatever its declared mask hides."""
+    tiles = TiledArray.of(pixels, pixels.ndim - 1, name, tiling)
+    return tiles.map(partial(_data_of, name, is_masked_array(pixels)))
+
+
+def tiles_of_pixels(pixels: Any, tiling: Tiling | None = None) -> TiledArray:
+    """An image whose channels are last, as kernels take it; by default in its own chunks."""
+    return unmasked_tiles(pixels, "image", tiling).map(as_kernel_array)
+
+
+def masks_of(given: Any, pixels: Any, tiling: Tiling) -> list[TiledArray]:
+    """What lies inside an image's own mask and inside a caller's, for those that there are."""
+    shape, masks = pixels.shape[:-1], []
+    if is_masked_array(pixels):
+        masks.append(TiledArray.of(pixels, len(shape), "image", tiling).map(_is_unmasked))
     if given is not None:
         if (given := check_lazy(given, "mask")).shape != shape:
             raise ValueError(f"mask must have the image's spatial shape {shape}, not {given.shape}")
-        given = given.map_blocks(_is_true, dtype=bool) if is_dask(given) else _is_true(given)
-        inside = given if inside is None else inside & given
-    if inside is None:
+        masks.append(TiledArray.of(given, len(shape), "mask", tiling).map(_is_true))
+    return masks
+
+
+def join_masks(masks: list[TiledArray]) -> Any:
+    """The `TiledMask` of what lies inside them all; NO_MASK if they hide nothing."""
+    if not masks:
         return NO_MASK
-    tiling = TiledArray.of(pixels, len(shape), "image").tiling
-    mask = TiledMask(TiledArray.of(inside, len(shape), "mask", tiling))
+    mask = TiledMask(reduce(lambda one, other: one.map(np.logical_and, other), masks))
     return mask if mask.count < mask.size else NO_MASK
+
+
+def check_tiled_mask(given: Any, pixels: Any) -> Any:
+    """The `Raster.mask` of a Dask array's own mask and a caller's."""
+    return join_masks(masks_of(given, pixels, tiling_of([pixels], pixels.ndim - 1, "image")))
 
 
 def _mask_window(mask: Any, box: Box) -> Delayed | None:

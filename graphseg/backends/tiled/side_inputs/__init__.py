@@ -1,0 +1,1 @@
+"""Superpixels, features and boundary maps in tiles."""
