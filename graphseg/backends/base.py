@@ -185,6 +185,20 @@ class Backend(ABC):
     # A caller's labels.
 
     @abstractmethod
+    def connected_components(
+        self, values: Array, raster: Raster, connectivity: int, background: int | None, start: int
+    ) -> Labels:
+        """The components of equal values in the caller's shape, numbered from `start`."""
+
+    @abstractmethod
+    def distance_transform(self, values: Array, raster: Raster) -> Array:
+        """The distance to the nearest zero or masked pixel, in the caller's shape."""
+
+    @abstractmethod
+    def relabel(self, labels: Array, background: int | None, start: int) -> tuple[Labels, Array]:
+        """Labels, which may be masked, numbered in order from `start`; and the old numbers."""
+
+    @abstractmethod
     def region_graph(
         self,
         labels: Array,

@@ -12,8 +12,8 @@ from ....core.typing import Array, ArrayLike, Labels
 from ....kernels.ghs.cpu.luminance import downsample_luminance
 from ....kernels.image.cpu.noise import estimate_noise
 from ....kernels.image.cpu.smoothing import smooth
+from ....kernels.image.spec import NO_MASK
 from ....kernels.labels.cpu.batch_graphs import MAX_REGIONS, batch_graphs
-from ....kernels.labels.cpu.components import label_components
 from ....kernels.labels.cpu.planar import paint_planes
 from ....kernels.labels.cpu.regions import list_members, measure_regions, paint_regions
 from ....kernels.linkage.reciprocal import reducible_linkage
@@ -37,6 +37,7 @@ from ..streaks import inpaint_streaks
 from .contrast import gather_cues, linkage_of_cues
 from .graphs import build_graph, measure_boundaries, overlap_matrix, reduce_values, sum_labels
 from .images import HostSource, clipped_pixels, working_colors, working_planes
+from .labeling import find_components, find_distances, relabel_values
 from .lockstep import are_small_and_plain, slic_in_lockstep
 from .measures import HostMeasures
 from .merging import merge_in_rounds
@@ -142,8 +143,7 @@ class CpuBackend(Backend):
         return clipped_pixels(image)
 
     def label_components(self, labels: Array, raster: Raster) -> Labeling:
-        is_masked = raster.mask.size > 0
-        found, count = label_components(as_readonly_contiguous(labels), is_masked, self.workers)
+        found, count = find_components(labels, NO_MASK, 1, None, 0, self.workers)
         return Labeling(found, [count])
 
     def build_graph(self, labeling: Labeling, raster: Raster, pixels: Any) -> RegionGraph:
@@ -174,6 +174,19 @@ class CpuBackend(Backend):
         table = np.concatenate([[-1], numbers[0]], dtype=np.int32)
         labels = paint_regions(labeling.labels, table, labeling.labels, self.workers)
         return Labeling(labels, [int(table.max()) + 1])
+
+    def connected_components(
+        self, values: Array, raster: Raster, connectivity: int, background: int | None, start: int
+    ) -> Labels:
+        return find_components(values, raster.mask, connectivity, background, start, self.workers)[
+            0
+        ]
+
+    def distance_transform(self, values: Array, raster: Raster) -> Array:
+        return find_distances(values, raster, self.workers)
+
+    def relabel(self, labels: Array, background: int | None, start: int) -> tuple[Labels, Array]:
+        return relabel_values(labels, background, start, self.workers)
 
     def region_graph(
         self,

@@ -32,6 +32,7 @@ from ..streaks import inpaint_streaks
 from .contrast import contrast_linkage
 from .graphs import Graphs, build_graphs, ends_of, measure_boundaries
 from .images import DeviceSource, clipped_pixels, device_mask, for_cuda_kernels, mean_colors
+from .labeling import find_components, relabel_values
 from .layouts import DeviceGrid, lay_device_grid
 from .merging import DeviceDendrograms, merge_in_rounds
 from .spectra import device_eigenpairs, device_laplacian
@@ -177,6 +178,19 @@ class CudaBackend(Backend):
             return super().cut(labeling, dendrograms, cut)
         renumber(labeling.labels, dendrograms.groups(cut))
         return Labeling(labeling.labels, None)
+
+    def connected_components(
+        self, values: Array, raster: Raster, connectivity: int, background: int | None, start: int
+    ) -> Labels:
+        return find_components(values, raster, connectivity, background, start)
+
+    def distance_transform(self, values: Array, raster: Raster) -> Array:
+        raise TypeError(
+            "mask is on a GPU, but distance_transform runs on the CPU; copy it to the host"
+        )
+
+    def relabel(self, labels: Array, background: int | None, start: int) -> tuple[Labels, Array]:
+        return relabel_values(labels, background, start)
 
     def region_graph(
         self,

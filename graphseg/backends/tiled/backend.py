@@ -30,6 +30,9 @@ from .contrast import estimate_tiled_noise, tiled_luminance, without_streaks
 from .graphs import build_tiled_graph
 from .images import TiledSource, apply_to_window, check_lazy, check_tiled_mask, tiles_of_pixels
 from .memory import check_room
+from .morphology.components import tiled_components
+from .morphology.distances import tiled_distances
+from .morphology.relabeling import relabel_tiles
 from .running import task
 from .tables import TiledMeasures
 
@@ -121,6 +124,19 @@ class TiledBackend(CpuBackend):
 
     def copy(self, labeling: Labeling) -> Labeling:
         return labeling
+
+    def connected_components(
+        self, values: Array, raster: Raster, connectivity: int, background: int | None, start: int
+    ) -> Labels:
+        tiles = TiledArray.of(values, raster.axes, "image")
+        found, _ = tiled_components(tiles, raster.mask, connectivity, background, start)
+        return found.to_labels(raster.axes)
+
+    def distance_transform(self, values: Array, raster: Raster) -> Array:
+        return tiled_distances(values, raster)
+
+    def relabel(self, labels: Array, background: int | None, start: int) -> tuple[Labels, Array]:
+        return relabel_tiles(labels, background, start)
 
     def region_graph(
         self,
