@@ -191,12 +191,12 @@ class TiledArray:
                 places.append(place)
         return _assemble(tuple(map(len, kept)), places, *compute(*tasks))
 
-    def to_labels(self, axes: int) -> Any:
-        """As an int32 Dask array with `axes` axes."""
+    def to_labels(self, axes: int, dtype: Any = np.int32) -> Any:
+        """As a Dask array with `axes` axes."""
         nested: list[Any] = []
         for box, block in zip(self.tiling.boxes, self.blocks, strict=True):
             shape = box_shape(box)[-axes:]
-            nested.append(da.from_delayed(task(_reshaped, shape)(block), shape, np.int32))
+            nested.append(da.from_delayed(task(_reshaped, shape)(block), shape, dtype))
         for axis in range(axes - 1, -1, -1):
             count = self.tiling.counts[3 - axes + axis]
             nested = [
