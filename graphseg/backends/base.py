@@ -22,8 +22,9 @@ from ..graph import RegionGraph
 from ..inputs.graphs import Graph, SparseMatrix
 from ..inputs.images import CheckedImages, check_mask
 from ..inputs.labels import CheckedLabels
+from ..inputs.side_arrays import GivenArrays, MergeInputs, load_in_memory
 from ..inputs.value_range import PixelSource
-from ..options import SlicOptions
+from ..options import HierarchyOptions, SlicOptions
 from ..raster import ImageGroup, Labeling, Raster
 from ..weights.base import Linkage, Regions, Schedule
 
@@ -75,6 +76,10 @@ class Backend(ABC):
     @abstractmethod
     def pixel_source(self, pixels: Array, raster: Raster) -> PixelSource:
         """Take the (..., channels) pixels of an image or of a batch, or refuse them."""
+
+    def load_merge_inputs(self, given: GivenArrays, options: HierarchyOptions) -> MergeInputs:
+        """Check the values of a hierarchy's arrays, and put them in this backend's form."""
+        return load_in_memory(self, given, options)
 
     @abstractmethod
     def batch_size(self, images: Array, superpixels: int) -> int:

@@ -146,7 +146,11 @@ def load_pixels(
 
 
 def check_images(
-    source: PixelSource, raster: Raster, options: ImageOptions, first: int | None = None
+    source: PixelSource,
+    raster: Raster,
+    options: ImageOptions,
+    first: int | None = None,
+    name: str = "image",
 ) -> CheckedImages:
     """Find the value ranges and the type of each image, and refuse NaN inside the mask."""
     images, *_, channels = source.pixels.shape
@@ -161,7 +165,7 @@ def check_images(
     if np.count_nonzero(statistics.is_photograph) == images:
         return checked
     if (is_bad := np.isnan(extremes[:, 0])).any():
-        name = "image" if first is None else f"images[{first + is_bad.argmax()}]"
+        name = name if first is None else f"images[{first + is_bad.argmax()}]"
         raise ValueError(
             f"{name} holds NaN or infinity; replace those values, or hide them with mask="
         )

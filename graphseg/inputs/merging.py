@@ -169,8 +169,4 @@ def check_merge_inputs(
         value_range = boundary_range(boundary, options, is_image)
     reads_image = reads_pixels(options) and (labels is None or features is None)
     given = GivenArrays(pixels, reads_image, hidden, side.mask, labels, features, boundary)
-    if not hasattr(loader, "load_merge_inputs"):
-        from .side_arrays import load_in_memory
-
-        return load_in_memory(loader, given, options)._replace(boundary_range=value_range)
     return loader.load_merge_inputs(given, options)._replace(boundary_range=value_range)

@@ -92,7 +92,7 @@ def _load_features(loader: ImageLoader, features: Features, raster: Raster) -> I
     if hidden is not None:
         check_features_unmasked(hidden, inside)
     own = check_raster(loader, pixels, options, inside)
-    return check_images(loader.pixel_source(pixels, own), own, options).group()
+    return check_images(loader.pixel_source(pixels, own), own, options, name="features").group()
 
 
 def load_in_memory(

@@ -23,14 +23,14 @@ from ...graph import RegionGraph, offsets_of, with_boundary
 from ...inputs.cells import cell_image, upsample
 from ...inputs.graphs import Graph, SparseMatrix
 from ...inputs.images import CheckedImages
-from ...inputs.labels import CheckedLabels, as_labels, check_no_gaps
+from ...inputs.labels import CheckedLabels, as_labels
 from ...options import SlicOptions
 from ...raster import ImageGroup, Labeling, Raster
 from ...weights.base import Linkage, Regions, Schedule
 from ..base import Backend, GroupWork, HostGraph, Measures
 from ..streaks import inpaint_streaks
 from .contrast import contrast_linkage
-from .graphs import Graphs, build_graphs, ends_of, measure_boundaries
+from .graphs import Graphs, build_graphs, ends_of, measure_boundaries, with_empty_rows
 from .images import DeviceSource, clipped_pixels, device_mask, for_cuda_kernels, mean_colors
 from .labeling import find_components, relabel_values
 from .layouts import DeviceGrid, lay_device_grid
@@ -204,8 +204,7 @@ class CudaBackend(Backend):
         stacked, counts = checked.raster[None], np.array([checked.n_regions])
         values = None if pixels is None else for_cuda_kernels(pixels)
         graphs = build_graphs(stacked, counts, values, labels.ndim, spacing, connectivity)
-        graph = graphs.packed()
-        check_no_gaps(graph.area > 0)
+        graph = with_empty_rows(graphs.packed())
         if boundary is None:
             return graph
         found = measure_boundaries(stacked, graphs.edges, boundary, spacing, connectivity)

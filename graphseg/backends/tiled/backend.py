@@ -16,8 +16,9 @@ from ....kernels.labels.cpu.regions import paint_regions
 from ....kernels.slic.spec import Clustering, Grid
 from ...graph import RegionGraph
 from ...inputs.labels import check_integers
+from ...inputs.side_arrays import GivenArrays, MergeInputs
 from ...inputs.value_range import PixelSource
-from ...options import SlicOptions
+from ...options import HierarchyOptions, SlicOptions
 from ...raster import ImageGroup, Labeling, Raster
 from ..base import Measures
 from ..cpu.backend import CpuBackend
@@ -34,9 +35,10 @@ from .morphology.components import tiled_components
 from .morphology.distances import tiled_distances
 from .morphology.relabeling import relabel_tiles
 from .running import task
+from .side_inputs.boundaries import graph_in_tiles, measure_tiled_boundaries
+from .side_inputs.features import upsample_tiles
+from .side_inputs.loading import load_in_tiles
 from .tables import TiledMeasures
-
-_NEEDS_MEMORY = "superpixels, features and boundary maps need the image in memory; compute() it"
 
 
 def _look_up(table: np.ndarray, block: np.ndarray) -> np.ndarray:
@@ -64,8 +66,6 @@ class TiledBackend(CpuBackend):
     """Its pixels and labels are `TiledArray`s. Its working colors are the passes of smoothing."""
 
     def asarray(self, array: ArrayLike, name: str) -> Array:
-        if name in ("superpixels", "features", "boundary", "affinities"):
-            raise TypeError(_NEEDS_MEMORY)
         return check_lazy(array, name)
 
     def check_mask(self, mask: ArrayLike | None, hidden: Any, pixels: Array) -> Any:
@@ -73,6 +73,9 @@ class TiledBackend(CpuBackend):
 
     def pixel_source(self, pixels: Array, raster: Raster) -> PixelSource:
         return TiledSource(tiles_of_pixels(pixels), pixels.shape[-1], raster.mask)
+
+    def load_merge_inputs(self, given: GivenArrays, options: HierarchyOptions) -> MergeInputs:
+        return load_in_tiles(given, options)
 
     def export(self, labeling: Labeling, raster: Raster) -> Labels:
         return labeling.labels.to_labels(raster.axes)
@@ -108,15 +111,23 @@ class TiledBackend(CpuBackend):
     def downsample_luminance(self, image: ImageGroup, colors: int, block: tuple[int, ...]) -> Any:
         return tiled_luminance(image, block)
 
+    def upsample(self, image: ImageGroup, raster: Raster) -> ImageGroup:
+        return upsample_tiles(image, raster)
+
     def clip_outliers(self, image: ImageGroup) -> TiledArray:
         tiling = image.pixels.tiling
         return TiledArray(tiling, [apply_to_window(image, clipped_pixels, b) for b in tiling.boxes])
+
+    def label_components(self, labels: TiledArray, raster: Raster) -> Labeling:
+        found, count = tiled_components(labels, raster.mask, 1, None, 0)
+        return Labeling(found, [count])
 
     def build_graph(self, labeling: Labeling, raster: Raster, pixels: Any) -> RegionGraph:
         return build_tiled_graph(labeling.labels, pixels, raster.axes, 1, raster.units)
 
     def measure_boundaries(self, labeling: Labeling, raster: Raster, values: Array) -> Any:
-        raise TypeError(_NEEDS_MEMORY)
+        count = int(labeling.counts[0])
+        return measure_tiled_boundaries(labeling.labels, values, count, 1, raster.units)
 
     def renumber(self, labeling: Labeling, numbers: Sequence[np.ndarray]) -> Labeling:
         table = np.concatenate([[-1], numbers[0]], dtype=np.int32)
@@ -146,7 +157,7 @@ class TiledBackend(CpuBackend):
         spacing: tuple[float, ...] | None,
         boundary: Array | None,
     ) -> RegionGraph:
-        return build_tiled_graph(*_in_tiles(labels, pixels), labels.ndim, connectivity, spacing)
+        return graph_in_tiles(labels, pixels, boundary, connectivity, spacing)
 
     def region_measures(self, labels: Array, pixels: Array | None) -> Measures:
         return TiledMeasures(*_in_tiles(labels, pixels))

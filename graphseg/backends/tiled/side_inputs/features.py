@@ -48,7 +48,7 @@ def load_tiled_features(features: Features, raster: Raster, tiling: Tiling) -> I
     tiles = tiles.map(_kernel_features, mask.tiles) if mask.size else tiles.map(_kernel_features)
     own = make_raster(pixels.shape[:-1], mask, options.spacing)
     source = TiledSource(tiles, pixels.shape[-1], mask)
-    return check_images(source, own, options).group()
+    return check_images(source, own, options, name="features").group()
 
 
 def _repeat_cells(cells: Cells | None, window: np.ndarray) -> np.ndarray:
