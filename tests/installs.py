@@ -87,7 +87,8 @@ subprocess.run([sys.executable, "-m", "smalti", "nerf", "render", "field.npz"], 
 assert pathlib.Path("render/video.mp4").stat().st_size
 """,
     "napari": """
-import napari.components
+import napari.components, npe2
+npe2.PluginManager.instance().discover()
 smalti.write_labels("a.tif", smalti.segment(image, n_regions=5))
 assert napari.components.ViewerModel().open("a.tif", plugin="smalti")[0].data.max() == 5
 """,
