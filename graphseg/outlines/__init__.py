@@ -1,0 +1,1 @@
+"""Polygons of labels, in memory and in tiles."""

@@ -1,0 +1,1 @@
+"""Kernels that trace the outlines of labels, and simplify them."""
