@@ -9,7 +9,7 @@ from typing import Any, cast
 
 import numpy as np
 
-from .arrays import check_array, is_dataarray, is_tensor, on_gpu
+from .arrays import check_array, is_dask, is_dataarray, is_tensor, on_gpu
 from .optional import import_optional
 from .typing import Array, ArrayLike, DeviceArray
 
@@ -131,7 +131,7 @@ def asarray_like(result: Array, given: object) -> Array:
     if is_dataarray(given) and result.shape == getattr(given, "shape", None):
         return cast(Any, given).copy(deep=False, data=result)
     if not on_gpu(given):
-        result = asnumpy(result)
+        result = np.asarray(result) if is_dask(result) else asnumpy(result)
     elif not on_gpu(result):
         with device_context(given):
             return asarray_like(check_device_array(result, "result"), given)

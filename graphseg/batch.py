@@ -157,8 +157,8 @@ def process_batch(
     mask : (height, width) array, optional
         One for all the images.
     start_label : {0, 1}
-        With 1, each image's labels count from 1, and 0 is outside the mask. The graphs are the same,
-        so an image's first row is then that of label 1.
+        With 1, each image's labels count from 1, and 0 is outside the mask. The graphs are the
+        same, so an image's first row is then that of label 1.
     device : str, optional
         "cpu", "cuda" or "cuda:N". By default where `images` is.
     workers : int, optional

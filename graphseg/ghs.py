@@ -12,7 +12,7 @@ from .area_filter import filter_dendrogram
 from .backends.base import Backend
 from .cuts import Cut, Dendrogram
 from .graph import squared_distances
-from .inputs.merging import MergeInputs
+from .inputs.side_arrays import MergeInputs
 from .options import HierarchyOptions
 from .raster import ImageGroup, Labeling, Raster
 from .weights.base import Regions, Weight
@@ -61,8 +61,10 @@ def cut_regions(backend: Backend, merged: Merged, cut: Cut, raster: Raster) -> L
 def finest_regions(
     backend: Backend, inputs: MergeInputs, options: HierarchyOptions, weight: Weight
 ) -> Regions:
-    """The caller's superpixels or SLIC's, with what `weight` needs to know of them."""
+    """The caller's superpixels, SLIC's or a watershed's, with what `weight` needs of them."""
     raster, image, texture = inputs.raster, inputs.measured, None
+    if inputs.superpixels is None and inputs.image is None:
+        return _basins(backend, inputs)
     if inputs.superpixels is not None:
         labeling = backend.label_components(inputs.superpixels, raster)
     else:
@@ -87,6 +89,22 @@ def finest_regions(
         step = raster.mean_side(int(labeling.counts[0]))
         texture, _ = _measure_texture(backend, image, backend.working_colors(image, 0), step)
     return _measure(backend, regions, image, texture or _Texture(), weight)
+
+
+def _basins(backend: Backend, inputs: MergeInputs) -> Regions:
+    """The watershed of a boundary map. A crest lies in one basin, so a pair has its greater."""
+    raster, values, value_range = inputs.raster, inputs.boundary, inputs.boundary_range
+    assert value_range is not None
+    heights = backend.boundary_heights(values, raster, value_range)
+    labeling, _ = backend.find_basins(heights, raster, None, "the boundary map")
+    del heights
+    return Regions(
+        labeling,
+        raster,
+        boundary=backend.measure_boundaries(labeling, raster, values, takes_greater=True),
+        boundary_range=value_range,
+        boundary_sums=backend.sum_boundary(labeling, values),
+    )
 
 
 def _without_streaks(backend: Backend, image: ImageGroup, weight: Weight) -> ImageGroup:

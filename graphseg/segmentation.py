@@ -12,8 +12,9 @@ from .backends.base import Backend
 from .ghs import cut_regions, merge_regions
 from .hierarchy import Hierarchy, stack_hierarchies
 from .inputs.dataarray_calls import giving_pixels, takes_dataarrays
-from .inputs.merging import MergeInputs, check_merge_inputs
+from .inputs.merging import check_merge_inputs, first_lazy, home_of
 from .inputs.pictures import OptionsT, frames_of, is_time_series, options_for, pixels_of
+from .inputs.side_arrays import MergeInputs
 from .numbering import check_start_label, numbered_from
 from .options import (
     ChannelAxis,
@@ -35,7 +36,7 @@ from .weights.function import WeightFunction
 
 @takes_dataarrays(giving_pixels)
 def hierarchy(
-    image: ArrayLike | Picture,
+    image: ArrayLike | Picture | None = None,
     *,
     n_segments: int | None = None,
     region_size: float | None = None,
@@ -130,10 +131,11 @@ def hierarchy(
     options = _options_for_inputs(image, side, options)
     trees = []
     for frame in frames_of(image, side):
-        with get_backend(frame.image, workers) as backend:
+        home = home_of(frame.image, frame.side)
+        with get_backend(home, workers, beside=first_lazy(home, *frame.side)) as backend:
             inputs = check_merge_inputs(backend, frame.image, frame.side, options)
             labeling, (dendrogram,) = merge_regions(backend, inputs, options)
-            labels = asarray_like(backend.export(labeling, inputs.raster), frame.image)
+            labels = asarray_like(backend.export(labeling, inputs.raster), home)
         trees.append(
             Hierarchy(
                 superpixels=labels,
@@ -155,7 +157,7 @@ def _options_for_inputs(image: object, side: SideInputs, options: OptionsT) -> O
 
 @overload
 def segment(
-    image: HostArrayLike | Picture,
+    image: HostArrayLike | Picture | None = None,
     *,
     n_regions: int | None = None,
     scale: float | None = None,
@@ -173,7 +175,7 @@ def segment(
 ) -> TensorT: ...
 @takes_dataarrays(giving_pixels)
 def segment(
-    image: ArrayLike | Picture,
+    image: ArrayLike | Picture | None = None,
     *,
     n_regions: int | None = None,
     scale: float | None = None,
@@ -212,11 +214,12 @@ def segment(
     checked = _options_for_inputs(image, side, SegmentOptions.from_keywords("segment", keywords))
     results = []
     for frame in frames_of(image, side):
-        with get_backend(frame.image, workers) as backend:
+        home = home_of(frame.image, frame.side)
+        with get_backend(home, workers, beside=first_lazy(home, *frame.side)) as backend:
             inputs = check_merge_inputs(backend, frame.image, frame.side, checked)
             merged = merge_regions(backend, inputs, checked)
             labeling = cut_regions(backend, merged, checked, inputs.raster)
-            results.append(asarray_like(backend.export(labeling, inputs.raster), frame.image))
+            results.append(asarray_like(backend.export(labeling, inputs.raster), home))
     return numbered_from(
         stack_labels(results) if is_time_series(image) else results[0], start_label
     )

@@ -26,7 +26,7 @@ from ..inputs.side_arrays import GivenArrays, MergeInputs, load_in_memory
 from ..inputs.value_range import PixelSource
 from ..options import HierarchyOptions, SlicOptions
 from ..raster import ImageGroup, Labeling, Raster
-from ..weights.base import Linkage, Regions, Schedule
+from ..weights.base import BoundaryRange, Linkage, Regions, Schedule
 
 GroupWork = Callable[["Backend", ImageGroup], Sequence[Labeling]]
 
@@ -158,12 +158,36 @@ class Backend(ABC):
         """A graph's means in working colors, from 0 to 100."""
 
     @abstractmethod
-    def measure_boundaries(self, labeling: Labeling, raster: Raster, values: Array) -> Any:
-        """The `BoundaryStatistics` of one image's boundary map."""
+    def measure_boundaries(
+        self, labeling: Labeling, raster: Raster, values: Any, takes_greater: bool = False
+    ) -> Any:
+        """The `BoundaryStatistics` of one image's boundary map.
+
+        A pair of its pixels has their mean, or with `takes_greater` the greater of the two.
+        """
 
     def host_graphs(self, graph: Any, sizes: Array, colors: Array) -> Sequence[HostGraph]:
         """Each image's edges, with those of its rows, on the host."""
         return [HostGraph(graph.edges, sizes, colors)]
+
+    # The watershed of one image. `values` are in the form of `MergeInputs.boundary`.
+
+    @abstractmethod
+    def boundary_heights(self, values: Any, raster: Raster, value_range: BoundaryRange) -> Any:
+        """A boundary map as heights for `find_basins`: smoothed, and flat where it is near 0."""
+
+    @abstractmethod
+    def find_basins(
+        self, values: Any, raster: Raster, markers: Array | None, name: str
+    ) -> tuple[Labeling, np.ndarray]:
+        """The basins of the minima and of int32 markers, and each one's marker or 0.
+
+        Errors call the values `name`.
+        """
+
+    @abstractmethod
+    def sum_boundary(self, labeling: Labeling, values: Any) -> tuple[np.ndarray, np.ndarray]:
+        """Each region's count of pixels, and the sum over them of the mean of the rows."""
 
     # Merging, as `MergeStages` describes it.
 

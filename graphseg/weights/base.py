@@ -45,7 +45,8 @@ class Regions(NamedTuple):
     luminance: Any = None
     noise: Any = None  # for each image, the standard deviation of a pixel of the luminance
     boundary: Any = None  # the `BoundaryStatistics` of a boundary map, if there is one
-    boundary_range: BoundaryRange | None = None  # None if no cut will use a scale
+    boundary_range: BoundaryRange | None = None
+    boundary_sums: Any = None  # of basins: their counts of pixels, and the map's sums over them
 
 
 class Linkage(NamedTuple):

@@ -4,16 +4,15 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from ...kernels.morphology.cpu.relief import merge_reliefs
 from ..cuts import Dendrogram
 from .base import BoundaryRange, MergeStages, Regions, Schedule, Weight
 
 RESCALE = "divide it by the value that stands for 1"
 
 
-def _probabilities(means: np.ndarray, value_range: BoundaryRange | None) -> np.ndarray:
+def _probabilities(means: np.ndarray, value_range: BoundaryRange) -> np.ndarray:
     """Means of the map as scales from 0 to 1. Refuses a map that is plainly in other units."""
-    if value_range is None:
-        return np.zeros_like(means)
     low, high, is_given = value_range
     scales = (means / 2 - low / 2) / (high / 2 - low / 2)
     if not is_given and ((scales < -1) | (scales > 2)).any():
@@ -34,7 +33,15 @@ class Boundary(Weight):
     def merge(
         self, stages: MergeStages, regions: Regions, schedule: Schedule | None
     ) -> Sequence[Dendrogram]:
+        assert regions.boundary_range is not None
         edges, lengths, means = regions.boundary[:3]
         count = int(regions.labeling.counts[0])
         merges, heights = stages.reducible_linkage(count, edges, means, lengths, False)
-        return [Dendrogram(count, merges, _probabilities(heights, regions.boundary_range))]
+        scales = _probabilities(heights, regions.boundary_range)
+        if regions.boundary_sums is None:
+            return [Dendrogram(count, merges, scales)]
+        # A basin in a thick membrane or an organelle has high edges, but it is high inside too.
+        top = max(regions.boundary_range.high, heights.max(initial=-np.inf))
+        reliefs = merge_reliefs(merges, heights, *regions.boundary_sums, float(top))
+        order = reliefs.argsort(stable=True)
+        return [Dendrogram(count, merges[order], reliefs[order])]

@@ -14,9 +14,11 @@ from ....kernels.image.cpu.noise import estimate_noise
 from ....kernels.image.cpu.smoothing import smooth
 from ....kernels.image.spec import NO_MASK
 from ....kernels.labels.cpu.batch_graphs import MAX_REGIONS, batch_graphs
+from ....kernels.labels.cpu.boundaries import boundary_statistics
 from ....kernels.labels.cpu.planar import paint_planes
 from ....kernels.labels.cpu.regions import list_members, measure_regions, paint_regions
 from ....kernels.linkage.reciprocal import reducible_linkage
+from ....kernels.morphology.cpu.basins import find_basins
 from ....kernels.runtime.blas import map_items
 from ....kernels.slic.cpu.clustering import cluster
 from ....kernels.slic.cpu.connectivity import enforce_connectivity
@@ -30,10 +32,11 @@ from ...inputs.labels import CheckedLabels, as_labels
 from ...inputs.value_range import PixelSource
 from ...options import ImageOptions, SlicOptions
 from ...raster import ImageGroup, Labeling, Raster
-from ...weights.base import Linkage, Regions, Schedule
+from ...weights.base import BoundaryRange, Linkage, Regions, Schedule
 from ..base import Backend, GroupWork, Measures
 from ..grids import lay_grid
 from ..streaks import inpaint_streaks
+from .basins import heights_in_slabs, inside_of, sum_rows
 from .contrast import gather_cues, linkage_of_cues
 from .graphs import build_graph, measure_boundaries, overlap_matrix, reduce_values, sum_labels
 from .images import HostSource, clipped_pixels, working_colors, working_planes
@@ -158,9 +161,31 @@ class CpuBackend(Backend):
     def mean_colors(self, image: ImageGroup, means: Array) -> Array:
         return working_colors(means, image.ranges[0], image.lab)
 
-    def measure_boundaries(self, labeling: Labeling, raster: Raster, values: Array) -> Any:
+    def measure_boundaries(
+        self, labeling: Labeling, raster: Raster, values: Any, takes_greater: bool = False
+    ) -> Any:
         labels = _for_kernels(labeling, raster)
-        return measure_boundaries(labels, values, 1, raster.units, self.workers)
+        if not takes_greater:
+            return measure_boundaries(labels, values, 1, raster.units, self.workers)
+        rows = as_kernel_array(values)  # the watershed has found them finite
+        return boundary_statistics(
+            labels.raster, rows, labels.n_regions, 1, raster.units, self.workers, takes_greater
+        )
+
+    def boundary_heights(self, values: Any, raster: Raster, value_range: BoundaryRange) -> Any:
+        return heights_in_slabs(values, raster, value_range, self.workers)
+
+    def find_basins(
+        self, values: Any, raster: Raster, markers: Array | None, name: str
+    ) -> tuple[Labeling, np.ndarray]:
+        seeds = None if markers is None else markers.reshape(raster.shape)
+        heights = as_kernel_array(values[0])
+        labels, marks = find_basins(heights, inside_of(raster), seeds, name, self.workers)
+        return Labeling(labels, [len(marks)]), marks
+
+    def sum_boundary(self, labeling: Labeling, values: Any) -> tuple[np.ndarray, np.ndarray]:
+        labels = as_readonly_contiguous(labeling.labels)
+        return sum_rows(labels, int(labeling.counts[0]), values, self.workers)
 
     def merge_in_rounds(
         self, regions: Regions, linkage: Linkage, schedule: Schedule

@@ -20,6 +20,7 @@ from ...inputs.side_arrays import GivenArrays, MergeInputs
 from ...inputs.value_range import PixelSource
 from ...options import HierarchyOptions, SlicOptions
 from ...raster import ImageGroup, Labeling, Raster
+from ...weights.base import BoundaryRange
 from ..base import Measures
 from ..cpu.backend import CpuBackend
 from ..cpu.images import clipped_pixels
@@ -31,8 +32,10 @@ from .contrast import estimate_tiled_noise, tiled_luminance, without_streaks
 from .graphs import build_tiled_graph
 from .images import TiledSource, apply_to_window, check_lazy, check_tiled_mask, tiles_of_pixels
 from .memory import check_room
+from .morphology.basins import find_tiled_basins
 from .morphology.components import tiled_components
 from .morphology.distances import tiled_distances
+from .morphology.heights import LazyHeights, sum_tiled_rows
 from .morphology.relabeling import relabel_tiles
 from .running import task
 from .side_inputs.boundaries import graph_in_tiles, measure_tiled_boundaries
@@ -125,9 +128,26 @@ class TiledBackend(CpuBackend):
     def build_graph(self, labeling: Labeling, raster: Raster, pixels: Any) -> RegionGraph:
         return build_tiled_graph(labeling.labels, pixels, raster.axes, 1, raster.units)
 
-    def measure_boundaries(self, labeling: Labeling, raster: Raster, values: Array) -> Any:
-        count = int(labeling.counts[0])
-        return measure_tiled_boundaries(labeling.labels, values, count, 1, raster.units)
+    def measure_boundaries(
+        self, labeling: Labeling, raster: Raster, values: Any, takes_greater: bool = False
+    ) -> Any:
+        labels, count = labeling.labels, int(labeling.counts[0])
+        return measure_tiled_boundaries(labels, values, count, 1, raster.units, takes_greater)
+
+    def boundary_heights(self, values: Any, raster: Raster, value_range: BoundaryRange) -> Any:
+        return LazyHeights.of(values, raster, value_range)
+
+    def find_basins(
+        self, values: Any, raster: Raster, markers: Array | None, name: str
+    ) -> tuple[Labeling, np.ndarray]:
+        if not (markers is None or isinstance(markers, TiledArray)):
+            markers = TiledArray.of(markers, raster.axes, "markers", values.tiling)
+        inside = raster.mask.tiles if raster.mask.size else None
+        labels, marks = find_tiled_basins(values, inside, markers, name)
+        return Labeling(labels, [len(marks)]), marks
+
+    def sum_boundary(self, labeling: Labeling, values: Any) -> tuple[np.ndarray, np.ndarray]:
+        return sum_tiled_rows(labeling.labels, int(labeling.counts[0]), values)
 
     def renumber(self, labeling: Labeling, numbers: Sequence[np.ndarray]) -> Labeling:
         table = np.concatenate([[-1], numbers[0]], dtype=np.int32)
