@@ -21,6 +21,7 @@ from .graphseg.laplacian import normalized_laplacian as normalized_laplacian
 from .graphseg.morphology.components import connected_components as connected_components
 from .graphseg.morphology.distances import distance_transform as distance_transform
 from .graphseg.morphology.watershed import watershed as watershed
+from .graphseg.outlines.tracing import polygons as polygons
 from .graphseg.regions.adjacency import region_graph as region_graph
 from .graphseg.regions.drawing import draw_boundaries as draw_boundaries
 from .graphseg.regions.drawing import draw_graph as draw_graph

@@ -15,6 +15,7 @@ from ...core.devices import asnumpy
 from ...core.typing import Array, ArrayLike, Labels
 from ...kernels.labels.cpu.intensities import Intensities
 from ...kernels.labels.cpu.shapes import Moments
+from ...kernels.outlines.vertices import Vertices
 from ...kernels.slic.spec import Clustering
 from ..cuts import Cut, Dendrogram
 from ..disjoint_set import component_labels
@@ -241,6 +242,10 @@ class Backend(ABC):
     @abstractmethod
     def region_measures(self, labels: Array, pixels: Array | None) -> Measures:
         """What `region_table` is made from."""
+
+    def trace_outlines(self, labels: Array, tolerance: float) -> Vertices:
+        """The vertices of the boundaries in 2-D labels, with those that simplification keeps."""
+        raise TypeError("labels is on a GPU, but polygons runs on the CPU; copy it to the host")
 
     @abstractmethod
     def batch_graphs(self, labels: Labels, images: CheckedImages) -> RegionGraph:

@@ -19,6 +19,8 @@ from ....kernels.labels.cpu.planar import paint_planes
 from ....kernels.labels.cpu.regions import list_members, measure_regions, paint_regions
 from ....kernels.linkage.reciprocal import reducible_linkage
 from ....kernels.morphology.cpu.basins import find_basins
+from ....kernels.outlines.simplification import trace_outlines
+from ....kernels.outlines.vertices import Vertices
 from ....kernels.runtime.blas import map_items
 from ....kernels.slic.cpu.clustering import cluster
 from ....kernels.slic.cpu.connectivity import enforce_connectivity
@@ -231,6 +233,10 @@ class CpuBackend(Backend):
 
     def region_measures(self, labels: Array, pixels: Array | None) -> Measures:
         return HostMeasures(labels, pixels, self.workers)
+
+    def trace_outlines(self, labels: Array, tolerance: float) -> Vertices:
+        raster = as_labels(labels, workers=self.workers).raster
+        return trace_outlines(raster[0], tolerance, self.workers)
 
     def batch_graphs(self, labels: Labels, images: CheckedImages) -> RegionGraph:
         counts = labels.reshape(len(labels), -1).max(axis=1).astype(np.int64) + 1

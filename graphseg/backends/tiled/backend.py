@@ -13,6 +13,7 @@ import numpy as np
 from ....core.arrays import check_no_gradient, is_dask
 from ....core.typing import Array, ArrayLike, Labels
 from ....kernels.labels.cpu.regions import paint_regions
+from ....kernels.outlines.vertices import Vertices
 from ....kernels.slic.spec import Clustering, Grid
 from ...graph import RegionGraph
 from ...inputs.labels import check_integers
@@ -37,6 +38,7 @@ from .morphology.components import tiled_components
 from .morphology.distances import tiled_distances
 from .morphology.heights import LazyHeights, sum_tiled_rows
 from .morphology.relabeling import relabel_tiles
+from .outlines import tiled_outlines
 from .running import task
 from .side_inputs.boundaries import graph_in_tiles, measure_tiled_boundaries
 from .side_inputs.features import upsample_tiles
@@ -181,6 +183,9 @@ class TiledBackend(CpuBackend):
 
     def region_measures(self, labels: Array, pixels: Array | None) -> Measures:
         return TiledMeasures(*_in_tiles(labels, pixels))
+
+    def trace_outlines(self, labels: Array, tolerance: float) -> Vertices:
+        return tiled_outlines(labels, tolerance, self.workers)
 
     def map_chunks(
         self, function: Callable[..., Any], labels: Any, new_axis: int, batched: bool
