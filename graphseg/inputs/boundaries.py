@@ -89,12 +89,13 @@ def probability_scale(values: Any, name: str) -> int:
     return full_scale
 
 
-def boundary_range(values: Any, options: HierarchyOptions, is_image: bool) -> BoundaryRange | None:
-    """What the probabilities 0 and 1 are in a map, which may be in tiles; None if no cut asks."""
+def boundary_range(values: Any, options: HierarchyOptions, is_image: bool) -> BoundaryRange:
+    """What the probabilities 0 and 1 are in a map, which may be in tiles."""
     if is_image and (given := options.given_ranges(1)) is not None:
         return BoundaryRange(given[0, 0], given[0, 1], is_given=True)
-    if options.wanted_regions is not None:
-        return None
+    if options.wanted_regions is not None:  # no cut will use a scale, so nothing is refused
+        has_full_scale = values.dtype.kind in "iu" and values.dtype.itemsize <= 2
+        return BoundaryRange(0, np.iinfo(values.dtype).max if has_full_scale else 1, is_given=True)
     return BoundaryRange(0, probability_scale(values, "the boundary map"), is_given=False)
 
 

@@ -42,10 +42,14 @@ def reads_pixels(options: HierarchyOptions) -> bool:
     return options.weight is None or find_weight(options.weight).reads_pixels
 
 
+def asks_for_slic(options: HierarchyOptions) -> bool:
+    """Whether the options set a grid of superpixels, which then replaces any watershed."""
+    return options.n_segments is not None or options.region_size is not None
+
+
 def check_weight_inputs(options: HierarchyOptions, side: SideInputs) -> None:
     """Refuse the inputs that the options leave unread."""
-    has_grid = options.n_segments is not None or options.region_size is not None
-    if side.superpixels is not None and has_grid:
+    if side.superpixels is not None and asks_for_slic(options):
         raise ValueError("superpixels takes the place of n_segments and region_size; omit them")
     if options.weight is None:
         return
@@ -137,6 +141,8 @@ def _load_image_and_boundary(
         raise TypeError(
             'image is None, which only weight="boundary" allows, with boundary or affinities'
         )
+    if asks_for_slic(options):
+        raise ValueError("n_segments and region_size need an image; omit them, or pass one")
     shape = _shape_without_image(side)
     check_axes(shape, "boundary" if side.affinities is None else "each array of affinities")
     if side.affinities is None and shape_of(side.boundary) in (shape, (*shape, 1)):
@@ -167,6 +173,7 @@ def check_merge_inputs(
             check_one_channel(pixels.shape[-1], options)
             boundary = pixels[None, ..., 0]
         value_range = boundary_range(boundary, options, is_image)
-    reads_image = reads_pixels(options) and (labels is None or features is None)
+    measures_image = reads_pixels(options) and (labels is None or features is None)
+    reads_image = measures_image or asks_for_slic(options)
     given = GivenArrays(pixels, reads_image, hidden, side.mask, labels, features, boundary)
     return loader.load_merge_inputs(given, options)._replace(boundary_range=value_range)

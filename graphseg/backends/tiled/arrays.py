@@ -94,6 +94,13 @@ def tiling_of(arrays: Sequence[Any], axes: int, name: str) -> Tiling:
     return Tiling([(1,), *(tuple(filter(None, sizes)) for sizes in chunks)][-3:], name)
 
 
+def _is_mapped(array: Any) -> bool:
+    """Whether the array is a view of a file, and so may be larger than memory."""
+    return isinstance(array, np.memmap) or (
+        isinstance(array, np.ndarray) and _is_mapped(array.base)
+    )
+
+
 def _crop(box: Box, block: np.ndarray) -> np.ndarray:
     return block[box].copy()  # a view would keep the block alive
 
@@ -131,8 +138,8 @@ class TiledArray:
         tiling = like or tiling_of([array], axes, name)
         array = array[None] if axes == 2 else array
         if not isinstance(array, da.Array):
-            # The caller may change it before a lazy result is computed, unless it is read-only.
-            array = array.copy() if array.flags.writeable else array
+            if array.flags.writeable and not _is_mapped(array):
+                array = array.copy()  # the caller may change it before a lazy result is computed
             views = [task(np.asanyarray, array[box])() for box in tiling.boxes]
             return cls(tiling, views, array.dtype)
         spatial = (tuple(np.diff(edges).tolist()) for edges in tiling.edges)

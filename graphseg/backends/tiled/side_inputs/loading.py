@@ -4,7 +4,7 @@ import numpy as np
 
 from ....inputs.boundaries import boundary_range, check_one_channel
 from ....inputs.images import check_images, make_raster
-from ....inputs.merging import check_weight_inputs, reads_pixels
+from ....inputs.merging import asks_for_slic, check_weight_inputs, reads_pixels
 from ....inputs.side_arrays import GivenArrays, MergeInputs, check_whole_numbers
 from ....options import HierarchyOptions, SideInputs
 from ....raster import ImageGroup, Raster
@@ -76,10 +76,12 @@ def merge_inputs_of_file(
         masks = [raster.mask.tiles] if raster.mask.size else []
         raster = raster._replace(mask=join_masks([*masks, superpixels.map(_is_labeled)]))
         superpixels = superpixels.map(np.ma.getdata)
-    if reads_pixels(options):
+    image = None
+    if reads_pixels(options) or asks_for_slic(options):
         image = _check_image(pixels, like.shape[-1], raster, options)
+    if reads_pixels(options):
         return MergeInputs(raster, image, superpixels)
     check_one_channel(like.shape[-1], options)
     typed = TiledArray(pixels.tiling, pixels.blocks, like.dtype)
     value_range = boundary_range(typed, options, is_image=True)
-    return MergeInputs(raster, None, superpixels, None, pixels, value_range)
+    return MergeInputs(raster, image, superpixels, None, pixels, value_range)
