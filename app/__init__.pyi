@@ -20,6 +20,7 @@ from .graphseg.laplacian import laplacian_basis as laplacian_basis
 from .graphseg.laplacian import normalized_laplacian as normalized_laplacian
 from .graphseg.morphology.components import connected_components as connected_components
 from .graphseg.morphology.distances import distance_transform as distance_transform
+from .graphseg.morphology.objects.function import segment_objects as segment_objects
 from .graphseg.morphology.watershed import watershed as watershed
 from .graphseg.outlines.tracing import polygons as polygons
 from .graphseg.regions.adjacency import region_graph as region_graph

@@ -190,6 +190,10 @@ class Backend(ABC):
     def sum_boundary(self, labeling: Labeling, values: Any) -> tuple[np.ndarray, np.ndarray]:
         """Each region's count of pixels, and the sum over them of the mean of the rows."""
 
+    def bin_stages(self, image: ImageGroup, factors: tuple[int, ...]) -> Any:
+        """The `BinStages` of one image, on bins of so many pixels."""
+        raise TypeError("image is on a GPU, but segment_objects needs a CPU; copy it to the host")
+
     # Merging, as `MergeStages` describes it.
 
     @abstractmethod

@@ -39,6 +39,7 @@ from ..base import Backend, GroupWork, Measures
 from ..grids import lay_grid
 from ..streaks import inpaint_streaks
 from .basins import heights_in_slabs, inside_of, sum_rows
+from .binning import BinStages
 from .contrast import gather_cues, linkage_of_cues
 from .graphs import build_graph, measure_boundaries, overlap_matrix, reduce_values, sum_labels
 from .images import HostSource, clipped_pixels, working_colors, working_planes
@@ -196,6 +197,9 @@ class CpuBackend(Backend):
 
     def contrast_linkage(self, regions: Regions) -> Linkage:
         return linkage_of_cues(gather_cues(regions, self.workers))
+
+    def bin_stages(self, image: ImageGroup, factors: tuple[int, ...]) -> BinStages:
+        return BinStages(image, factors, self.workers)
 
     def renumber(self, labeling: Labeling, numbers: Sequence[np.ndarray]) -> Labeling:
         table = np.concatenate([[-1], numbers[0]], dtype=np.int32)

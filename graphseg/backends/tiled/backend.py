@@ -34,6 +34,7 @@ from .graphs import build_tiled_graph
 from .images import TiledSource, apply_to_window, check_lazy, check_tiled_mask, tiles_of_pixels
 from .memory import check_room
 from .morphology.basins import find_tiled_basins
+from .morphology.binning import TiledBinStages
 from .morphology.components import tiled_components
 from .morphology.distances import tiled_distances
 from .morphology.heights import LazyHeights, sum_tiled_rows
@@ -150,6 +151,9 @@ class TiledBackend(CpuBackend):
 
     def sum_boundary(self, labeling: Labeling, values: Any) -> tuple[np.ndarray, np.ndarray]:
         return sum_tiled_rows(labeling.labels, int(labeling.counts[0]), values)
+
+    def bin_stages(self, image: ImageGroup, factors: tuple[int, ...]) -> TiledBinStages:
+        return TiledBinStages(image, factors, self.workers)
 
     def renumber(self, labeling: Labeling, numbers: Sequence[np.ndarray]) -> Labeling:
         table = np.concatenate([[-1], numbers[0]], dtype=np.int32)
