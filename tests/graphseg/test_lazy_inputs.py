@@ -70,8 +70,12 @@ def test_masked_entries_of_a_mask_are_outside():
 def test_masked_values_are_never_measured(call, chunks):
     with pytest.raises(ValueError, match="masked"):
         call(da.from_array(LABELS, chunks), delayed_halves(IMAGE))
-    with pytest.raises(ValueError, match="masked"):
-        call(delayed_halves(LABELS), IMAGE)
+
+
+def test_masked_labels_are_outside():
+    lazy, filled = delayed_halves(LABELS), np.where(HIDDEN, -1, LABELS)
+    np.testing.assert_array_equal(smalti.region_graph(lazy).area, smalti.region_graph(filled).area)
+    np.testing.assert_array_equal(smalti.region_table(lazy)["label"], np.arange(11))
 
 
 def test_masked_values_outside_the_regions_are_allowed():
@@ -87,4 +91,9 @@ def test_masked_labels_are_painted_with_the_fill():
 
 def test_a_call_that_loads_the_array_whole_refuses_its_mask():
     with pytest.raises(ValueError, match="masked"):
-        smalti.relabel(delayed_halves(LABELS))
+        smalti.metrics.jaccard(delayed_halves(LABELS), LABELS)
+
+
+def test_masked_labels_are_renumbered_as_outside():
+    found = smalti.relabel(delayed_halves(LABELS))
+    np.testing.assert_array_equal(found, smalti.relabel(np.where(HIDDEN, -1, LABELS)))

@@ -5,26 +5,62 @@ one pass numbers the components in raster order.
 """
 
 import functools
+from typing import NamedTuple
 
 import numpy as np
 
+from ....core.threads import check_stop
 from ...labels.cpu.components import _join_rows
-from ...labels.cpu.runs import WORD, Runs, list_overlaps
+from ...labels.cpu.runs import WORD, Runs, differences, list_overlaps
 from ...runtime.jit import helper, kernel, signed, unsigned
-from ...runtime.pool import map_ranges
-from ...simd.vectors import count_bits
-from .object_runs import LANES, Objects, alike, empty_runs, first_bits, mark_runs, paint_objects
+from ...runtime.pool import map_ranges, split
+from ...simd.vectors import count_bits, lowest_bit
+from .object_runs import LANES, Objects, empty_runs, mark_runs, paint_objects
 
-_ROWS_BEHIND = ((0, -1), (-1, 0), (-1, -1), (-1, 1))  # as (z, y) steps; the first two share faces
+
+class _Word(NamedTuple):
+    """Up to `WORD` pixels of a row."""
+
+    pixel: int  # the first
+    run: int  # the last that begins before them
+    begins: int  # a bit for each pixel at which a run begins
+
+
+@helper
+def _list_equal(
+    values: np.ndarray,
+    found: int,
+    upper: _Word,
+    lower: _Word,
+    x_step: int,
+    pairs: np.ndarray,
+    count: int,
+) -> int:
+    """Add to the `count` pairs the runs of those `found` whose values are equal.
+
+    A pair's upper pixel is `x_step` from its lower one, and its bit is that of the later column.
+    """
+    while found:
+        x = lowest_bit(found)
+        through, before = found ^ (found - 1), ~found & (found - 1)
+        begun_above = upper.begins & (before if x_step < 0 else through)
+        begun_below = lower.begins & (before if x_step > 0 else through)
+        pairs[0, unsigned(count)] = upper.run + count_bits(begun_above)
+        pairs[1, unsigned(count)] = lower.run + count_bits(begun_below)
+        above = values[unsigned(upper.pixel + x + min(x_step, 0))]
+        count += above == values[unsigned(lower.pixel + x - max(x_step, 0))]
+        found &= found - 1
+    return count
 
 
 @helper
 def _list_diagonals(
-    objects: Objects,
+    values: np.ndarray,
     runs: Runs,
     width: int,
     upper: int,
     lower: int,
+    side: int,
     y_step: int,
     has_sideways: bool,
     pairs: np.ndarray,
@@ -32,51 +68,58 @@ def _list_diagonals(
 ) -> int:
     """Add to the `count` pairs those runs of two rows that touch at an edge or a corner only.
 
-    `y_step` is not 0 if the rows differ in both z and y. With `has_sideways`, pixels may differ in
-    x too. Two pixels that a third joins through faces need no pair, so pairs are rare.
+    `upper` is the `row_behind` on this `side`, moved by `y_step`. With `has_sideways`, the pixels
+    may differ in x. Two that a third joins through faces need no pair, so the bits rule out most.
     """
-    top, bottom = runs.borders[unsigned(upper)], runs.borders[unsigned(lower)]
-    above, below = runs.row_starts[upper] - 1, runs.row_starts[lower] - 1
-    carry = 0
-    for word in range(top.shape[1]):
-        x = word * WORD
-        pixel, other = lower * width + x, upper * width + x
-        new_above, new_below = top[0, word], bottom[0, word]
-        inside = candidates = bottom[unsigned(len(bottom) - 1), word]
-        facing = alike(objects, pixel, other)
-        straight = left = right = 0
-        if y_step:
-            candidates &= bottom[2, word] & runs.borders[unsigned(lower + max(y_step, 0)), 1, word]
-            straight = candidates & facing
-            straight &= new_below | ~(straight << 1)
+    borders, last_side = runs.borders, unsigned(runs.borders.shape[1] - 1)
+    top, bottom = unsigned(upper), unsigned(lower)
+    above, below = runs.row_starts[top] - 1, runs.row_starts[bottom] - 1
+    inside_above = inside_below = 0
+    for word in range(borders.shape[2]):
+        new_above, new_below = borders[top, 0, word], borders[bottom, 0, word]
+        after_above, after_below = signed(inside_above < 0), signed(inside_below < 0)
+        inside_above, inside_below = borders[top, last_side, word], borders[bottom, last_side, word]
+        ended_above = (inside_above << 1 | after_above) & (new_above | ~inside_above)
+        ended_below = (inside_below << 1 | after_below) & (new_below | ~inside_below)
+        # The pixels that differ from those between the two rows; or else from each other.
+        if y_step == 0:
+            lone_above = lone_below = borders[bottom, unsigned(side + 1), word]
+            straight = 0
+        else:
+            lone_above = borders[unsigned(lower + y_step), 2, word]
+            lone_above &= borders[unsigned(upper - min(y_step, 0)), 1, word]
+            lone_below = borders[bottom, 2, word]
+            lone_below &= borders[unsigned(lower + max(y_step, 0)), 1, word]
+            straight = lone_above & lone_below & inside_above & inside_below
+            straight &= new_above | new_below | ~(straight << 1)
+        left = right = 0
         if has_sideways:
-            before = alike(objects, pixel + 1, other)
-            left = candidates & ~facing & new_below & (before << 1 | carry)
-            carry = signed(before < 0)
-            ends = ~((inside & ~new_below) >> 1 & first_bits(WORD - 1)) & first_bits(width - 1 - x)
-            right = candidates & ~facing & ends & alike(objects, pixel, other + 1)
-        found = straight | left | right
-        while found:
-            so_far = found ^ (found - 1)
-            bit = found & so_far
-            behind = above + count_bits(new_above & so_far)
-            run = below + count_bits(new_below & so_far)
-            # Both pairs are written, and each is kept only if it counts.
-            pairs[0, unsigned(count)] = behind - count_bits(new_above & left & bit)
-            pairs[1, unsigned(count)] = run
-            count += count_bits((straight | left) & bit)
-            pairs[0, unsigned(count)] = behind + 1
-            pairs[1, unsigned(count)] = run
-            count += count_bits(right & bit)
-            found ^= bit
+            left = new_below & lone_below & ended_above & (lone_above << 1 | 1)
+            right = new_above & lone_above & ended_below & (lone_below << 1 | 1)
+        one = _Word(upper * width + word * WORD, above, new_above)
+        other = _Word(lower * width + word * WORD, below, new_below)
+        if left | straight | right:  # along a thin gap between objects, most values differ
+            whole = signed(WORD)
+            left &= ~differences(values, other.pixel + 1, one.pixel, whole) << 1 | 1
+            straight &= ~differences(values, other.pixel, one.pixel, whole)
+            right &= ~differences(values, other.pixel, one.pixel + 1, whole) << 1 | 1
+        if left | straight | right:
+            count = _list_equal(values, left, one, other, -1, pairs, count)
+            count = _list_equal(values, straight, one, other, 0, pairs, count)
+            count = _list_equal(values, right, one, other, 1, pairs, count)
         above += count_bits(new_above)
         below += count_bits(new_below)
     return count
 
 
+@helper
+def _has_runs(runs: Runs, row: int) -> bool:
+    return runs.row_starts[unsigned(row)] < runs.row_starts[unsigned(row + 1)]
+
+
 @kernel
 def _join_runs(
-    objects: Objects,
+    values: np.ndarray,
     runs: Runs,
     height: int,
     width: int,
@@ -92,23 +135,25 @@ def _join_runs(
     y = (start - 1) % height
     for row in range(start, stop):
         y = y + 1 if y + 1 < height else 0
-        if runs.row_starts[row] == runs.row_starts[row + 1]:
+        if not _has_runs(runs, row):
             continue
-        for side in range(2 if connectivity == 1 else 4):
-            z_step, y_step = _ROWS_BEHIND[side]
-            upper = row + z_step * height + y_step
-            if not (first_upper <= upper < stop_upper and 0 <= y + y_step < height):
-                continue
-            count = 0
-            if side < 2:
+        for side in range(2):
+            upper = row - height if side else row - 1
+            if first_upper <= upper < stop_upper and (side or y) and _has_runs(runs, upper):
                 count = list_overlaps(runs, upper, row, side, np.bool_(True), pairs)
-            if connectivity > 1:
-                has_sideways = side < 2 or connectivity == 3
-                step = 0 if side < 2 else y_step
+                if connectivity > 1:
+                    count = _list_diagonals(
+                        values, runs, width, upper, row, side, 0, np.bool_(True), pairs, count
+                    )
+                _join_rows(parents, pairs, count)
+        for y_step in (-1, 1):
+            upper = row - height + y_step
+            is_neighbor = connectivity > 1 and 0 <= y + y_step < height
+            if is_neighbor and first_upper <= upper < stop_upper and _has_runs(runs, upper):
                 count = _list_diagonals(
-                    objects, runs, width, upper, row, step, has_sideways, pairs, count
+                    values, runs, width, upper, row, 1, y_step, connectivity == 3, pairs, signed(0)
                 )
-            _join_rows(parents, pairs, count)
+                _join_rows(parents, pairs, count)
 
 
 @kernel
@@ -137,29 +182,24 @@ def label_objects(
     runs.row_starts.cumsum(out=runs.row_starts)
     end = int(runs.row_starts[-1])
     parents = np.arange(end + LANES, dtype=np.int32)
+    most_pairs = min(3 * width, 4 * end + runs.borders.shape[2])  # between two rows
 
     def join(first_upper: int, stop_upper: int, start: int, stop: int) -> tuple[int, int]:
-        pairs = np.empty((2, 3 * min(width, end) + 1), np.uint32)
-        arguments = objects, runs, height, width, connectivity, parents, pairs
+        pairs = np.empty((2, most_pairs + 1), np.uint32)
+        arguments = objects.values, runs, height, width, connectivity, parents, pairs
         _join_runs(*arguments, first_upper, stop_upper, start, stop)
         return start, stop
 
     work = connectivity * (5 * end + 5 * runs.borders.size)
     bands = map_ranges(lambda start, stop: join(start, stop, start, stop), rows, work, workers)
-    reach = height + 1 if depth > 1 else 1
+    reach = height + 1 if depth > 1 else 1  # in rows
+    for start, stop in bands[1:]:
+        check_stop()
+        join(0, start, start, min(stop, start + reach))
     number = start_label
-
-    def finish(band: int, stop_band: int) -> None:
-        for start, stop in bands[band:stop_band]:
-            join(0, start, start, min(stop, start + reach))
-
-    map_ranges(lambda first, last: finish(first + 1, last + 1), len(bands) - 1, work)
-
-    def number_runs(start: int, stop: int) -> None:
-        nonlocal number
+    for start, stop in split(end - 1, end):
+        check_stop()
         number = _number_runs(parents, number, start + 1, stop + 1)
-
-    map_ranges(number_runs, end - 1, end)
     parents[0] = start_label - 1
     out = np.empty(shape, np.int32)
     paint = functools.partial(paint_objects, runs, parents, out, width)

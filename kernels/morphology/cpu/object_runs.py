@@ -4,15 +4,25 @@ They are `Runs` with no `starts`, numbered from 1. A pixel outside differs from 
 and the last side of `borders` has a bit for each pixel inside.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ....core.arrays import as_kernel_array
-from ...labels.cpu.runs import WORD, Runs, differences, row_behind
+from ...labels.cpu.runs import WORD, Runs
 from ...runtime.jit import helper, kernel, signed, unsigned
 from ...simd.permutation import permute
-from ...simd.vectors import bits, convert, count_bits, load, load_clipped, store, store_first, where
+from ...simd.vectors import (
+    bits,
+    convert,
+    count_bits,
+    load,
+    load_clipped,
+    splat,
+    store,
+    store_first,
+    where,
+)
 
 LANES = 8  # pixels painted at once, and so the slack that a table of the runs' numbers needs
 _FLAGS = np.arange(2**LANES, dtype=np.int32)[:, None] >> np.arange(LANES, dtype=np.int32) & 1
@@ -56,53 +66,47 @@ def empty_runs(shape: tuple[int, ...]) -> Runs:
 
 
 @helper
-def first_bits(count: int) -> int:
-    return -1 if count >= WORD else (1 << count) - 1
-
-
-@helper
 def _unmasked(objects: Objects, pixel: int) -> int:
     return bits(load_clipped(objects.mask, pixel, WORD) != 0) if len(objects.mask) else -1
 
 
 @helper
-def _inside(objects: Objects, pixel: int) -> int:
-    values = load_clipped(objects.values, pixel, WORD)
-    found = bits(values <= objects.greatest) & _unmasked(objects, pixel)
-    return found & bits(values != objects.background) if objects.has_background else found
-
-
-@helper
-def alike(objects: Objects, pixel: int, other: int) -> int:
-    """A bit for each of `WORD` pixels that, if inside, joins the one `other - pixel` on."""
-    return ~differences(objects.values, pixel, other, signed(WORD)) & _unmasked(objects, other)
+def _joined(objects: Objects, values: Any, other: int) -> int:
+    """A bit for each of the `values` that, if inside, joins its pixel from `other` on."""
+    return bits(values == load_clipped(objects.values, other, WORD)) & _unmasked(objects, other)
 
 
 @kernel
 def mark_runs(objects: Objects, runs: Runs, height: int, width: int, start: int, stop: int) -> None:
     """Write each row's borders, and its count of runs after its place in `row_starts`."""
-    last_side = runs.borders.shape[1] - 1
-    for row in range(start, stop):
-        own = runs.borders[unsigned(row)]
+    borders = runs.borders
+    last_side = unsigned(borders.shape[1] - 1)
+    for row in range(unsigned(start), unsigned(stop)):
         count = carry = 0
-        for word in range(own.shape[1]):
-            pixel = row * width + word * WORD
-            inside = _inside(objects, pixel) & first_bits(width - word * WORD)
-            continued = alike(objects, pixel + 1, pixel)
-            own[0, word] = inside & ~(continued << 1 | carry)
-            own[unsigned(last_side), word] = inside
+        for word in range(borders.shape[2]):
+            pixel = signed(row) * width + word * WORD
+            values = load_clipped(objects.values, pixel, WORD)
+            inside = bits(values <= objects.greatest) & _unmasked(objects, pixel)
+            if objects.has_background:
+                inside &= bits(values != objects.background)
+            if width - word * WORD < WORD:
+                inside &= (1 << (width - word * WORD)) - 1
+            continued = inside & bits(values == load_clipped(objects.values, pixel + 1, WORD))
+            begins = inside & ~(continued << 1 | carry)
             carry = signed(continued < 0)
-            count += count_bits(own[0, word])
-        for side in range(1, last_side):
-            upper = row_behind(row, height, side - 1)
-            for word in range(own.shape[1] if upper >= 0 else 0):
-                joined = alike(objects, row * width + word * WORD, upper * width + word * WORD)
-                own[unsigned(side), word] = ~(joined & own[unsigned(last_side), word])
-        runs.row_starts[row + 1] = count
+            count += count_bits(begins)
+            borders[row, 0, word] = begins
+            borders[row, last_side, word] = inside
+            # A row with none behind it gets bits that are never read.
+            if last_side > 1 and row > 0:
+                borders[row, 1, word] = ~(inside & _joined(objects, values, pixel - width))
+            if last_side > 2 and signed(row) >= height:
+                borders[row, 2, word] = ~(inside & _joined(objects, values, pixel - height * width))
+        runs.row_starts[row + unsigned(1)] = count
 
 
 @helper
-def _run_numbers(numbers: np.ndarray, run: int, begun: int, inside: int) -> np.ndarray:
+def _run_numbers(numbers: np.ndarray, run: int, begun: int, inside: int) -> Any:
     """The numbers of `LANES` pixels that follow a pixel of `run`, from the lowest of their bits."""
     steps = load(_RUNS_AFTER_FIRST_LANE, (begun & 0xFF) * LANES, LANES)
     found = permute(load(numbers, run + (begun & 1), LANES), convert(steps, np.int32))
@@ -122,7 +126,9 @@ def paint_objects(
             inside = runs.borders[unsigned(row), last_side, word]
             pixel = row * width + word * WORD
             room = stop * width - pixel  # the next row overwrites what spills
-            if room >= WORD:
+            if room >= WORD and not inside:
+                store(out, pixel, splat(numbers[0], WORD))
+            elif room >= WORD:
                 for x in range(0, WORD, LANES):
                     store(out, pixel + x, _run_numbers(numbers, run, begun >> x, inside >> x))
                     run += count_bits(begun >> x & 0xFF)

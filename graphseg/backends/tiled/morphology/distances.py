@@ -108,6 +108,4 @@ def tiled_distances(values: Any, raster: Raster) -> Any:
         for window in _windows_in_reach(box, farthest, spacing, backgrounds.swapaxes(0, 1)):
             known = task(_nearer, within(box, window), spacing)(tiles.window(window), known)
         blocks.append(known)
-    return (
-        TiledArray(tiling, blocks).to_labels(raster.axes).map_blocks(np.asarray, dtype=np.float32)
-    )
+    return TiledArray(tiling, blocks).to_labels(raster.axes, np.float32)
