@@ -51,6 +51,9 @@ class RegionGraph:
         In the graph of a batch, image i has the rows from `offsets[i]` to `offsets[i + 1]`, and
         `edges` holds each image's own labels.
 
+    Row k belongs to label k. A label with no pixel has an empty row: an area of 0, NaN for its
+    centroid and means, and no edge.
+
     With `spacing`, the lengths, areas and centroids are float64 in its units.
     """
 
@@ -117,6 +120,7 @@ class RegionGraph:
 
         `x` is the means, `pos` the centroids, `edge_attr` the boundary lengths as a column, and
         `area` the areas, all float32. They lie on the graph's device, and `x` keeps its gradients.
+        An empty row holds 0 in place of NaN, which would spread through a network's weights.
         The graph of a batch gives the `Batch` that a loader would make of its images' graphs.
 
         Returns
@@ -126,19 +130,23 @@ class RegionGraph:
         data, torch = _import_extra("torch_geometric.data"), _import_extra("torch")
         both_ways, lengths = self._both_ways(self.boundary_length)
         order = np.lexsort(both_ways[::-1])
-        floats = {
+        given = {
             "x": self.mean,
             "pos": self.centroid,
             "area": self.area,
             "edge_attr": lengths[order, None],
         }
+        floats = {
+            name: torch.as_tensor(rows if is_tensor(rows) else asnumpy(rows)).float()
+            for name, rows in given.items()
+        }
+        if (is_empty := floats["area"][:, None] == 0).any():
+            for name in ("x", "pos"):
+                floats[name] = floats[name].masked_fill(is_empty.to(floats[name].device), 0)
         graph = data.Data(
             edge_index=torch.from_numpy(np.ascontiguousarray(both_ways[:, order], np.int64)),
             num_nodes=self.n_regions,
-            **{
-                name: torch.as_tensor(rows if is_tensor(rows) else asnumpy(rows)).float()
-                for name, rows in floats.items()
-            },
+            **floats,
         )
         if on_gpu(self.edges):
             graph = graph.to(device_of(self.edges))

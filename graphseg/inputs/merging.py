@@ -10,7 +10,6 @@ from ...core.typing import Array, ArrayLike
 from ..options import ChannelAxis, HierarchyOptions, SideInputs
 from ..weights import find_weight
 from .boundaries import boundary_range, check_boundary, check_one_channel
-from .boundaries import check_boundary_means as check_boundary_means
 from .cells import check_coarser
 from .images import ImageLoader, channels_last, load_pixels, move_channels_last
 from .side_arrays import Features, GivenArrays
@@ -176,4 +175,6 @@ def check_merge_inputs(
     measures_image = reads_pixels(options) and (labels is None or features is None)
     reads_image = measures_image or asks_for_slic(options)
     given = GivenArrays(pixels, reads_image, hidden, side.mask, labels, features, boundary)
-    return loader.load_merge_inputs(given, options)._replace(boundary_range=value_range)
+    inputs = loader.load_merge_inputs(given, options)
+    has_pairs = boundary is not None and len(boundary) > 1
+    return inputs._replace(boundary_range=value_range, has_pairs=has_pairs)

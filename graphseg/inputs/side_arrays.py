@@ -49,6 +49,7 @@ class MergeInputs(NamedTuple):
     features: ImageGroup | None = None  # at their own resolution
     boundary: Any = None
     boundary_range: BoundaryRange | None = None
+    has_pairs: bool = False  # whether `boundary` has a row for each axis
 
     @property
     def measured(self) -> ImageGroup | None:

@@ -11,11 +11,11 @@ from ....core.arrays import as_kernel_array, as_readonly_contiguous
 from ....kernels.labels.cpu.adjacency import count_touching, weigh_pairs, weighted_offsets
 from ....kernels.labels.cpu.pair_counts import add_duplicates
 from ....kernels.labels.cpu.regions import list_members, measure_regions, sum_regions
-from ....kernels.labels.cpu.runs import find_runs, paint_runs
 from ...graph import RegionGraph
 from ...inputs.cells import cells_along
 from ...inputs.labels import CheckedLabels, check_label_range, check_unmasked
 from ..cpu.graphs import overlap_matrix
+from ..cpu.labeling import relabel_values
 from .arrays import Box, TiledArray, replaced, starts_of, within
 from .running import compute, task
 
@@ -36,27 +36,9 @@ class _Sums(NamedTuple):
 
 
 def compact(block: np.ndarray) -> tuple[CheckedLabels, np.ndarray]:
-    """A block's labels numbered from 0, with -1 for negative ones, and the labels that occur.
-
-    The latter are uint64 for every block, since NumPy joins signed and unsigned ones as floats.
-    """
-    if np.ma.is_masked(block):
-        raise ValueError(
-            "labels has masked values; give those pixels -1, in a signed type, "
-            "with dask.array.ma.filled(labels, -1)"
-        )
-    block = np.ma.getdata(block)
-    if not np.can_cast(block.dtype, np.int32) and max(-int(block.min()), int(block.max())) >= 2**31:
-        wide, block = np.unique(block, return_inverse=True)
-        labels, ids = compact(block - np.count_nonzero(wide < 0))
-        return labels, wide[wide >= 0][ids].astype(np.uint64)
-    block = as_readonly_contiguous(block, np.int32)
-    runs, out = find_runs(block, False, 1), np.empty(block.shape, np.int32)
-    ids, of_run = np.unique(block.take(runs.starts[:-1]), return_inverse=True)
-    numbers = (np.arange(len(ids)) - np.count_nonzero(ids < 0)).clip(-1).astype(np.int32)
-    paint_runs(runs, of_run.astype(np.int32), numbers, out, 1)
-    ids = ids[ids >= 0].astype(np.uint64)
-    return CheckedLabels(as_readonly_contiguous(out), out.shape, len(ids)), ids
+    """A block's labels numbered from 0, with -1 for negative ones, and the labels that occur."""
+    numbers, ids = relabel_values(block, None, 0, 1)
+    return CheckedLabels(as_readonly_contiguous(numbers), block.shape, len(ids)), ids
 
 
 def values_under(labels: CheckedLabels, pixels: np.ndarray) -> np.ndarray:

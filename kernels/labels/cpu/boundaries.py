@@ -13,7 +13,7 @@ import numpy as np
 
 from ...runtime.jit import helper, kernel, signed, unsigned
 from ...runtime.pool import map_ranges
-from ...simd.vectors import count_bits, lowest_bit, prefetch
+from ...simd.vectors import count_bits, load, lowest_bit, prefetch, store
 from .adjacency import weighted_offsets
 from .edge_sums import (
     COLUMNS,
@@ -35,7 +35,11 @@ _SPANS_PER_CHUNK = 256  # fixed, so that no sum depends on the threads
 _BAND_ROWS = 16  # of each plane in turn, so that an edge is still cached in the next plane
 _SLOT_BITS = 16
 _TABLE_ROWS = 2**18
+_ROWS_PER_REGION = 32  # with room to spare
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
+# For each byte, the places of its set bits, and then those of the others.
+_IS_SET = np.unpackbits(np.arange(256, dtype=np.uint8)[:, None], axis=1, bitorder="little")
+_SET_BITS = (1 - _IS_SET).argsort(stable=True).astype(np.uint32).ravel()
 
 
 class BoundaryStatistics(NamedTuple):
@@ -54,6 +58,12 @@ class _Source(NamedTuple):
     takes_greater: bool  # whether a pair has the greater of its two values, or their mean
 
 
+class _Table(NamedTuple):
+    slots: np.ndarray  # the cache: for each hash, the row that was last made for it
+    keys: np.ndarray
+    rows: np.ndarray  # flat, so that the compiler knows a row's length
+
+
 @helper
 def _list_pairs(source: _Source, start: int, offset: int, pixels: np.ndarray) -> int:
     """Write the pixels of a span whose label differs from that at the offset. Returns how many."""
@@ -68,79 +78,85 @@ def _list_pairs(source: _Source, start: int, offset: int, pixels: np.ndarray) ->
     if dx:
         wrap = (first // width + 1) * width - max(dx, 0)
         wrap -= width if dx < 0 and first % width == 0 else 0
+    fetches = offset == len(source.offsets) - 1  # the farthest
     listed = 0
     for pixel in range(first, end, WORD):
-        for line in range(0, WORD, 16):  # the map is read next, in too scattered a way to stream
-            prefetch(source.values, min(pixel + step + line, len(source.labels) - 1))
+        if fetches:  # the map is read next, in too scattered a way to stream
+            for line in range(0, WORD, 16):
+                prefetch(source.values, min(pixel + step + line, len(source.labels) - 1))
         found = differences(source.labels, pixel, pixel + step, end - pixel)
         while wrap < min(pixel + WORD, end):
             found &= ~(1 << (wrap - pixel))
             wrap += width
-        at = listed
-        listed += count_bits(found)
-        while at < listed:  # sixteen at a time, so that few branches are missed
-            for lane in range(16):
-                pixels[unsigned(at + lane)] = pixel + lowest_bit(found)
-                found &= found - 1
-            at += 16
+        for byte in range(0, WORD, 8):
+            own = (found >> byte) & 255
+            store(pixels, listed, load(_SET_BITS, 8 * own, 8) + np.uint32(pixel + byte))
+            listed += count_bits(own)
     return listed
 
 
 @helper
 def _add_pairs(
-    source: _Source, offset: int, pixels: np.ndarray, slots: np.ndarray, sums: EdgeSums, used: int
+    source: _Source, offset: int, pixels: np.ndarray, table: _Table, used: int, takes_greater: bool
 ) -> int:
     """Add the pairs that start at `pixels` to the `used` rows. Returns their new number."""
-    labels, (keys, rows) = source.labels, sums
+    slots, keys, rows = table
     _, height, width = source.shape
     dz, dy, dx = source.offsets[offset, 0], source.offsets[offset, 1], source.offsets[offset, 2]
     step = (dz * height + dy) * width + dx
     is_map = len(source.values) == 1
     values = source.values[0 if is_map else len(source.values) - 1 - dy - 2 * dz]
-    near = 0 if is_map else step
+    near_labels, far_labels = source.labels, source.labels[step:]
+    near_values, far_values = values[0 if is_map else step :], values[step:]
     shift = np.uint64(64 - lowest_bit(len(slots)))
-    for pair in range(len(pixels)):
-        at = signed(pixels[pair])
-        one, other = labels[unsigned(at)], labels[unsigned(at + step)]
-        if (one | other) < 0:
-            continue
+    for pair in range(unsigned(len(pixels))):
+        at = pixels[pair]
+        one, other = near_labels[at], far_labels[at]
         key = np.int64(min(one, other)) << 32 | max(one, other)
-        first = np.float64(values[unsigned(at + near)])
-        second = np.float64(values[unsigned(at + step)])
-        value = max(first, second) if source.takes_greater else (first + second) / 2
-        slot = (np.uint64(key) * _MIXER) >> shift
-        row = unsigned(slots[slot])
-        if keys[row] == key:
-            total, least, greatest = rows[row, TOTAL], rows[row, LEAST], rows[row, GREATEST]
-            rows[row, PAIRS] += 1
-            rows[row, TOTAL] = total + value
-            rows[row, ERROR] += rounding_error(total, value)
-            rows[row, LEAST] = min(least, value)
-            rows[row, GREATEST] = max(greatest, value)
+        if key < 0:
+            continue
+        near, far = near_values[at], far_values[at]
+        if takes_greater:
+            value = np.float64(max(near, far))
         else:
-            row = unsigned(used)
-            slots[slot] = row
-            keys[row] = key
-            rows[row, PAIRS] = 1
-            rows[row, ERROR] = 0
-            rows[row, TOTAL] = rows[row, LEAST] = rows[row, GREATEST] = value
+            value = (np.float64(near) + np.float64(far)) / 2
+        slot = (np.uint64(key) * _MIXER) >> shift
+        if keys[slots[slot]] == key:
+            row = COLUMNS * signed(slots[slot])
+            total = rows[unsigned(row + TOTAL)]
+            rows[unsigned(row + PAIRS)] += 1
+            rows[unsigned(row + TOTAL)] = total + value
+            rows[unsigned(row + ERROR)] += rounding_error(total, value)
+            rows[unsigned(row + LEAST)] = min(rows[unsigned(row + LEAST)], value)
+            rows[unsigned(row + GREATEST)] = max(rows[unsigned(row + GREATEST)], value)
+        else:
+            slots[slot] = used
+            keys[unsigned(used)] = key
+            row = COLUMNS * used
+            rows[unsigned(row + PAIRS)] = 1
+            rows[unsigned(row + ERROR)] = 0
+            for column in (TOTAL, LEAST, GREATEST):
+                rows[unsigned(row + column)] = value
             used += 1
     return used
 
 
 @kernel
 def _scan(
-    source: _Source, starts: np.ndarray, pixels: np.ndarray, slots: np.ndarray, sums: EdgeSums
+    source: _Source, starts: np.ndarray, pixels: np.ndarray, table: _Table
 ) -> tuple[int, int]:
-    """Take spans while `sums` has room for one. Returns how many, and the rows that they used."""
-    used = 0
-    sums.keys[0] = 0  # no edge has this key, so an empty slot is a miss
+    """Take spans while the table has room for one. Returns how many, and the rows they used."""
+    used = signed(0)
+    table.keys[0] = 0  # no edge has this key, so an empty slot is a miss
     for span in range(len(starts)):
-        if used + _SPAN * len(source.offsets) > len(sums.keys):
+        if used + _SPAN * len(source.offsets) > len(table.keys):
             return span, used
         for offset in range(len(source.offsets)):
-            listed = _list_pairs(source, starts[span], offset, pixels)
-            used = _add_pairs(source, offset, pixels[:listed], slots, sums, used)
+            listed = pixels[: _list_pairs(source, starts[span], offset, pixels)]
+            if source.takes_greater:  # two copies of the loop, with no test in either
+                used = _add_pairs(source, offset, listed, table, used, np.bool_(True))
+            else:
+                used = _add_pairs(source, offset, listed, table, used, np.bool_(False))
     return len(starts), used
 
 
@@ -152,17 +168,20 @@ def _span_starts(depth: int, height: int, width: int) -> np.ndarray:
     return starts[bands.argsort(stable=True)]
 
 
-def _scan_chunks(source: _Source, starts: np.ndarray, first: int, last: int) -> list[EdgeSums]:
+def _scan_chunks(
+    source: _Source, starts: np.ndarray, count: int, first: int, last: int
+) -> list[EdgeSums]:
     found = []
-    pixels = np.empty(_SPAN + WORD, np.int32)
-    slots = np.empty(2 ** min(len(source.labels).bit_length(), _SLOT_BITS), np.int32)
-    room = max(min(3 * len(source.labels), _TABLE_ROWS), _SPAN * len(source.offsets))
+    expected = max(min(_ROWS_PER_REGION * count, len(source.labels)), 1)
+    pixels = np.empty(_SPAN + WORD, np.uint32)
+    slots = np.empty(2 ** min(expected.bit_length(), _SLOT_BITS), np.uint32)
+    room = min(expected, _TABLE_ROWS) + _SPAN * len(source.offsets) + 1
     for chunk in range(first, last):
         left = starts[chunk * _SPANS_PER_CHUNK : (chunk + 1) * _SPANS_PER_CHUNK]
         while len(left):
             sums = EdgeSums(np.empty(room, np.int64), np.empty((room, COLUMNS)))
             slots.fill(0)
-            taken, used = _scan(source, left, pixels, slots, sums)
+            taken, used = _scan(source, left, pixels, _Table(slots, sums.keys, sums.rows.ravel()))
             sums.keys.resize(used, refcheck=False)  # in place, and gives the rest back
             sums.rows.resize((used, COLUMNS), refcheck=False)
             found.append(sums)
@@ -173,6 +192,7 @@ def _scan_chunks(source: _Source, starts: np.ndarray, first: int, last: int) -> 
 def sum_pairs(
     labels: np.ndarray,
     values: np.ndarray,
+    count: int,
     offsets: Sequence[tuple[int, ...]],
     workers: int,
     takes_greater: bool,
@@ -184,7 +204,7 @@ def sum_pairs(
     starts = _span_starts(*labels.shape)
     chunks = -(-len(starts) // _SPANS_PER_CHUNK)
     work = len(steps) * labels.size
-    shares = map_ranges(partial(_scan_chunks, source, starts), chunks, work, workers)
+    shares = map_ranges(partial(_scan_chunks, source, starts, count), chunks, work, workers)
     return [sums for share in shares for sums in share]
 
 
@@ -227,7 +247,7 @@ def boundary_statistics(
     pixel in that axis's row.
     """
     by_weight = {
-        weight: sum_pairs(labels, values, offsets, workers, takes_greater)
+        weight: sum_pairs(labels, values, count, offsets, workers, takes_greater)
         for weight, offsets in weighted_offsets(len(labels), connectivity, spacing).items()
     }
     return statistics_of(by_weight, count)

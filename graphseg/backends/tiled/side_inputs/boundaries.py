@@ -26,7 +26,8 @@ def _sum_block(
 ) -> list[EdgeSums]:
     labels = as_readonly_contiguous(block)
     rows = as_kernel_array(np.moveaxis(values, -1, 0))
-    return [join_sums(sum_pairs(labels, rows, own, 1, takes_greater), count) for own in offsets]
+    found = (sum_pairs(labels, rows, count, own, 1, takes_greater) for own in offsets)
+    return [join_sums(parts, count) for parts in found]
 
 
 def measure_tiled_boundaries(
