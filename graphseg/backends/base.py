@@ -28,6 +28,7 @@ from ..inputs.value_range import PixelSource
 from ..options import HierarchyOptions, SlicOptions
 from ..raster import ImageGroup, Labeling, Raster
 from ..weights.base import BoundaryRange, Linkage, Regions, Schedule
+from .heights import map_of_pairs
 
 GroupWork = Callable[["Backend", ImageGroup], Sequence[Labeling]]
 
@@ -173,6 +174,14 @@ class Backend(ABC):
 
     # The watershed of one image. `values` are in the form of `MergeInputs.boundary`.
 
+    def inside(self, raster: Raster) -> Any:
+        """The mask on this device, or None."""
+        return self.xp.asarray(raster.mask) if raster.mask.size else None
+
+    def boundary_map(self, values: Any, raster: Raster) -> Any:
+        """Values with a row for each axis as a map, which has each pixel's greatest pair."""
+        return map_of_pairs(values, self.inside(raster))[None]
+
     @abstractmethod
     def boundary_heights(self, values: Any, raster: Raster, value_range: BoundaryRange) -> Any:
         """A boundary map as heights for `find_basins`: smoothed, and flat where it is near 0."""
@@ -188,7 +197,7 @@ class Backend(ABC):
 
     @abstractmethod
     def sum_boundary(self, labeling: Labeling, values: Any) -> tuple[np.ndarray, np.ndarray]:
-        """Each region's count of pixels, and the sum over them of the mean of the rows."""
+        """Each region's count of pixels, and the sum of a map over them."""
 
     def bin_stages(self, image: ImageGroup, factors: tuple[int, ...]) -> Any:
         """The `BinStages` of one image, on bins of so many pixels."""

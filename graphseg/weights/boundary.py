@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ...kernels.morphology.cpu.relief import merge_reliefs
+from ...core.devices import asnumpy
+from ...kernels.morphology.cpu.relief import merge_reliefs, weakest_edges
 from ..cuts import Dendrogram
 from .base import BoundaryRange, MergeStages, Regions, Schedule, Weight
 
@@ -41,7 +42,9 @@ class Boundary(Weight):
         if regions.boundary_sums is None:
             return [Dendrogram(count, merges, scales)]
         # A basin in a thick membrane or an organelle has high edges, but it is high inside too.
-        top = max(regions.boundary_range.high, heights.max(initial=-np.inf))
-        reliefs = merge_reliefs(merges, heights, *regions.boundary_sums, float(top))
+        low, high, _ = regions.boundary_range
+        top = float(heights.max(initial=high))
+        reliefs = merge_reliefs(merges, heights, *regions.boundary_sums, float(low), top)
         order = reliefs.argsort(stable=True)
-        return [Dendrogram(count, merges[order], reliefs[order])]
+        links = weakest_edges(merges, count, asnumpy(edges), asnumpy(means))
+        return [Dendrogram(count, links[order], reliefs[order])]

@@ -38,7 +38,7 @@ from ...weights.base import BoundaryRange, Linkage, Regions, Schedule
 from ..base import Backend, GroupWork, Measures
 from ..grids import lay_grid
 from ..streaks import inpaint_streaks
-from .basins import heights_in_slabs, inside_of, sum_rows
+from .basins import find_heights, sum_map
 from .binning import BinStages
 from .contrast import gather_cues, linkage_of_cues
 from .graphs import build_graph, measure_boundaries, overlap_matrix, reduce_values, sum_labels
@@ -176,19 +176,19 @@ class CpuBackend(Backend):
         )
 
     def boundary_heights(self, values: Any, raster: Raster, value_range: BoundaryRange) -> Any:
-        return heights_in_slabs(values, raster, value_range, self.workers)
+        return find_heights(values[0], self.inside(raster), raster, value_range, self.workers)[None]
 
     def find_basins(
         self, values: Any, raster: Raster, markers: Array | None, name: str
     ) -> tuple[Labeling, np.ndarray]:
         seeds = None if markers is None else markers.reshape(raster.shape)
         heights = as_kernel_array(values[0])
-        labels, marks = find_basins(heights, inside_of(raster), seeds, name, self.workers)
+        labels, marks = find_basins(heights, self.inside(raster), seeds, name, self.workers)
         return Labeling(labels, [len(marks)]), marks
 
     def sum_boundary(self, labeling: Labeling, values: Any) -> tuple[np.ndarray, np.ndarray]:
         labels = as_readonly_contiguous(labeling.labels)
-        return sum_rows(labels, int(labeling.counts[0]), values, self.workers)
+        return sum_map(labels, int(labeling.counts[0]), values, self.workers)
 
     def merge_in_rounds(
         self, regions: Regions, linkage: Linkage, schedule: Schedule

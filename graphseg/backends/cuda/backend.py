@@ -7,7 +7,6 @@ from typing import Any, Self
 
 import numpy as np
 
-from ....core.arrays import namespace
 from ....core.checks import MAX_PIXELS
 from ....core.devices import MAX_MATRICES, asnumpy, check_device_array, device_context, import_cupy
 from ....core.typing import Array, ArrayLike, DeviceArray, Labels
@@ -30,10 +29,10 @@ from ...options import SlicOptions
 from ...raster import ImageGroup, Labeling, Raster
 from ...weights.base import BoundaryRange, Linkage, Regions, Schedule
 from ..base import Backend, GroupWork, HostGraph, Measures
-from ..heights import boundary_heights, floor_of, reaches_half, smoothed_axes
 from ..streaks import inpaint_streaks
 from .contrast import contrast_linkage
 from .graphs import Graphs, build_graphs, ends_of, measure_boundaries, with_empty_rows
+from .heights import find_heights, greater_of_pairs
 from .images import DeviceSource, clipped_pixels, device_mask, for_cuda_kernels, mean_colors
 from .labeling import find_components, relabel_values
 from .layouts import DeviceGrid, lay_device_grid
@@ -46,12 +45,6 @@ _SHARE_OF_MEMORY = 1 / 8  # for one piece of a batch; the rest is left to the ca
 _BYTES_PER_PIXEL = 28
 _BYTES_PER_SUPERPIXEL = 2500
 _BYTES_PER_CHANNEL = 12
-
-
-def _greater_of_pairs(heights: DeviceArray, axes: int) -> DeviceArray:
-    """For each axis, the greater of each pixel and the one before it."""
-    xp = namespace(heights)
-    return xp.stack([xp.maximum(heights, xp.roll(heights, 1, axis)) for axis in range(-axes, 0)])
 
 
 class CudaBackend(Backend):
@@ -159,30 +152,25 @@ class CudaBackend(Backend):
         self, labeling: Labeling, raster: Raster, values: Any, takes_greater: bool = False
     ) -> Any:
         edges = self.build_graph(labeling, raster, None).edges
-        if takes_greater and len(values) == 1:
-            values = _greater_of_pairs(values[0], raster.axes)
+        if takes_greater:
+            values = greater_of_pairs(values[0], raster.axes)
         return measure_boundaries(labeling.labels, edges, values, raster.units)
 
-    def _inside(self, raster: Raster) -> DeviceArray | None:
-        return self.xp.asarray(raster.mask) if raster.mask.size else None
-
     def boundary_heights(self, values: Any, raster: Raster, value_range: BoundaryRange) -> Any:
-        inside = self._inside(raster)
-        floor = floor_of(value_range) if reaches_half(value_range, values, inside) else None
-        return boundary_heights(smoothed_axes(raster), floor, values, inside)[None]
+        return find_heights(values[0], self.inside(raster), raster, value_range)[None]
 
     def find_basins(
         self, values: Any, raster: Raster, markers: Array | None, name: str
     ) -> tuple[Labeling, np.ndarray]:
         seeds = None if markers is None else markers.reshape(raster.shape)
         heights = for_cuda_kernels(values[0])
-        labels, marks = find_basins(heights, self._inside(raster), seeds, name)
+        labels, marks = find_basins(heights, self.inside(raster), seeds, name)
         return Labeling(labels[None], np.array([len(marks)])), asnumpy(marks)
 
     def sum_boundary(self, labeling: Labeling, values: Any) -> tuple[np.ndarray, np.ndarray]:
-        pixels = for_cuda_kernels(self.xp.moveaxis(values, 0, -1)[None])
+        pixels = for_cuda_kernels(values[..., None])
         measures, sums = measure_regions(labeling.labels, int(labeling.counts[0]), pixels)
-        return asnumpy(measures[0, :, 0]), asnumpy(sums[0]).mean(axis=1)
+        return asnumpy(measures[0, :, 0]), asnumpy(sums[0, :, 0])
 
     def host_graphs(self, graph: Graphs, sizes: Array, colors: Array) -> Sequence[HostGraph]:
         ends, sizes, colors = map(asnumpy, (ends_of(graph.edges.keys), sizes, colors))

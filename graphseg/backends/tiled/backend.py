@@ -37,7 +37,7 @@ from .morphology.basins import find_tiled_basins
 from .morphology.binning import TiledBinStages
 from .morphology.components import tiled_components
 from .morphology.distances import tiled_distances
-from .morphology.heights import LazyHeights, sum_tiled_rows
+from .morphology.heights import LazyHeights, sum_tiled_map, tiled_map
 from .morphology.relabeling import relabel_tiles
 from .outlines import tiled_outlines
 from .running import task
@@ -137,20 +137,25 @@ class TiledBackend(CpuBackend):
         labels, count = labeling.labels, int(labeling.counts[0])
         return measure_tiled_boundaries(labels, values, count, 1, raster.units, takes_greater)
 
+    def inside(self, raster: Raster) -> TiledArray | None:
+        return raster.mask.tiles if raster.mask.size else None
+
+    def boundary_map(self, values: Any, raster: Raster) -> Any:
+        return tiled_map(values, self.inside(raster))
+
     def boundary_heights(self, values: Any, raster: Raster, value_range: BoundaryRange) -> Any:
-        return LazyHeights.of(values, raster, value_range)
+        return LazyHeights.of(values, self.inside(raster), raster, value_range)
 
     def find_basins(
         self, values: Any, raster: Raster, markers: Array | None, name: str
     ) -> tuple[Labeling, np.ndarray]:
         if not (markers is None or isinstance(markers, TiledArray)):
             markers = TiledArray.of(markers, raster.axes, "markers", values.tiling)
-        inside = raster.mask.tiles if raster.mask.size else None
-        labels, marks = find_tiled_basins(values, inside, markers, name)
+        labels, marks = find_tiled_basins(values, self.inside(raster), markers, name)
         return Labeling(labels, [len(marks)]), marks
 
     def sum_boundary(self, labeling: Labeling, values: Any) -> tuple[np.ndarray, np.ndarray]:
-        return sum_tiled_rows(labeling.labels, int(labeling.counts[0]), values)
+        return sum_tiled_map(labeling.labels, int(labeling.counts[0]), values)
 
     def bin_stages(self, image: ImageGroup, factors: tuple[int, ...]) -> TiledBinStages:
         return TiledBinStages(image, factors, self.workers)

@@ -69,7 +69,7 @@ def test_a_plateau_that_winds_through_the_chunks():
     heights[1::4, :-1] = heights[3::4, 1:] = 2
     heights[0, 0] = heights[-1, -1] = 0
     expected = smalti.watershed(heights)
-    assert np.bincount(expected[heights < 2]).tolist() == [116, 114]
+    assert np.bincount(expected[heights < 2]).tolist() == [115, 115]
     np.testing.assert_array_equal(smalti.watershed(da.from_array(heights, 7)), expected)
 
 
