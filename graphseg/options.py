@@ -209,8 +209,9 @@ class HierarchyOptions(GridOptions):
         None,
         _check_weight,
         Flag(
-            "What merges regions. By default contrast for photographs, and else ward.",
-            type=Literal[tuple(name for name, weight in WEIGHTS.items() if weight.reads_pixels)],
+            "What merges regions. By default contrast for photographs, and else ward. "
+            "With boundary, the images are boundary maps.",
+            type=Literal[tuple(WEIGHTS)],
         ),
     )
     schedule: float | Sequence[float] | None = option(None, _check_schedule)
