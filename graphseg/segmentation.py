@@ -232,6 +232,13 @@ def label_group(
     if isinstance(options, SlicOptions):
         labeling = find_superpixels(backend, image, options)
         return [labeling, labeling] if keep_superpixels else [labeling]
-    merged = merge_regions(backend, MergeInputs(image.raster, image), options)
+    return merge_and_cut(backend, MergeInputs(image.raster, image), options, keep_superpixels)
+
+
+def merge_and_cut(
+    backend: Backend, inputs: MergeInputs, options: SegmentOptions, keep_superpixels: bool = False
+) -> list[Labeling]:
+    """What `segment` gives for checked inputs, and then any superpixels."""
+    merged = merge_regions(backend, inputs, options)
     kept = [backend.copy(merged.labeling)] if keep_superpixels else []
-    return [cut_regions(backend, merged, options, image.raster), *kept]
+    return [cut_regions(backend, merged, options, inputs.raster), *kept]
