@@ -1,6 +1,7 @@
 """The packed labels and region graphs of a batch of images."""
 
 import dataclasses
+from collections.abc import Sequence
 from typing import Any, cast
 
 from ..core.typing import Array, ArrayLike
@@ -80,6 +81,8 @@ class Batch:
         values: ArrayLike,
         *,
         statistic: Statistic = "mean",
+        q: float | Sequence[float] | None = None,
+        skipna: bool = False,
         channel_axis: int | None = None,
         workers: int | None = None,
     ) -> Array:
@@ -93,6 +96,8 @@ class Batch:
             self._rows(),
             cast(Array, values),
             statistic=statistic,
+            q=q,
+            skipna=skipna,
             channel_axis=channel_axis,
             batched=True,
             workers=workers,

@@ -7,14 +7,12 @@ to its other stages. A sequence or a first axis runs over the images of an `Imag
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from types import ModuleType
-from typing import Any, NamedTuple, Protocol, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from ...core.devices import asnumpy
 from ...core.typing import Array, ArrayLike, Labels
-from ...kernels.labels.cpu.intensities import Intensities
-from ...kernels.labels.cpu.shapes import Moments
 from ...kernels.outlines.vertices import Vertices
 from ...kernels.slic.spec import Clustering
 from ..cuts import Cut, Dendrogram
@@ -29,21 +27,10 @@ from ..options import HierarchyOptions, SlicOptions
 from ..raster import ImageGroup, Labeling, Raster
 from ..weights.base import BoundaryRange, Linkage, Regions, Schedule
 from .heights import map_of_pairs
+from .measures import Measures
+from .reduction import Reduction
 
 GroupWork = Callable[["Backend", ImageGroup], Sequence[Labeling]]
-
-
-class Measures(Protocol):
-    """What the columns of `region_table` are made from, with a row for each label that occurs."""
-
-    @property
-    def label(self) -> np.ndarray: ...
-    @property
-    def moments(self) -> Moments: ...
-    @property
-    def intensities(self) -> Intensities: ...
-    @property
-    def perimeters(self) -> np.ndarray: ...
 
 
 class HostGraph(NamedTuple):
@@ -253,7 +240,9 @@ class Backend(ABC):
         """The graph of one label image. `pixels` has its channels last; `spacing` is (z, y, x)."""
 
     @abstractmethod
-    def region_measures(self, labels: Array, pixels: Array | None) -> Measures:
+    def region_measures(
+        self, labels: Array, pixels: Array | None, background: int | None
+    ) -> Measures:
         """What `region_table` is made from."""
 
     def trace_outlines(self, labels: Array, tolerance: float) -> Vertices:
@@ -265,8 +254,14 @@ class Backend(ABC):
         """The graphs of the labels of a batch, with their offsets on the host."""
 
     @abstractmethod
-    def reduce_regions(self, labels: CheckedLabels, values: Array, statistic: str) -> Array:
-        """A row for each region, from (pixels, channels) values. An empty region is an error."""
+    def reduce_regions(self, labels: CheckedLabels, values: Array, reduction: Reduction) -> Array:
+        """A row for each label, from (pixels, channels) values. An empty one is NaN, or sums to 0."""
+
+    def reduce_chunks(
+        self, function: Callable[..., Array], labels: Array, values: Array, reduction: Reduction
+    ) -> Array:
+        """`function(backend, labels, values, reduction)`, which reduces images in memory."""
+        return function(self, labels, values, reduction)
 
     @abstractmethod
     def sum_by_label(self, labels: CheckedLabels, values: Array) -> Array:

@@ -35,18 +35,21 @@ from ...inputs.value_range import PixelSource
 from ...options import ImageOptions, SlicOptions
 from ...raster import ImageGroup, Labeling, Raster
 from ...weights.base import BoundaryRange, Linkage, Regions, Schedule
-from ..base import Backend, GroupWork, Measures
+from ..base import Backend, GroupWork
 from ..grids import lay_grid
+from ..measures import Measures
+from ..reduction import Reduction
 from ..streaks import inpaint_streaks
 from .basins import find_heights, sum_map
 from .binning import BinStages
 from .contrast import gather_cues, linkage_of_cues
-from .graphs import build_graph, measure_boundaries, overlap_matrix, reduce_values, sum_labels
+from .graphs import build_graph, measure_boundaries, overlap_matrix
 from .images import HostSource, clipped_pixels, working_colors, working_planes
 from .labeling import find_components, find_distances, relabel_values
 from .lockstep import are_small_and_plain, slic_in_lockstep
 from .measures import HostMeasures
 from .merging import merge_in_rounds
+from .statistics import reduce_values, sum_labels
 
 Result = TypeVar("Result")
 
@@ -235,8 +238,10 @@ class CpuBackend(Backend):
         found = measure_boundaries(checked, boundary, connectivity, spacing, self.workers)
         return with_boundary(graph, found.mean, found.least, found.greatest)
 
-    def region_measures(self, labels: Array, pixels: Array | None) -> Measures:
-        return HostMeasures(labels, pixels, self.workers)
+    def region_measures(
+        self, labels: Array, pixels: Array | None, background: int | None
+    ) -> Measures:
+        return HostMeasures(labels, pixels, self.workers, background)
 
     def trace_outlines(self, labels: Array, tolerance: float) -> Vertices:
         raster = as_labels(labels, workers=self.workers).raster
@@ -257,8 +262,8 @@ class CpuBackend(Backend):
 
         return concatenate_graphs(self._map_images(images, graph_of))
 
-    def reduce_regions(self, labels: CheckedLabels, values: Array, statistic: str) -> Array:
-        return reduce_values(labels, values, statistic, self.workers)
+    def reduce_regions(self, labels: CheckedLabels, values: Array, reduction: Reduction) -> Array:
+        return reduce_values(labels, values, reduction, self.workers)
 
     def sum_by_label(self, labels: CheckedLabels, values: Array) -> Array:
         return sum_labels(labels, values, self.workers)

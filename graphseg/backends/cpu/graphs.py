@@ -1,4 +1,4 @@
-"""Region graphs and region statistics on a CPU."""
+"""Region graphs on a CPU."""
 
 import math
 from typing import TYPE_CHECKING
@@ -11,29 +11,14 @@ from ....kernels.labels.cpu.adjacency import find_edges
 from ....kernels.labels.cpu.boundaries import BoundaryStatistics, boundary_statistics
 from ....kernels.labels.cpu.column_sums import suits_column_sums
 from ....kernels.labels.cpu.contingency import count_overlaps
-from ....kernels.labels.cpu.intensities import describe_regions, order_statistics
-from ....kernels.labels.cpu.planar import sum_planes
 from ....kernels.labels.cpu.rag import scan_regions, suits_one_pass
-from ....kernels.labels.cpu.regions import (
-    Members,
-    extreme_of_regions,
-    list_members,
-    measure_regions,
-    sum_regions,
-)
+from ....kernels.labels.cpu.regions import list_members, measure_regions, sum_regions
 from ...graph import RegionGraph
-from ...inputs.labels import CheckedLabels, check_no_gaps
-from ...inputs.merging import check_boundary_means
+from ...inputs.boundaries import check_boundary_means
+from ...inputs.labels import CheckedLabels
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
-
-
-def region_members(labels: CheckedLabels, workers: int) -> Members:
-    """The runs of each region, of which none may be empty."""
-    members = list_members(labels.raster, labels.n_regions, workers)
-    check_no_gaps(members.offsets[1:] > members.offsets[:-1])
-    return members
 
 
 def build_graph(
@@ -92,34 +77,3 @@ def overlap_matrix(labels: CheckedLabels, cells: Labels, count: int | None = Non
     )
     starts = regions.searchsorted(np.arange(labels.n_regions + 1))
     return csr_array((pixels.astype(float), columns, starts), shape=(labels.n_regions, count))
-
-
-def sum_labels(
-    labels: CheckedLabels, values: np.ndarray, workers: int, members: Members | None = None
-) -> np.ndarray:
-    """The sums of (pixels, channels) values, read where they lie if they are stored as planes."""
-    if values.shape[1] > 1 and values.T.flags.c_contiguous:
-        return sum_planes(as_kernel_array(values.T), labels.raster, labels.n_regions, workers)
-    members = members or list_members(labels.raster, labels.n_regions, workers)
-    return sum_regions(as_kernel_array(values), members, workers)
-
-
-def reduce_values(
-    labels: CheckedLabels, values: np.ndarray, statistic: str, workers: int
-) -> np.ndarray:
-    """Each region's statistic of (pixels, channels) values."""
-    members = region_members(labels, workers)
-    if statistic == "sum":
-        return sum_labels(labels, values, workers, members)
-    if statistic in ("min", "max"):
-        rows = extreme_of_regions(as_kernel_array(values), members, statistic == "max", workers)
-        return rows.astype(values.dtype)
-    if statistic == "std":
-        return describe_regions(as_kernel_array(values), members, workers).std
-    area = measure_regions(members, labels.raster.shape, workers)[0]
-    if statistic == "mean":
-        return sum_labels(labels, values, workers, members) / area[:, None]
-    ordered = order_statistics(as_kernel_array(values), members, area, workers)
-    if statistic == "median":
-        return ordered.lower_median.astype(float) / 2 + ordered.upper_median.astype(float) / 2
-    return getattr(ordered, statistic).astype(values.dtype)

@@ -28,7 +28,9 @@ from ...inputs.labels import CheckedLabels, as_labels
 from ...options import SlicOptions
 from ...raster import ImageGroup, Labeling, Raster
 from ...weights.base import BoundaryRange, Linkage, Regions, Schedule
-from ..base import Backend, GroupWork, HostGraph, Measures
+from ..base import Backend, GroupWork, HostGraph
+from ..measures import Measures
+from ..reduction import Reduction
 from ..streaks import inpaint_streaks
 from .contrast import contrast_linkage
 from .graphs import Graphs, build_graphs, ends_of, measure_boundaries, with_empty_rows
@@ -232,7 +234,9 @@ class CudaBackend(Backend):
         found = measure_boundaries(stacked, graphs.edges, boundary, spacing, connectivity)
         return with_boundary(graph, found.mean, found.least, found.greatest)
 
-    def region_measures(self, labels: DeviceArray, pixels: DeviceArray | None) -> Measures:
+    def region_measures(
+        self, labels: DeviceArray, pixels: DeviceArray | None, background: int | None
+    ) -> Measures:
         raise TypeError("labels is on a GPU, but region_table runs on the CPU; copy it to the host")
 
     def batch_graphs(self, labels: Labels, images: CheckedImages) -> RegionGraph:
@@ -245,9 +249,9 @@ class CudaBackend(Backend):
         )
 
     def reduce_regions(
-        self, labels: CheckedLabels, values: DeviceArray, statistic: str
+        self, labels: CheckedLabels, values: DeviceArray, reduction: Reduction
     ) -> DeviceArray:
-        return reduce_values(labels, values, statistic)
+        return reduce_values(labels, values, reduction)
 
     def sum_by_label(self, labels: CheckedLabels, values: DeviceArray) -> DeviceArray:
         return sum_labels(labels, values)

@@ -22,10 +22,11 @@ from ...inputs.value_range import PixelSource
 from ...options import HierarchyOptions, SlicOptions
 from ...raster import ImageGroup, Labeling, Raster
 from ...weights.base import BoundaryRange
-from ..base import Measures
 from ..cpu.backend import CpuBackend
 from ..cpu.images import clipped_pixels
 from ..grids import lay_grid
+from ..measures import Measures
+from ..reduction import Reduction
 from .arrays import TiledArray, box_shape
 from .clustering import cluster_tiles
 from .connectivity import connect_tiles
@@ -40,6 +41,7 @@ from .morphology.distances import tiled_distances
 from .morphology.heights import LazyHeights, sum_tiled_map, tiled_map
 from .morphology.relabeling import relabel_tiles
 from .outlines import tiled_outlines
+from .reductions.statistics import reduce_tiles
 from .running import task
 from .side_inputs.boundaries import graph_in_tiles, measure_tiled_boundaries
 from .side_inputs.features import upsample_tiles
@@ -190,8 +192,16 @@ class TiledBackend(CpuBackend):
     ) -> RegionGraph:
         return graph_in_tiles(labels, pixels, boundary, connectivity, spacing)
 
-    def region_measures(self, labels: Array, pixels: Array | None) -> Measures:
-        return TiledMeasures(*_in_tiles(labels, pixels))
+    def region_measures(
+        self, labels: Array, pixels: Array | None, background: int | None
+    ) -> Measures:
+        return TiledMeasures(*_in_tiles(labels, pixels), background)
+
+    def reduce_chunks(
+        self, function: Callable[..., Array], labels: Array, values: Array, reduction: Reduction
+    ) -> Array:
+        images = zip(labels, values, strict=True)
+        return np.concatenate([reduce_tiles(function, *image, reduction) for image in images])
 
     def trace_outlines(self, labels: Array, tolerance: float) -> Vertices:
         return tiled_outlines(labels, tolerance, self.workers)
