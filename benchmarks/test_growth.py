@@ -73,3 +73,14 @@ def test_agglomerate_growth(growth, linkage, graph):
         return partial(smalti.agglomerate, edges, weights, linkage=linkage)
 
     growth(prepare, 3200)
+
+
+@pytest.mark.parametrize(
+    "graph", ["a star", "a row beside a hub", "five hubs", "neighbors in 10-D"]
+)
+def test_multicut_growth(growth, graph):
+    def prepare(nodes):
+        edges = GRAPHS[graph](nodes)
+        return partial(smalti.multicut, edges, np.random.default_rng(0).normal(size=len(edges)))
+
+    growth(prepare, 3200)

@@ -6,6 +6,9 @@ SECTIONS = {
     "test_slic": "Superpixels",
     "test_graphs": "Graphs",
     "test_regions": "Merging and measuring",
+    "test_multicut": "Multicut",
+    "test_watershed": "The watershed",
+    "test_polygons": "Polygons",
     "test_growth": "Growth on hard graphs",
     "test_segment": "Segmentation",
     "test_plugin": "The napari plugin",
@@ -44,12 +47,25 @@ _TITLES = {
         "neurons_vs_bioimage_cpp": "Neurons from a watershed and a boundary map, vs bioimage-cpp",
         "average_linkage": "`agglomerate`, average linkage, {} nodes, vs {}",
         "region_table_vs_scikit_image": "`region_table`, {}, vs `regionprops_table`",
+        "region_table_vs_cc3d": "`region_table`, area, box and centroid of {}, {}, vs cc3d",
         "mean_pooling_vs_index_add": "Mean pooling and its gradient, {}, vs `index_add`",
+    },
+    "test_multicut": {
+        "multicut_vs_bioimage_cpp": "`multicut`, 100,000 nodes, {}, vs bioimage-cpp",
+    },
+    "test_watershed": {
+        "from_minima": "`watershed` from minima, {}, vs bioimage-cpp",
+        "from_markers": "`watershed` from markers, {}, vs bioimage-cpp",
+        "neurons_from_the_map": "Neurons from a boundary map alone, vs bioimage-cpp",
+    },
+    "test_polygons": {
+        "polygons_vs_rasterio": "`polygons`, 17 megapixels of {}, tolerance {}, vs rasterio",
     },
     "test_growth": {
         "laplacian_basis_growth": "`laplacian_basis`, {}",
         "objects_on_a_background_growth": "`hierarchy` of objects on a background, {} weight",
         "agglomerate_growth": "`agglomerate`, {} linkage, {}",
+        "multicut_growth": "`multicut`, {}",
     },
     "test_segment": {
         "photographs_vs_felzenszwalb": "`segment`, photographs, vs `felzenszwalb`",

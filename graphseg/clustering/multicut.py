@@ -1,7 +1,9 @@
 """Clustering of any graph by signed costs."""
 
+import numpy as np
+
 from ...core.arrays import on_gpu
-from ...core.devices import asarray_like
+from ...core.devices import asarray_like, asnumpy
 from ...core.typing import Array, ArrayLike
 from ...kernels.linkage.multicut import solve_multicut
 from ..backends import get_memory_backend
@@ -9,6 +11,18 @@ from ..graph import RegionGraph
 from ..inputs.graphs import Graph, array_of
 from ..numbering import check_start_label, numbered_from
 from .topology import check_graph, check_rows
+
+
+def _without_empty_regions(labels: np.ndarray, graph: RegionGraph, ends: np.ndarray) -> np.ndarray:
+    """Give -1 to each node that has neither a pixel nor an edge, and close the gaps."""
+    is_empty = asnumpy(graph.area) == 0
+    if not is_empty.any():
+        return labels
+    is_empty[ends] = False
+    is_kept = np.ones(labels.max() + 1, bool)
+    is_kept[labels[is_empty]] = False
+    numbers = np.where(is_kept, is_kept.cumsum() - 1, -1)
+    return numbers.astype(np.int32)[labels]
 
 
 def multicut(
@@ -22,7 +36,7 @@ def multicut(
 
     The costs decide the number of clusters. The problem, also called correlation clustering, is
     NP-hard, so the result is a local optimum: that of greedy additive edge contraction, improved
-    by chains of moves of nodes. It runs on the CPU, and is the same on every call.
+    by moves of nodes and of groups. It runs on the CPU, and is the same on every call.
 
     Parameters
     ----------
@@ -41,6 +55,7 @@ def multicut(
     -------
     labels : (n,) int32 array
         Each node's cluster, numbered in the order of their first nodes. Each is connected.
+        A region with no pixel is in none, and has ``start_label - 1``.
 
     References
     ----------
@@ -66,4 +81,7 @@ def multicut(
         values = check_rows(backend, costs, "costs", len(ends), "edges")
     if len(values) and max(-float(values.min()), float(values.max())) > 1e100:
         raise ValueError("costs has values beyond ±1e100, whose sums may overflow; clip them")
-    return asarray_like(numbered_from(solve_multicut(nodes, ends, values), start_label), home)
+    labels = solve_multicut(nodes, ends, values)
+    if isinstance(graph, RegionGraph):
+        labels = _without_empty_regions(labels, graph, ends)
+    return asarray_like(numbered_from(labels, start_label), home)

@@ -12,11 +12,13 @@ from ...core.threads import check_stop
 from ..labels.cpu.union_find import union
 from ..runtime.jit import kernel, unsigned
 from ..runtime.pool import map_ranges
+from ..simd.vectors import prefetch
 from .edge_table import NONE, EdgeTable, empty_table, hand_over, insert
 from .edges import stable_order
 from .heap import Heap, empty_heap, pop, push
 
 _EDGES_PER_CALL = 200_000  # so that Ctrl-C is seen
+_LOOKAHEAD = 8
 
 
 @kernel
@@ -47,6 +49,9 @@ def _contract(
         else:
             weight, edge = first_weights[at], unsigned(order[at])
             at += 1
+            if at + _LOOKAHEAD < len(order):
+                prefetch(graph.ends[order[at + _LOOKAHEAD]], 0)
+                prefetch(weights, order[at + _LOOKAHEAD])
         small, large = graph.ends[edge, 0], graph.ends[edge, 1]
         if small == NONE or weights[edge] != weight:
             continue
@@ -65,11 +70,24 @@ def _contract(
     return at
 
 
+def _distinct(nodes: int, ends: np.ndarray, values: np.ndarray) -> EdgeTable:
+    """A table of the edges. Each repeated one is gone, and its value added to the first's."""
+    graph = empty_table(nodes, ends.astype(np.int32, order="C"))
+    map_ranges(partial(_index, graph, values), len(ends), 40 * len(ends))
+    return graph
+
+
+def sum_parallel(nodes: int, ends: np.ndarray, costs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The distinct edges that are not loops, and the sums of their costs."""
+    sums = costs.copy()
+    kept = np.flatnonzero(_distinct(nodes, ends, sums).ends[:, 0] != NONE)
+    return ends.take(kept, axis=0), sums[kept]
+
+
 def contract_additively(nodes: int, ends: np.ndarray, costs: np.ndarray) -> np.ndarray:
     """The clusters, as a disjoint-set forest. Edges may repeat, or be loops."""
-    graph = empty_table(nodes, ends.astype(np.int32, order="C"))
     weights = -costs  # the heap gives the least first
-    map_ranges(partial(_index, graph, weights), len(ends), 40 * len(ends))
+    graph = _distinct(nodes, ends, weights)
     attracting = np.flatnonzero((weights < 0) & (graph.ends[:, 0] != NONE))
     order = attracting[stable_order(weights[attracting])]
     first_weights = weights[order]

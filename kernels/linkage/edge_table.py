@@ -9,8 +9,10 @@ from typing import NamedTuple
 import numpy as np
 
 from ..runtime.jit import helper, signed, unsigned
+from ..simd.vectors import prefetch
 
 NONE = -1
+_LOOKAHEAD = 16
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
 
 
@@ -78,6 +80,8 @@ def _attach(graph: EdgeTable, half: int, cluster: int) -> None:
 @helper
 def insert(graph: EdgeTable, edge: int) -> int:
     """List an edge, unless it is a loop or has a parallel. Returns that parallel, or NONE."""
+    later = unsigned(min(edge + _LOOKAHEAD, len(graph.ends) - 1))
+    prefetch(graph.table, _home(graph, graph.ends[later, 0], graph.ends[later, 1]))
     one, other = graph.ends[edge, 0], graph.ends[edge, 1]
     slot = unsigned(_find(graph, one, other))
     parallel = graph.table[slot]

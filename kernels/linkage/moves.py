@@ -14,8 +14,9 @@ import numpy as np
 from ..runtime.jit import helper, kernel, unsigned
 from ..runtime.pool import map_ranges
 
-_WORK_PER_EDGE = 64  # the edges that a chain may read, for each edge of its first node
-_MAX_MOVES = 32  # in a chain
+_WORK_PER_EDGE = 32  # the edges that a chain may read, for each edge of its first node
+_MAX_MOVES = 16  # in a chain
+_MAX_IDLE_MOVES = 3  # a chain that is shorter takes followers that gain nothing, too
 _MAX_SWEEPS = 16
 _ROUNDING = 1e-12  # a gain under this share of the costs involved may be a rounding error
 
@@ -28,7 +29,7 @@ class Adjacency(NamedTuple):
 
 class _Partition(NamedTuple):
     labels: np.ndarray
-    sizes: np.ndarray  # for one cluster more than there are nodes, so one is always empty
+    sizes: np.ndarray  # for more clusters than there are nodes, so one is always empty
     empty: np.ndarray  # a stack of the empty clusters, whose last entry is its height
     pulls: np.ndarray  # from each cluster on the node that is being weighed, and otherwise 0
     margins: np.ndarray  # each node's least loss by moving, when it was last weighed
@@ -127,7 +128,10 @@ def _follow(
     labels, slack, stamps = partition.labels, chain.slack, chain.stamps
     target, total = _best_move(graph, partition, first)
     partition.margins[first] = -total
-    if total == -np.inf:  # it has nowhere to go
+    strongest = 0.0
+    for at in _span(graph, first):
+        strongest = max(strongest, abs(graph.costs[at]))
+    if -total > strongest:  # followers seldom repay such a loss
         return 0, False
     chain.nodes[0], chain.sources[0] = first, labels[first]
     stamps[first], slack[first] = stamp, np.inf
@@ -147,12 +151,14 @@ def _follow(
             urge = 2 * cost if labels[row] == source else abs(cost)
             urge = -2 * cost if labels[row] == goal else urge
             stamps[row], slack[row] = stamp, left - max(urge, 0.0)
-            if slack[row] >= 0 or _degree(graph, node) > allowance or moves == _MAX_MOVES:
+            if (slack[row] > 0) | (urge <= 0):
+                continue
+            if _degree(graph, node) > allowance or moves == _MAX_MOVES:
                 continue
             allowance -= _degree(graph, node)
             target, gain = _best_move(graph, partition, node)
             slack[row] = -gain
-            if gain > 0:
+            if gain > 0 or (gain == 0 and moves < _MAX_IDLE_MOVES):
                 chain.nodes[moves], chain.sources[moves] = node, labels[row]
                 _move(partition, node, target)
                 slack[row] = np.inf  # a node moves once in a chain
@@ -191,25 +197,24 @@ def _sweep(
     return kept
 
 
-def move_nodes(graph: Adjacency, labels: np.ndarray, from_every_node: bool) -> bool:
-    """Improve `labels` in place, and say whether any changed. Clusters may come apart.
+def move_nodes(graph: Adjacency, labels: np.ndarray, is_thorough: bool) -> None:
+    """Improve `labels` in place. Clusters may come apart.
 
-    Unless `from_every_node`, the first chains start only from nodes that gain at once.
+    The first chains start from every node if `is_thorough`, and else from those that gain at once.
     """
     nodes = len(labels)
     sizes = np.bincount(labels, minlength=nodes + 1).astype(np.int32)
     unused = np.flatnonzero(sizes == 0)
-    empty = np.empty(nodes + 2, np.int32)
+    empty = np.empty(len(sizes) + 1, np.int32)
     empty[: len(unused)], empty[-1] = unused, len(unused)
     margins, is_pending = np.empty(nodes), np.empty(nodes, bool)
-    partition = _Partition(labels, sizes, empty, np.zeros(nodes + 1), margins, is_pending)
+    partition = _Partition(labels, sizes, empty, np.zeros(len(sizes)), margins, is_pending)
     work = 50 * (nodes + len(graph.costs))
     map_ranges(partial(_weigh, graph, partition), nodes, work)
-    is_pending[:] = from_every_node or margins < 0
+    is_pending[:] = is_thorough or margins < 0
     moved, sources = np.empty((2, _MAX_MOVES), np.int32)
     chain = _Chain(moved, sources, np.empty(nodes), np.full(nodes, -1, np.int64))
     for sweep in range(_MAX_SWEEPS):
         kept = map_ranges(partial(_sweep, graph, partition, chain, sweep * nodes), nodes, work)
         if not any(kept):
-            return sweep > 0
-    return True
+            break
