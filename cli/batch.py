@@ -21,7 +21,13 @@ from .compiling import compile_ahead
 from .console import complain, errors, printable, progress_bars, reserve_standard_streams, say
 from .executors import collection_processes, dask_cluster
 
-_RESULTS = {"superpixels": "superpixels", "segment": "segments", "cosegment": "masks"}
+_RESULTS = {
+    "superpixels": "superpixels",
+    "segment": "segments",
+    "objects": "objects",
+    "measure": "measurements",
+    "cosegment": "masks",
+}
 _MIN_IMAGES_TO_SPAWN = 8  # a process that is not forked takes about a second to start
 
 
@@ -38,7 +44,8 @@ class _CompileNotice(event.Listener):
         self._has_begun, options = True, self._options
         if errors.is_terminal:
             errors.print("Compiling kernels for this machine. Later runs will find them cached.")
-        if options.get("device", "cpu") == "cpu":
+        has_slic = self._job not in ("objects", "measure") and options.get("weight") != "boundary"
+        if has_slic and options.get("device", "cpu") == "cpu":
             is_ward = options.get("weight") == "ward"
             compile_ahead(self._job == "segment", is_ward, options.get("workers"))
 
@@ -46,12 +53,12 @@ class _CompileNotice(event.Listener):
         pass
 
 
-def _list_inputs(inputs: Sequence[Path]) -> Found:
+def _list_inputs(inputs: Sequence[Path], with_labels: bool) -> Found:
     """Find the images, and say what is left out."""
     for path in inputs:
         if not path.exists():
             raise FileNotFoundError(f"{path} does not exist")
-    found = find_images(inputs)
+    found = find_images(inputs, with_labels)
     for unlisted in found.errors:
         complain(unlisted)
     if found.others:
@@ -111,7 +118,7 @@ def run(
 ) -> bool:
     """`process_collection` with progress bars. False if any image could not be done."""
     reserve_standard_streams()
-    found, started = _list_inputs(inputs), time.perf_counter()
+    found, started = _list_inputs(inputs, job == "measure"), time.perf_counter()
     bars, stack = progress_bars(), contextlib.ExitStack()
     bars_of: dict[str, TaskID] = {}
     notice = _CompileNotice(job, options)

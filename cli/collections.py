@@ -11,8 +11,8 @@ from typer import Argument, Option
 
 from ..core.options import Flag, Options, option
 from ..files.picture import Pages
-from ..graphseg.options import SegmentOptions, SlicOptions
-from ..pipelines.outputs import OUTPUTS
+from ..pipelines.job_kinds import IMAGE, JOB_KINDS, MASK, SUPERPIXELS
+from ..pipelines.outputs import OUTPUTS, OutputOptions
 
 Output = Annotated[Path, Option("--output", "-o", help="The folder for the results.")]
 
@@ -47,14 +47,32 @@ def _option_parameters(options: type[Options]) -> Iterator[inspect.Parameter]:
         yield _parameter(field.name, kind, option, field.default)
 
 
-_PLACES = [
-    _parameter(
-        "inputs", list[Path], Argument(help="Image files, Zarr stores, or folders to search.")
+_OUTPUT = inspect.Parameter("output", inspect.Parameter.KEYWORD_ONLY, annotation=Output)
+_IMAGES = _parameter(
+    "inputs", list[Path], Argument(help="Image files, Zarr stores, or folders to search.")
+)
+_LABELS = _parameter(
+    "inputs",
+    Path,
+    Argument(metavar="LABELS", help="A TIFF, PNG or Zarr store of labels, or a folder of them."),
+)
+_FOR_EACH = "A file for one input, or a folder with a like-named file for each."
+_SIDE_FILES = {
+    IMAGE: Argument(help=f"What the labels lie on. {_FOR_EACH}"),
+    MASK: Option(metavar="FILE", help=f"Label only where this is not 0. {_FOR_EACH}"),
+    SUPERPIXELS: Option(metavar="FILE", help=f"Merge these labels of any tool. {_FOR_EACH}"),
+}
+_START_LABEL = _parameter(
+    "start_label",
+    int | None,
+    Option(
+        min=0, max=1, help="Count from 0, with -1 outside, or from 1. By default 0; in Zarr, 1."
     ),
-    inspect.Parameter("output", inspect.Parameter.KEYWORD_ONLY, annotation=Output),
-]
+    None,
+)
 _LABEL_FILES = [
     *(_switch(name, output.help) for name, output in OUTPUTS.items()),
+    *_option_parameters(OutputOptions),
     _parameter(
         "pages",
         Pages | None,
@@ -128,11 +146,13 @@ class _CosegmentFlags(Options):
 
 
 def _command(
-    job: str, options: type[Options], files: list[inspect.Parameter]
+    job: str, options: type[Options], inputs: inspect.Parameter, files: list[inspect.Parameter]
 ) -> Callable[..., None]:
     """A function that runs a collection job, and whose signature Typer reads."""
 
-    def command(inputs: list[Path], output: Path, memory: float | None, **given: Any) -> None:
+    def command(
+        inputs: list[Path] | Path, output: Path, memory: float | None, **given: Any
+    ) -> None:
         from . import batch
 
         keywords = {name: value for name, value in given.items() if value is not None}
@@ -145,24 +165,33 @@ def _command(
                 check(keywords[field.name], _flag_name(field))
         if memory is not None:
             keywords["max_bytes"] = int(memory * 2**30)
-        raise typer.Exit(0 if batch.run(job, inputs, output, **keywords) else 1)
+        paths = [inputs] if isinstance(inputs, Path) else inputs
+        raise typer.Exit(0 if batch.run(job, paths, output, **keywords) else 1)
 
-    parameters = [*_PLACES, *_option_parameters(options), *files, *_RUNNING]
+    parameters = [inputs, _OUTPUT, *_option_parameters(options), *files, *_RUNNING]
     vars(command)["__signature__"] = inspect.Signature(parameters)
     command.__annotations__ = {each.name: each.annotation for each in parameters}
     return command
 
 
+_HELP = {
+    "superpixels": "Cut images into SLIC superpixels. Writes NAME.superpixels.tif, or .zarr.",
+    "segment": "Segment images with GHS. Writes NAME.segments.tif for each, or .zarr.",
+    "objects": "Find nuclei or other objects on a background. Writes NAME.objects.tif, or .zarr.",
+    "measure": "Measure the labels of any tool. By default writes their table, NAME.regions.csv.",
+}
+
+
 def add_commands(app: typer.Typer) -> None:
-    app.command(
-        "superpixels",
-        help="Cut images into SLIC superpixels. Writes NAME.superpixels.tif for each, or .zarr.",
-    )(_command("superpixels", SlicOptions, _LABEL_FILES))
-    app.command(
-        "segment", help="Segment images with GHS. Writes NAME.segments.tif for each, or .zarr."
-    )(_command("segment", SegmentOptions, _LABEL_FILES))
+    for job, kind in JOB_KINDS.items():
+        sides = [_parameter(role, Path | None, _SIDE_FILES[role], None) for role in kind.roles]
+        if job == "measure":
+            command = _command(job, kind.options, _LABELS, [*sides, *_LABEL_FILES])
+        else:
+            command = _command(job, kind.options, _IMAGES, [*sides, _START_LABEL, *_LABEL_FILES])
+        app.command(job, help=_HELP[job])(command)
     app.command(
         "cosegment",
         help="Find the object that the images share. Writes NAME.mask.png for each, and a contact "
         "sheet.",
-    )(_command("cosegment", _CosegmentFlags, []))
+    )(_command("cosegment", _CosegmentFlags, _IMAGES, []))

@@ -19,7 +19,7 @@ _LINE_START = f'{{"{_KEY}"'.encode()
 _USUAL_LINE = 1024  # bytes
 # The saved keys, in the order of `Entry`'s fields. They stay if a field is renamed.
 _ENTRY_KEYS = "job", "name", "input", "outputs", "error", "sizes", "sha256", "stat", "stamp"
-_OPTIONAL_KEYS = "table_stamp", "image_type"  # only in an entry that has them
+_OPTIONAL_KEYS = "table_stamp", "image_type", "start_label", "side_files"  # only if they are set
 
 
 class Entry(NamedTuple):
@@ -36,6 +36,8 @@ class Entry(NamedTuple):
     stamp: str | None = None
     table_stamp: str | None = None  # a copy of the CSV's detached stamp
     image_type: str | None = None  # what the input was taken for, if it was labeled
+    start_label: int | None = None  # of the labels, if it is not 0
+    side_files: dict[str, Any] | None = None  # by their roles: each one's path, hash and `stat`
 
 
 def _is_json(line: bytes) -> bool:

@@ -19,6 +19,7 @@ from ..files.discovery import Found, find_images
 from ..files.gdal.sidecars import find_sidecars
 from ..files.manifest import Entry
 from ..files.picture import MAX_PIXELS, Extent, Pages, Picture
+from ..files.read.image_file import Opener
 from ..files.read.images import ALL_MASKED, open_image, reading
 from ..files.read.zarr.images import describe_store
 
@@ -164,6 +165,7 @@ class Reader(NamedTuple):
     pages: Pages | None = None
     bytes_per_pixel: int = 12  # besides the image's copies
     region_bytes: Callable[[Extent], int] | None = None  # what the task holds for its regions
+    opener: Opener = open_image
 
     def working_bytes(self, extent: Extent) -> int:
         """An estimate of the memory that working on an image takes.
@@ -189,7 +191,7 @@ class Reader(NamedTuple):
         is_small = source.size < _READ_WHOLE_BELOW and not source.is_store
         content = path.read_bytes() if is_small else b""
         stream = io.BytesIO(content) if content else None
-        with open_image(path, self.max_pixels, self.pages, stream) as image:
+        with self.opener(path, self.max_pixels, self.pages, stream) as image:
             if (working_bytes := self.working_bytes(image.extent)) > allowance:
                 raise OverBudget(working_bytes)
             if is_wanted and not digest:  # only now are the files known that the header names
@@ -299,7 +301,7 @@ class Inputs(NamedTuple):
     skipped: list[str]  # files in the folders that are not images, or are results
 
 
-def gather_inputs(images: Any, reader: Reader) -> Inputs:
+def gather_inputs(images: Any, reader: Reader, with_labels: bool = False) -> Inputs:
     """The work items for paths, arrays, or a mapping of names to arrays.
 
     Paths are listed at once, to be named. Arrays are drawn only as the workers need them.
@@ -320,7 +322,7 @@ def gather_inputs(images: Any, reader: Reader) -> Inputs:
         if not isinstance(first[0], str | os.PathLike):
             # An iterator may fill one buffer again and again.
             return Inputs(_array_items(images, reader, copy=count is None), count, [], [])
-        images = find_images(list(images))
+        images = find_images(list(images), with_labels)
     if not images.images:
         raise ValueError(
             "found no images; a search leaves out hidden files, other types and smalti's results, "

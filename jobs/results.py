@@ -3,7 +3,6 @@
 import contextlib
 import os
 import uuid
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -11,8 +10,8 @@ from typing import Any, NamedTuple
 
 from ..files.atomic import check_not_foreign, foreign_file_error, move_into_place, remove_result
 from ..files.geopackage import check_not_open
-from ..files.ledger.rules import plan_results
-from ..files.ledger.states import Existing, Record, State, inspect_file, is_intact, read_image_type
+from ..files.ledger.rules import Plan, plan_measurements, plan_results
+from ..files.ledger.states import is_intact, read_image_type
 from ..files.manifest import Entry
 from ..files.marks import SIDECAR_SUFFIX
 from ..files.output_directory import OutputDirectory
@@ -21,9 +20,13 @@ from ..files.stamps import Stamp, add_checksum, add_checksum_in_place, detach_st
 from ..files.stores import measure_store
 from ..files.write.tables import TABLE_SUFFIX
 from ..files.write.zarr_labels import add_store_checksum
-from .inputs import CHANGED, Item, Reader, Source, first_version_sha256
+from .found_files import FoundFiles, Suffixes
+from .inputs import CHANGED, Item, Reader, Source
 from .keys import stamp_of
 from .scheduler import Pending, Task
+from .side_files import LABELS, SideFile
+
+_SHARED_DIGITS = 24  # of a stamp's key; the others stand for the options of one kind of file
 
 
 class Written(NamedTuple):
@@ -41,125 +44,106 @@ class Oversized(NamedTuple):
     header: Any
 
 
-class Suffixes(NamedTuple):
-    """The names of one input's files, after its own."""
-
-    wanted: Sequence[str]  # first the primary result, labels or a mask; then those derived from it
-    others: Sequence[str]  # those that the job writes under other options
-    shared: Sequence[str] = ()  # of a kind that users make too
-
-
-class Outputs:
+class Outputs(FoundFiles):
     """The files of one input, by their suffixes. It carries out the ledger's `Plan` for them."""
 
     picture: Picture
     stat: list[int] | None
 
     def __init__(self, task: "Writer", item: Item, sha256: str) -> None:
-        self._task = task
-        self.item = item
-        self.sha256 = sha256
-        self._stamp = Stamp.of(stamp_of(task.key, sha256), sha256)
-        self.stamp = self._stamp.text
-        self._refusal: str | None = None
-        self._watched: Source | None = None
-
         suffixes, previous = task.suffixes_for(item), item.previous
-        self._primary = suffixes.wanted[0]
-        sidecar = self._primary + SIDECAR_SUFFIX
-        self._found = self._inspect(suffixes, sidecar)
+        super().__init__(task.directory, item, sha256, suffixes)
+        self._task = task
+        self._refusal: str | None = None
+        self._watched: list[Source] = []
+        self.start_label = suffixes.start_label
+        self.side_files = task.side_files(item)
         self._detached = {s: e.detached_stamp for s, e in self._found.items() if e.detached_stamp}
         if previous and previous.table_stamp and not self._detached:
             for suffix in suffixes.others:  # the table was deleted; a later file is not its edit
                 task.directory.remove_detached_stamp(item.name + suffix)
         if not task.replace:
             self._check_input()
+            if self._has_correction():
+                self._use_correction()
 
+        hashes = [f"{role} {side.sha256}" for role, side in self.side_files.items()]
+        numbering = [f"from {self.start_label}"] if self.start_label else []
+        self._stamp = Stamp.of(stamp_of(task.key, sha256, *hashes, *numbering), sha256)
+        self.stamp = self._stamp.text
         was_current = previous is not None and previous.stamp == self._stamp.key
-        plan = plan_results(
-            self._found,
-            suffixes.wanted,
-            self._stamp,
-            sidecar=sidecar,
-            needs_sidecar=previous is not None and item.name + sidecar in previous.outputs,
-            was_current=was_current,
-            replace=task.replace,
-        )
+        plan = self._plan(was_current)
         self.missing = list(plan.write)
         self._sizes = {suffix: self._found[suffix].size for suffix in plan.stay}
         self._obsolete = list(plan.remove)
         self._kept = plan.edits
-        if plan.refuse is not None:
+        if plan.refuse is not None or self._is_corrected:
             self._remove_obsolete()
+        if plan.refuse is not None:
             raise foreign_file_error(self._path(plan.refuse))
         self.image_type = previous.image_type if previous and was_current else None
-        if self.image_type is None and self._primary in plan.stay:  # its entry was lost
-            self.image_type = read_image_type(self._path(self._primary))
+        if self.image_type is None and self._primary in plan.stay and not self._is_corrected:
+            self.image_type = read_image_type(self._path(self._primary))  # its entry was lost
 
-    def _path(self, suffix: str) -> str:
-        return self._task.directory.path(self.item.name + suffix)
+    @property
+    def _is_corrected(self) -> bool:
+        return LABELS in self.side_files
 
-    def _record(self, suffix: str) -> Record:
-        """What the manifest and the folder's detached stamps say of a file."""
-        name, previous = self.item.name + suffix, self.item.previous
-        stamps = None
-        if suffix.endswith(TABLE_SUFFIX):
-            copies = (
-                self._task.directory.read_detached_stamp(name),
-                previous and previous.table_stamp,
-            )
-            stamps = tuple(filter(None, copies))
-        if previous is None:
-            return Record(detached_stamps=stamps)
-        size = dict(zip(previous.outputs, previous.sizes or (), strict=False)).get(name)
-        return Record(name in previous.outputs, size, previous.stamp, stamps)
+    def _use_correction(self) -> None:
+        """Derive the other results from the edited one, if the task can read it."""
+        try:
+            corrected = self._task.open_corrected(self.item, self._path(self._primary))
+            if corrected and corrected.sha256:
+                self.side_files = {LABELS: corrected}
+        except ValueError as error:
+            self._refusal = str(error)
 
-    def _inspect(self, suffixes: Suffixes, sidecar: str) -> dict[str, Existing]:
-        """The files that are there, less the user's own that are in nobody's way."""
-        found = {}
-        shared = {*suffixes.shared, sidecar}  # a GIS keeps its statistics in the sidecar
-        for suffix in dict.fromkeys([*suffixes.wanted, *suffixes.others, sidecar]):
-            if not os.path.lexists(path := self._path(suffix)):
-                continue
-            existing = inspect_file(path, self._record(suffix))
-            is_unwanted = suffix in shared and suffix not in suffixes.wanted
-            if existing and not (existing.state == State.FOREIGN and is_unwanted):
-                found[suffix] = existing
-        return found
+    def _stamp_for(self, suffix: str) -> Stamp:
+        own, key = self._suffixes.settings.get(suffix), self._stamp.key
+        return self._stamp._replace(key=key[:_SHARED_DIGITS] + (own or key)[_SHARED_DIGITS:])
 
-    def _check_input(self) -> None:
-        """Raise `FileExistsError` if the existing results belong to another input.
+    def begin(self, suffix: str) -> None:
+        """Make `stamp` that of this file, which may have options of its own."""
+        self.stamp = self._stamp_for(suffix).text
 
-        Two inputs can have one name: `a/1.jpg` in one run, and `b/1.jpg` in the next. A file is
-        known by its content or its path, and an array by its content alone.
-        """
-        previous, path = self.item.previous, self.item.path
-        source = previous.input if previous else None
-        recorded = (previous and previous.sha256) or ""
-        for suffix, (state, stamp, *_) in self._found.items():
-            if state not in (State.INTACT, State.EDITED):
-                continue
-            digest = (stamp and stamp.input) or recorded
-            is_recorded = recorded.startswith(digest)
-            if self.sha256.startswith(digest) or (is_recorded and _is_same_file(source, path)):
-                continue
-            if path is None and first_version_sha256(self.item) == digest:
-                continue
-            other = source if is_recorded and source else "another input"
-            raise FileExistsError(
-                f"{self._path(suffix)} is the result of {other}; "
-                "write elsewhere, or pass replace=True (--replace)"
-            )
+    def _is_current(self, suffix: str, stamp: Stamp | None) -> bool:
+        """A file that is not asked for is current with any options of its own."""
+        if stamp is None or suffix in self._suffixes.wanted:
+            return stamp == self._stamp_for(suffix)
+        return stamp.key[:_SHARED_DIGITS] == self._stamp.key[:_SHARED_DIGITS]
+
+    def _plan(self, was_current: bool) -> Plan:
+        wanted, previous, replace = self._suffixes.wanted, self.item.previous, self._task.replace
+        sidecar = self._primary + SIDECAR_SUFFIX
+        found = {
+            suffix: own._replace(stamp=self._stamp if self._is_current(suffix, own.stamp) else None)
+            for suffix, own in self._found.items()
+        }
+        if not self._primary:
+            return plan_measurements(found, wanted, self._stamp, replace=replace)
+        if self._is_corrected:
+            kept = [suffix for suffix in (self._primary, sidecar) if found.pop(suffix, None)]
+            plan = plan_measurements(found, wanted[1:], self._stamp, replace=False)
+            return plan._replace(stay=[*kept, *plan.stay], edits=[self._primary, *plan.edits])
+        return plan_results(
+            found,
+            wanted,
+            self._stamp,
+            sidecar=sidecar,
+            needs_sidecar=previous is not None and self.item.name + sidecar in previous.outputs,
+            was_current=was_current,
+            replace=replace,
+        )
 
     def watch(self, source: Source) -> None:
-        """Write only while `source` is unchanged. For an input that is read again and again."""
-        self._watched = source
+        """Write only while `source` and the side files, which are read often, are unchanged."""
+        self._watched = [source, *(side.source for side in self.side_files.values())]
         self.stat = source.stat
         self._check_watched()
 
     def _check_watched(self) -> None:
         """If the input has changed, take back what was written of it, and raise `ValueError`."""
-        if self._watched and self._watched.has_changed():
+        if any(source.has_changed() for source in self._watched):
             self._obsolete = [suffix for suffix in self._sizes if suffix in self.missing]
             self._remove_obsolete()
             raise ValueError(CHANGED)
@@ -177,13 +161,13 @@ class Outputs:
 
     def _remove_obsolete(self) -> None:
         while self._obsolete:
-            self._task.directory.check_reach()  # a worker that outlives its run removes nothing
+            self._directory.check_reach()  # a worker that outlives its run removes nothing
             path = Path(self._path(suffix := self._obsolete.pop()))
             with contextlib.suppress(FileNotFoundError):
                 if self._is_replaceable(suffix, path):
-                    remove_result(path, self._task.directory.temp_dir)
+                    remove_result(path, self._directory.temp_dir)
             if self._detached.pop(suffix, None):
-                self._task.directory.remove_detached_stamp(self.item.name + suffix)
+                self._directory.remove_detached_stamp(self.item.name + suffix)
 
     def put(self, suffix: str, content: bytes) -> None:
         """Write a file that was encoded with `stamp`."""
@@ -191,7 +175,7 @@ class Outputs:
         self._remove_obsolete()
         if suffix in self._sizes:  # a sidecar that stays
             return
-        directory, name = self._task.directory, self.item.name + suffix
+        directory, name = self._directory, self.item.name + suffix
         is_replaceable = partial(self._is_replaceable, suffix)
         check_not_open(self._path(suffix))
         if suffix.endswith(TABLE_SUFFIX):
@@ -205,7 +189,7 @@ class Outputs:
 
     def temporary(self, suffix: str) -> str:
         """A new path in the temporary folder, for `put_temporary`."""
-        return os.path.join(self._task.directory.temp_dir, uuid.uuid4().hex + suffix)
+        return os.path.join(self._directory.temp_dir, uuid.uuid4().hex + suffix)
 
     def put_temporary(self, suffix: str, path: str) -> None:
         """`put` for a TIFF, a GeoPackage or a Zarr store that lies at `path`, which is moved."""
@@ -229,7 +213,9 @@ class Outputs:
         if self._kept:
             names = " and ".join(map(self._path, self._kept))
             message = f"kept the edited {names}"
-            if self._obsolete and self._primary in self._kept:
+            if self._is_corrected and self._sizes.keys() - self._kept:
+                message += ", and the other files now describe those labels"
+            elif self._obsolete and self._primary in self._kept:
                 message += ", and removed the files derived from the original"
             elif not self._sizes and self._primary not in self._kept:
                 message += ", and computed no new result that could contradict it"
@@ -249,14 +235,24 @@ class Outputs:
             stamp=self._stamp.key,
             table_stamp=next((self._detached[s] for s in suffixes if s in self._detached), None),
             image_type=self.image_type,
+            start_label=self.start_label or None,
+            side_files={role: side.record() for role, side in self.side_files.items()} or None,
         )
+        if self._is_corrected:
+            entry = self._with_original(entry, suffixes.index(self._primary))
         return Written(entry, bool(self.missing), message, self._refusal)
 
-
-def _is_same_file(one: str | None, other: str | None) -> bool:
-    with contextlib.suppress(OSError):
-        return bool(one and other and (one == other or os.path.samefile(one, other)))
-    return False
+    def _with_original(self, entry: Entry, place: int) -> Entry:
+        """The entry with what is known of the primary result as it was written, before its edit."""
+        previous = self.item.previous or Entry(entry.job, entry.name, entry.input, [])
+        sizes = list(entry.sizes or ())
+        sizes[place] = self._record(self._primary).size or sizes[place]
+        return entry._replace(
+            sizes=sizes,
+            stamp=previous.stamp,
+            image_type=previous.image_type,
+            start_label=previous.start_label,
+        )
 
 
 @dataclass
@@ -277,6 +273,14 @@ class Writer(Task):
 
     def suffixes_for(self, item: Item) -> Suffixes:
         raise NotImplementedError
+
+    def side_files(self, item: Item) -> dict[str, SideFile]:
+        """The other files that the item's results depend on, by their roles."""
+        return {}
+
+    def open_corrected(self, item: Item, path: str) -> SideFile | None:
+        """The edited primary result, if the task can derive the other results from it."""
+        return None
 
     def load(self, item: Item, allowance: float) -> Written | Pending:
         """Decode the input if any result is missing; otherwise return its outcome at once."""

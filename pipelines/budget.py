@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from ..files.picture import Extent
+from ..files.picture import Extent, Picture
 from ..graphseg.backends.grids import count_cells
 from ..graphseg.backends.tiled.memory import BYTES_PER_BAND, check_room, superpixel_bytes
 from ..graphseg.options import LabelOptions, SlicOptions
@@ -26,6 +26,11 @@ def _row_bytes(outputs: Sequence[Output], channels: int) -> int:
 def pixel_bytes(outputs: Sequence[Output]) -> int:
     """What the work on a pixel takes, besides the image's copies. Outputs are made in turn."""
     return _BYTES_PER_PIXEL + max((output.pixel_bytes for output in outputs), default=0)
+
+
+def side_bytes(header: Picture) -> int:
+    """What a pixel of a side file takes: as stored, as converted, and as the kernels take it."""
+    return header.pixels.shape[-1] * (2 * header.pixels.itemsize + 4)
 
 
 def region_bytes(options: LabelOptions, output_names: Sequence[str], extent: Extent) -> int:

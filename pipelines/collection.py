@@ -15,7 +15,10 @@ from ..files.manifest import Manifest
 from ..files.output_directory import lock
 from ..files.picture import MAX_PIXELS, Pages
 from ..files.read.images import check_pages
-from ..graphseg.batch import check_label_options
+from ..files.read.labels import open_labels
+from ..graphseg.inputs.merging import check_weight_inputs
+from ..graphseg.numbering import check_start_label
+from ..graphseg.options import SegmentOptions, SideInputs, SlicOptions
 from ..jobs.inputs import Inputs, Reader, gather_inputs
 from ..jobs.keys import key_of
 from ..jobs.processes import CAN_FORK, WorkerProcesses
@@ -23,8 +26,10 @@ from ..jobs.results import Written
 from ..jobs.session import JobProgress, Report, Session
 from ..jobs.worker_pool import open_pool
 from .budget import pixel_bytes, region_bytes
+from .job_kinds import IMAGE, JOB_KINDS, MASK, SUPERPIXELS, MeasureOptions
 from .labeling import Labeler
-from .outputs import OUTPUTS
+from .outputs import OUTPUTS, OutputOptions
+from .side_inputs import with_side_paths
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -39,15 +44,40 @@ def _in_tiles(*arguments: Any) -> Written:
     return label_large_image(*arguments)
 
 
+def _check_output_options(names: list[str], **given: Any) -> OutputOptions:
+    """Refuse an option that bears on none of the outputs `names`."""
+    options = OutputOptions(**given)
+    for option, value in vars(options).items():
+        users = [name for name, output in OUTPUTS.items() if option in output.options]
+        if value != getattr(OutputOptions, option) and not set(users) & set(names):
+            remedy = " or ".join(f"{name}=True (--{name})" for name in users)
+            raise ValueError(f"{option} (--{option}) needs {remedy}")
+    return options
+
+
+def _check_sides(job: str, given: dict[str, Any]) -> dict[str, Any]:
+    """The side files that were given, by their roles."""
+    sides = {role: place for role, place in given.items() if place is not None}
+    if others := sides.keys() - (JOB_KINDS[job].roles if job in JOB_KINDS else ()):
+        raise TypeError(f"{job} has no option {min(others)}")
+    return sides
+
+
 def process_collection(
     images: str | PathLike[str] | Iterable[object] | Found,
     output: str | PathLike[str],
     *,
-    job: Literal["segment", "superpixels", "cosegment"] = "segment",
+    job: Literal["segment", "superpixels", "objects", "measure", "cosegment"] = "segment",
     graphs: bool = False,
     draw: bool = False,
     table: bool = False,
     polygons: bool = False,
+    geojson: bool = False,
+    simplify: float = OutputOptions.simplify,
+    start_label: int | None = None,
+    mask: str | PathLike[str] | None = None,
+    superpixels: str | PathLike[str] | None = None,
+    image: str | PathLike[str] | None = None,
     replace: bool = False,
     max_pixels: int | None = None,
     pages: Pages | None = None,
@@ -61,7 +91,8 @@ def process_collection(
     """Do what the command `job` does: write each image's results, and a manifest, to `output`.
 
     Results that are there already, and current, are kept. So are edited results and those of other
-    inputs, which are named in `errors`. An image that fails is recorded, and the others go on.
+    inputs, which are named in `errors`. Edited labels get their other results anew. An image
+    that fails is recorded, and the others go on.
 
     Parameters
     ----------
@@ -69,12 +100,22 @@ def process_collection(
         Files, Zarr stores and folders; or arrays, which are named `000000` on; or `(name, array)`
         pairs.
     output : path
-    job : {"segment", "superpixels", "cosegment"}
+    job : {"segment", "superpixels", "objects", "measure", "cosegment"}
+        "measure" takes labels of any tool as its `images`, and by default writes their table.
     graphs, draw : bool
         Also write the region graph of the labels; and four drawings. Not for "cosegment".
     table, polygons : bool
         Also write `region_table`'s columns as a CSV; and a GeoPackage with each region's polygon
         and those columns, which needs the `geo` extra. Not for "cosegment".
+    geojson : bool
+        Also write the polygons as GeoJSON, in pixel coordinates, for QuPath. Not for "cosegment".
+    simplify : float
+        The tolerance in pixels to which the polygons are simplified.
+    start_label : {0, 1}, optional
+        What the written labels count from; one less is outside. By default 0, but 1 in Zarr.
+    mask, superpixels, image : path, optional
+        A file for one input, or a folder with a like-named file for each. An image is labeled
+        where `mask` is not 0. "segment" merges `superpixels`, and "measure" measures `image`.
     replace : bool
         Replace results that were edited, or that came from another file or array of the same name.
     max_pixels : int, optional
@@ -94,7 +135,8 @@ def process_collection(
     progress : callable, optional
         Called with a named tuple of `stage`, `done`, `total` and `error`.
     **options
-        Those of `segment`, `slic` or `cosegment`; and for the last, `cutout`.
+        Those of `segment`, `slic`, `segment_objects` or `cosegment`; for the last, `cutout` too.
+        For "measure", `background` and `spacing`.
 
     Returns
     -------
@@ -110,11 +152,20 @@ def process_collection(
     ...     int(smalti.read_labels(f"{folder}/000000.segments.tif").max())
     4
     """
-    check_choice(job, "job", ("segment", "superpixels", "cosegment"))
+    check_choice(job, "job", (*JOB_KINDS, "cosegment"))
     check_pages(pages)
     flags = {"graphs": graphs, "draw": draw, "table": table, "polygons": polygons}
+    flags["geojson"] = geojson
     names = [name for name in OUTPUTS if flags.get(name) or options.pop(name, False)]
+    if job == "measure" and not names:
+        names = ["table"]
     outputs = [OUTPUTS[name] for name in names]
+    output_options = _check_output_options(names, simplify=simplify)
+    sides = _check_sides(job, {MASK: mask, SUPERPIXELS: superpixels, IMAGE: image})
+    if start_label is not None:
+        start_label = check_start_label(start_label)
+        if job in ("measure", "cosegment"):
+            raise ValueError(f"{job} writes no labels; omit start_label")
     device = str(device)
     if executor is None or not device.startswith("cuda"):  # else the GPUs are the workers'
         device = check_device(device)
@@ -125,13 +176,20 @@ def process_collection(
         from ..coseg.job.collection import cosegment_job
 
         if outputs:
-            raise ValueError(f"{', '.join(OUTPUTS)} are for segment and superpixels")
+            raise ValueError(f"{', '.join(OUTPUTS)} are not for cosegment")
         # Forked workers share a model that is loaded here. CUDA does not survive a fork.
         is_forked = CAN_FORK and isinstance(executor, WorkerProcesses) and device == "cpu"
         run = cosegment_job(reader, replace, device, executor is None or is_forked, **options)
     else:
-        checked = check_label_options(job, "slic" if job == "superpixels" else job, options)
-        reader = reader._replace(region_bytes=partial(region_bytes, checked, names))
+        checked = JOB_KINDS[job].options.from_keywords(job, options)
+        if isinstance(checked, SegmentOptions):
+            check_weight_inputs(checked, SideInputs(superpixels=superpixels))
+        if isinstance(checked, SlicOptions | SegmentOptions):
+            reader = reader._replace(region_bytes=partial(region_bytes, checked, names))
+        elif isinstance(checked, MeasureOptions):
+            if draw and image is None:
+                raise ValueError("draw=True (--draw) needs the image that the labels lie on")
+            reader = reader._replace(opener=partial(open_labels, background=checked.background))
         for each in outputs:
             each.check_install()
 
@@ -144,6 +202,8 @@ def process_collection(
                 replace=replace,
                 options=checked,
                 output_names=names,
+                output_options=output_options,
+                start_label=start_label,
                 device=device,
                 budget=session.pool.budget,
                 max_tiled_pixels=limit or _MAX_TILED_PIXELS,
@@ -155,7 +215,7 @@ def process_collection(
     try:
         with contextlib.ExitStack() as stack:
             pool = stack.enter_context(open_pool(executor, workers, max_bytes))
-            inputs = gather_inputs(images, reader)
+            inputs = with_side_paths(gather_inputs(images, reader, job == "measure"), sides)
             directory = stack.enter_context(lock(output, lambda: notify(JobProgress(_WAITING))))
             manifest = stack.enter_context(contextlib.closing(Manifest(directory)))
             report = Report(manifest.path, skipped=inputs.skipped)

@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any, NamedTuple
+from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -11,38 +12,27 @@ from ..core.typing import Labels
 from ..files.picture import Window
 from ..files.read.windows import WindowedImage
 from ..files.write.tiled_labels import compress_tiles, write_tiled_labels
-from ..graphseg.backends.tiled.arrays import Box, TiledArray
+from ..graphseg.backends.tiled.arrays import Box
 from ..graphseg.backends.tiled.graphs import build_tiled_graph
 from ..graphseg.backends.tiled.running import checkpoint, compute, one_by_one, task
 from ..graphseg.backends.tiled.tables import TiledMeasures
 from ..graphseg.graph import RegionGraph
-from ..graphseg.raster import Labeling
 from ..graphseg.regions.picture_columns import Columns
 from ..graphseg.regions.relabeling import relabel
-from ..graphseg.regions.table import table_of
+from ..graphseg.regions.table import region_table, table_of
 from ..jobs.results import Outputs
-from .labeled import Labeled, WindowWork
+from .labeled import Frame, Labeled, WindowWork
 
 _DRAWN_SIDE = 2048
 _MIN_DRAWN_REGION = 12  # pixels across; narrower regions would be all outline
-
-
-class TiledFrame(NamedTuple):
-    """One time point."""
-
-    pixels: TiledArray
-    inside: int  # the pixels that are not masked
-    regions: Labeling
-    superpixels: Labeling
-    image_type: str
 
 
 def _numbered_on(work: WindowWork, window: Window, first: int, block: Labels) -> Any:
     return work(window, np.where(block < 0, block, block + first) if first else block)
 
 
-def _compress(_: Window, block: Labels) -> list[np.ndarray]:
-    return compress_tiles(block)
+def _compress(start_label: int, _: Window, block: Labels) -> list[np.ndarray]:
+    return compress_tiles(block + start_label if start_label else block)
 
 
 def _view(shape: tuple[int, ...], region_side: float) -> Box:
@@ -57,10 +47,9 @@ def _view(shape: tuple[int, ...], region_side: float) -> Box:
 class LabeledInTiles(Labeled):
     """The tiles must be made of whole tiles of a label file, or chunks of a label store."""
 
-    def __init__(self, image: WindowedImage, frames: list[TiledFrame]) -> None:
-        self.picture = image.header
+    def __init__(self, image: WindowedImage, frames: list[Frame], start_label: int) -> None:
+        super().__init__(image.header, frames, start_label)
         self._image = image
-        self._frames = frames
         self._axes = len(image.space)
         given = image.header.spacing
         self._spacing = None if given is None else check_spacing(given, self._axes)
@@ -68,7 +57,7 @@ class LabeledInTiles(Labeled):
 
     def _windows(self) -> Iterator[Window]:
         for time, frame in enumerate(self._frames):
-            yield from (self._image.window(time, box) for box in frame.pixels.tiling.boxes)
+            yield from (self._image.window(time, box) for box in frame.regions.labels.tiling.boxes)
 
     def map_windows(self, work: WindowWork, checkpoint_name: str = "") -> Iterable[Any]:
         tasks = []
@@ -85,28 +74,29 @@ class LabeledInTiles(Labeled):
         compute(*(task(each)() for each in tasks))
 
     def put_tiff(self, outputs: Outputs, suffix: str) -> None:
-        compressed = self.map_windows(_compress, checkpoint_name="labels")
+        start = self._start_label
+        compressed = self.map_windows(partial(_compress, start), checkpoint_name="labels")
         blocks = zip(self._windows(), compressed, strict=True)
         path = outputs.temporary(suffix)
         write_tiled_labels(
-            path, self._image.shape, blocks, self.picture, outputs.stamp, outputs.image_type, 0
+            path, self._image.shape, blocks, self.picture, outputs.stamp, outputs.image_type, start
         )
         outputs.put_temporary(suffix, path)
 
-    def graphs(self) -> Iterable[RegionGraph]:
-        for frame in self._frames:
-            labels = frame.regions.labels
-            yield build_tiled_graph(labels, frame.pixels, self._axes, 1, self._spacing)
+    def _region_graph(self, labels: Any, pixels: Any) -> RegionGraph:
+        return build_tiled_graph(labels, pixels, self._axes, 1, self._spacing)
 
-    def tables(self) -> Iterable[Columns]:
+    def _region_table(self, labels: Any, pixels: Any) -> Columns:
+        if pixels is None:
+            lazy = labels.to_labels(self._axes)
+            return region_table(lazy, spacing=self.picture.spacing, batched=False)
         spacing = (self._spacing or (1.0,) * 3)[-self._axes :]
         is_gray = self.picture.pixels.shape[-1] == 1
-        for frame in self._frames:
-            yield table_of(TiledMeasures(frame.regions.labels, frame.pixels), spacing, is_gray)
+        return table_of(TiledMeasures(labels, pixels), spacing, is_gray)
 
     def shown(self, is_final: bool, has_outlines: bool) -> tuple[np.ndarray, Labels]:
         frame = self._frames[len(self._frames) // 2]
-        labels, (count,) = frame.regions if is_final else frame.superpixels
+        labels, (count,) = frame.shown(is_final)
         side = (frame.inside / max(count, 1)) ** (1 / self._axes) if has_outlines else math.inf
         view = _view(frame.pixels.shape, side)
         if (labels, view) != self._shown_key:

@@ -5,11 +5,22 @@ from pathlib import Path
 import numpy as np
 import pandas
 import pyogrio.raw
+import pytest
 import shapely
 
 import smalti
 
 SMALL = {"max_bytes": 2**20, "workers": 2}
+ALL = {"table": True, "graphs": True, "polygons": True}
+BUDGETS = pytest.mark.parametrize("budget", [{}, SMALL], ids=["whole", "tiled"])
+
+
+def process(*places, budget, **options):
+    """`process_collection`, which must use tiles if and only if there is a budget."""
+    stages = []
+    report = smalti.process_collection(*places, progress=stages.append, **options, **budget)
+    assert any(", pass " in each.stage for each in stages) == bool(budget)
+    return report
 
 
 def assert_same_in_tiles(path, folder, options, budget):

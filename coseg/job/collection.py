@@ -12,9 +12,10 @@ import numpy as np
 from ...files import bundles
 from ...files.output_directory import STATE, OutputDirectory
 from ...files.write.encoding import encode_arrays, encode_picture
+from ...jobs.found_files import Suffixes
 from ...jobs.inputs import CHANGED, Inputs, Item, Reader, Spooled
 from ...jobs.keys import key_of, stamp_of
-from ...jobs.results import Outputs, Suffixes, Writer, Written
+from ...jobs.results import Outputs, Writer, Written
 from ...jobs.session import JobProgress, Session
 from ..cache import RecordCache
 from ..consensus.grouping import ABSENT

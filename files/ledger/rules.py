@@ -85,3 +85,29 @@ def plan_results(
         remove=[suffix for suffix in own + edited if suffix not in stay and suffix != primary],
         edits=edits,
     )
+
+
+def plan_measurements(
+    found: Mapping[str, Existing], wanted: Sequence[str], stamp: Stamp, *, replace: bool
+) -> Plan:
+    """Bring files up to `stamp` that describe labels which the run does not write.
+
+    None is derived from another, so an edit of one holds up no other.
+    """
+    actions = {suffix: action_for(existing, Action.KEEP) for suffix, existing in found.items()}
+    own = [suffix for suffix in found if actions[suffix] == Action.REPLACE]
+    edited = [suffix for suffix in found if actions[suffix] == Action.KEEP]
+    current = [s for s in own if found[s].state == State.INTACT and found[s].stamp == stamp]
+    outdated = [suffix for suffix in own if suffix not in current]
+    if in_the_way := [suffix for suffix in wanted if actions.get(suffix) == Action.REFUSE]:
+        return Plan(remove=outdated, refuse=in_the_way[0])
+
+    contested = [suffix for suffix in edited if suffix in wanted or found[suffix].stamp != stamp]
+    replaced = contested if replace else []
+    stay = current + [suffix for suffix in edited if suffix not in replaced]
+    return Plan(
+        write=[suffix for suffix in wanted if suffix not in stay],
+        stay=stay,
+        remove=outdated + replaced,
+        edits=[] if replace else contested,
+    )

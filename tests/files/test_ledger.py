@@ -4,7 +4,7 @@ import itertools
 
 import pytest
 
-from smalti.files.ledger.rules import Action, Plan, action_for, plan_results
+from smalti.files.ledger.rules import Action, Plan, action_for, plan_measurements, plan_results
 from smalti.files.ledger.states import Existing, State
 from smalti.files.stamps import Stamp
 
@@ -68,6 +68,20 @@ def test_in_no_state_is_a_user_s_file_lost(wanted, was_current, replace):
             assert state not in protected or name not in [*found.write, *found.remove], states
         if not (found.refuse or found.edits):
             assert set(wanted) <= {*found.write, *found.stay}, states
+
+
+@pytest.mark.parametrize("replace", [False, True])
+@pytest.mark.parametrize("wanted", [[], [TABLE]])
+def test_measurements_lose_no_user_s_file_and_leave_none_outdated(wanted, replace):
+    for state, existing in STATES.items():
+        found = plan_measurements(
+            {TABLE: existing} if existing else {}, wanted, NOW, replace=replace
+        )
+        is_kept = state in ("current", "foreign") or (
+            state == "edited" and not (replace and wanted)
+        )
+        assert (TABLE in found.write) == bool(wanted and not is_kept), state
+        assert (TABLE in found.remove) == bool(existing and not is_kept), state
 
 
 @pytest.mark.parametrize("on_edit", [Action.KEEP, Action.SET_ASIDE])

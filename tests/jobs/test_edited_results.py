@@ -96,7 +96,12 @@ def test_edited_labels_are_kept_until_replaced(run, out, edit, monkeypatch):
         report = run(**options)
         assert LABELS in report.errors["a.png"] and "--replace" in report.errors["a.png"]
         assert report.edited == {"a.png"} and report.written + report.reused == 1
-        assert {k: v for k, v in contents(out).items() if k[0] == "a"} == {LABELS: edited}
+        assert (out / LABELS).read_bytes() == edited
+        if "graphs" in options:
+            areas = np.bincount(smalti.read_labels(out / LABELS).ravel())
+            np.testing.assert_array_equal(smalti.read_graph(out / GRAPH).area, areas)
+        else:
+            assert [name for name in contents(out) if name[0] == "a"] == [LABELS]
 
     assert_kept(**ALL)
     assert_kept(n_regions=3)

@@ -64,10 +64,13 @@ def test_added_resumed_remade_and_removed(run, out):
     assert set(identities(out)) == {LABELS} and not list(out.glob(".smalti/stamps/*"))
 
 
-def test_edited_labels_lose_them(run, out):
+def test_edited_labels_get_their_own(run, out):
     run()
     smalti.write_labels(out / LABELS, smalti.read_labels(out / LABELS) // 2)
-    assert run().edited and set(identities(out)) == {LABELS}
+    assert run().edited and row_counts(out) == (3, 3)
+    with_fewer = smalti.read_labels(out / LABELS) // 2
+    smalti.write_labels(out / LABELS, with_fewer)
+    assert run(table=False, polygons=False).edited and set(identities(out)) == {LABELS}
 
 
 def lose(path):

@@ -85,7 +85,7 @@ def test_labels_are_an_ome_label_image_that_lies_on_the_input(tmp_path, axes, ve
     options = {"spacing": (4, 1, 1)} if "z" in axes else {}
     first = whole[0] if "z" in axes else whole[0, 0]
     expected = smalti.slic(first, 30, image_type="measurement", channel_axis=-1, **options)
-    np.testing.assert_array_equal(fine[...].reshape(len(whole), *expected.shape)[0], expected)
+    np.testing.assert_array_equal(fine[...].reshape(len(whole), *expected.shape)[0], expected + 1)
 
 
 @pytest.mark.parametrize(("axes", "version"), [("czyx", "0.4"), ("tcyx", "0.5"), ("yxc", None)])
@@ -163,7 +163,7 @@ def test_only_a_change_to_the_pixels_or_options_makes_new_labels(run, tmp_path, 
 def test_an_edited_store_is_kept(run, saved, edit):
     original = contents(saved)
     if edit in ("paint", "erase"):
-        zarr.open_array(saved / "0")[0, : 5 if edit == "paint" else None] = -1
+        zarr.open_array(saved / "0")[0, : 5 if edit == "paint" else None] = 0
     elif edit == "annotate":
         zarr.open_group(saved).attrs["note"] = "checked"
     elif edit == "add":
@@ -173,7 +173,11 @@ def test_an_edited_store_is_kept(run, saved, edit):
     edited = contents(saved)
     for options in ({}, {"n_segments": 9}):
         assert run(**options).edited == {"a.zarr"} and contents(saved) == edited
-    assert not saved.with_suffix(".graph.npz").exists()
+    areas = np.bincount(smalti.read_labels(saved).ravel()) * SCALES["y"] * SCALES["x"]
+    if edit != "erase":
+        np.testing.assert_array_equal(
+            smalti.read_graph(saved.with_suffix(".graph.npz")).area[1:], areas[1:]
+        )
     assert run(replace=True).written == 1 and contents(saved) == original
 
 

@@ -13,8 +13,9 @@ def test_zlib_labels_open_and_are_replaced(tmp_path):
     saved = tmp_path / "out/a.zarr.superpixels.zarr"
     labels = smalti.read_labels(saved)
     assert (labels.shape, zlib.crc32(labels.tobytes())) == ((32, 32), 994560904)
+    assert (smalti.read_labels(saved, start_label=1) == labels + 1).all()
     report = smalti.process_collection(
         tmp_path / "a.zarr", tmp_path / "out", job="superpixels", n_segments=50
     )
     assert (report.written, report.errors, report.edited) == (1, {}, set())
-    assert smalti.read_labels(saved).max() > labels.max()
+    assert smalti.read_labels(saved, start_label=0).max() > labels.max()
