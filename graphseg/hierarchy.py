@@ -22,7 +22,7 @@ from ..kernels.linkage.matrix import linkage_matrix
 from .cuts import Cut, Dendrogram
 from .disjoint_set import component_labels
 from .inputs.labels import check_labels
-from .numbering import check_start_label, numbered_from
+from .numbering import check_start_label, numbered_from, without_nodes
 from .options import ImageType
 from .regions.painting import paint
 from .regions.time_series import stack_labels
@@ -37,7 +37,7 @@ class Hierarchy:
     Attributes
     ----------
     superpixels : int32 array
-        The finest segmentation; for a graph, its nodes' numbers.
+        The finest segmentation; for a graph, its nodes' numbers, with -1 for an empty row.
     n_superpixels : int
     merges : (M, 2) int32 NumPy array
         In order, a superpixel from each of the two regions that merged.
@@ -97,8 +97,10 @@ class Hierarchy:
         -------
         (n_superpixels,) int32 NumPy array
         """
+        is_empty = np.asarray(asnumpy(self.superpixels) if self._is_graph else []) < 0
         if not self._is_graph or n_regions is not None:
-            dendrogram = Dendrogram(self.n_superpixels, self.merges, self.heights)
+            leaves = self.n_superpixels - int(is_empty.sum())
+            dendrogram = Dendrogram(leaves, self.merges, self.heights)
             applied = Cut(n_regions=n_regions, scale=scale).applied_merges(dendrogram)
         elif scale is not None:
             threshold = check_float(scale, "scale", -math.inf, math.inf)
@@ -108,7 +110,7 @@ class Hierarchy:
                 "a graph's merges are in the units of its weights, so there is no default cut; "
                 "pass scale or n_regions"
             )
-        return component_labels(self.n_superpixels, applied)
+        return without_nodes(component_labels(self.n_superpixels, applied), is_empty)
 
     def boundary_strength(self, *, workers: int | None = None) -> Array:
         """The ultrametric contour map: the scale up to which each boundary lasts, and else 0.

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import numpy as np
+
 from ..core.arrays import is_dask
 from ..core.checks import check_int
 
@@ -18,3 +20,12 @@ def numbered_from(labels: Any, start_label: int) -> Any:
         return labels + start_label
     labels += start_label
     return labels
+
+
+def without_nodes(clusters: np.ndarray, is_empty: np.ndarray) -> np.ndarray:
+    """Give -1 to some nodes, of which each is alone in its cluster, and close the gaps."""
+    if not is_empty.any():
+        return clusters
+    is_kept = np.ones(clusters.max() + 1, bool)
+    is_kept[clusters[is_empty]] = False
+    return np.where(is_kept, is_kept.cumsum() - 1, -1).astype(np.int32)[clusters]
