@@ -95,7 +95,7 @@ def _basins(backend: Backend, inputs: MergeInputs) -> Regions:
     """The watershed of a boundary map. A crest lies in one basin, so a pair has its greater."""
     raster, values, value_range = inputs.raster, inputs.boundary, inputs.boundary_range
     assert value_range is not None
-    if getattr(inputs, "has_pairs", False):
+    if inputs.has_pairs:
         values = backend.boundary_map(values, raster)
     heights = backend.boundary_heights(values, raster, value_range)
     labeling, _ = backend.find_basins(heights, raster, None, "the boundary map")

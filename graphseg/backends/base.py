@@ -255,7 +255,7 @@ class Backend(ABC):
 
     @abstractmethod
     def reduce_regions(self, labels: CheckedLabels, values: Array, reduction: Reduction) -> Array:
-        """A row for each label, from (pixels, channels) values. An empty one is NaN, or sums to 0."""
+        """A row for each label, from (pixels, channels) values. An empty one is NaN or 0."""
 
     def reduce_chunks(
         self, function: Callable[..., Array], labels: Array, values: Array, reduction: Reduction

@@ -129,6 +129,7 @@ class Axes(NamedTuple):
         kept = {name: own for name, own in array.coords.items() if set(own.dims) <= set(self.dims)}
         kept |= {name: own for name, own in extra.items() if own is not None}
         result = type(array)(data, coords=kept, dims=(*self.dims, *extra))
+        result.name = None  # or it would be that of a Dask array
         if "spacing" in array.attrs:
             result.attrs["spacing"] = array.attrs["spacing"]
         if mapping := _grid_mapping(array):

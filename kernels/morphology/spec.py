@@ -20,13 +20,13 @@ def initial_flow(xp: Any, shape: tuple[int, ...], inside: Any, markers: Any) -> 
     """The flow before any pixel has a direction. `inside` and `markers` may be None."""
     flow = xp.full(shape, FLAT, np.uint8)
     if markers is not None:
-        flow += (markers > 0).view(np.uint8) * np.uint8(MARKED - FLAT)
+        flow += (markers > 0).astype(np.uint8) * np.uint8(MARKED - FLAT)
     if inside is not None:
-        xp.maximum(flow, (inside == 0).view(np.uint8) * np.uint8(OUTSIDE), out=flow)
+        xp.maximum(flow, (inside == 0).astype(np.uint8) * np.uint8(OUTSIDE), out=flow)
     return flow
 
 
 def sink_numbers(xp: Any, flow: Any, markers: Any) -> Any:
     """0 in a regional minimum, a marker's number in that marker, and -1 elsewhere."""
-    minima = (flow == FLAT).view(np.int8) - np.int8(1)
+    minima = (flow == FLAT).astype(np.int8) - np.int8(1)
     return minima if markers is None else xp.where(flow == MARKED, markers, minima)

@@ -28,4 +28,8 @@ def find_heights(
 def greater_of_pairs(heights: DeviceArray, axes: int) -> DeviceArray:
     """For each axis, the greater of each pixel and the one before it."""
     xp = namespace(heights)
-    return xp.stack([xp.maximum(heights, xp.roll(heights, 1, axis)) for axis in range(-axes, 0)])
+    rows = xp.stack([heights] * axes)
+    for axis, row in enumerate(rows, 3 - axes):
+        first, second = pairs_along(axis)
+        row[second] = xp.maximum(heights[first], heights[second])
+    return rows
