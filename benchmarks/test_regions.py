@@ -9,6 +9,7 @@ import skimage.measure
 import smalti
 from benchmarks import data
 from smalti import metrics
+from smalti.graphseg.regions.properties import PROPERTIES
 
 
 @pytest.fixture
@@ -97,12 +98,16 @@ def test_average_linkage(race, note, peers, photos, nodes, peer_name):
     tracemalloc.stop()
 
 
-@pytest.mark.parametrize("properties", ["every property", "area, box, centroid and mean"])
+@pytest.mark.parametrize(
+    "properties", ["every property", "the default ones", "area, box, centroid and mean"]
+)
 def test_region_table_vs_scikit_image(race, photos, properties):
     image = data.tiled(photos, 1080, 1920)
     labels = smalti.slic(image, 5000)
     names = ["area", "bbox", "centroid", "intensity_mean"]
     if properties == "every property":
+        names = list(PROPERTIES)
+    elif properties == "the default ones":
         names = list(
             dict.fromkeys(name.split("-")[0] for name in smalti.region_table(labels, image))
         )
@@ -112,6 +117,24 @@ def test_region_table_vs_scikit_image(race, photos, properties):
         lambda _: skimage.measure.regionprops_table(from_one, image, names),
         [None],
         peer_rounds=3,
+    )
+
+
+@pytest.mark.parametrize("dtype", ["uint16", "uint32", "int32", "int64"])
+@pytest.mark.parametrize("kind", ["a picture", "a volume"])
+def test_region_table_vs_cc3d(race, photos, kind, dtype):
+    """Area, box and centroid. The peer is spared from making a slice for each box."""
+    cc3d = pytest.importorskip("cc3d", reason="a peer is missing; run make peers")
+    if kind == "a picture":
+        labels = smalti.slic(data.tiled(photos, 1080, 1920), 5000, start_label=1)
+    else:
+        labels = smalti.slic(data.volume(photos, 192), 2000, channel_axis=None, start_label=1)
+    names = ["label", "area", "bbox", "centroid"]
+    race(
+        lambda given: smalti.region_table(given, properties=names, background=0, workers=1),
+        lambda given: cc3d.statistics(given, no_slice_conversion=True),
+        [labels.astype(dtype)],
+        rounds=21,
     )
 
 

@@ -16,10 +16,11 @@ _MAX_CLASSES = 3  # a volume of so few regions may well number each slice from 0
 _MIN_AGREEMENT = 0.85  # between the neighboring slices of such a volume
 
 
-def _counts_from_zero(labels: np.ndarray) -> bool:
-    """Whether the labels are `0..n-1` in raster order, as smalti numbers one image."""
-    greatest = np.maximum.accumulate(labels.ravel())
-    return bool(greatest[0] <= 0 and (greatest[1:] - greatest[:-1] <= 1).all())
+def _counts_from_start(labels: np.ndarray) -> bool:
+    """Whether the labels count from 0 or 1 in raster order, as smalti numbers one image."""
+    greatest = np.maximum.accumulate(labels.ravel().clip(0))
+    first = int(greatest[-1] > _MAX_CLASSES)  # a mask may well begin with a 1
+    return bool(greatest[0] <= first and (greatest[1:] - greatest[:-1] <= 1).all())
 
 
 def may_be_batch(labels: Any) -> bool:
@@ -31,7 +32,7 @@ def may_be_batch(labels: Any) -> bool:
     agreements, regions = [], 0
     for index in range(len(labels) - 1, 0, -max(len(labels) // _SAMPLED_PAIRS, 1)):
         pair = check_array(asnumpy(labels[index - 1 : index + 1]), "labels")
-        if pair.dtype.kind not in "iu" or not all(map(_counts_from_zero, pair[::-1])):
+        if pair.dtype.kind not in "iu" or not all(map(_counts_from_start, pair[::-1])):
             return False
         agreements.append(np.mean(pair[0] == pair[1]))
         regions = max(regions, int(pair.max()) + 1)
@@ -45,6 +46,6 @@ def check_not_batch(labels: Any, batched: bool | None, remedy: str) -> None:
         raise ValueError(f"batched=True is not supported here; use {remedy}")
     if batched is None and may_be_batch(labels):
         raise ValueError(
-            "each slice of labels counts from 0, as the images of a batch do; "
+            "each slice of labels counts from the start, as the images of a batch do; "
             f"for a batch use {remedy}, and for a volume pass batched=False"
         )

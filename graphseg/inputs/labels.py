@@ -34,15 +34,6 @@ class CheckedLabels(NamedTuple):
     n_regions: int
 
 
-def check_no_gaps(is_used: Array) -> None:
-    if not is_used.all():
-        gap = int(is_used.argmin())
-        raise ValueError(
-            f"labels must be 0..n-1 with no gaps, but no pixel is {gap}; {_REMEDY}, "
-            "or if that argument is the image, swap the two"
-        )
-
-
 def check_integers(array: Array, name: str) -> Array:
     if array.dtype.kind == "f":
         raise TypeError(f"{name} must be integers, not {array.dtype}; {_REMEDY}")
@@ -202,10 +193,9 @@ def check_labels(labels: ArrayLike, most: int | None = None) -> CheckedLabels:
     return as_labels(check_array(labels, "labels"), most)
 
 
-def check_means(means: Array, area: Array | None = None) -> None:
+def check_means(means: Array, area: Array) -> None:
     """Refuse means that are not finite, but for those of labels with no `area`."""
-    is_fine = namespace(means).isfinite(means)
-    if not (is_fine if area is None else is_fine | (area == 0)[:, None]).all():
+    if not (namespace(means).isfinite(means) | (area == 0)[:, None]).all():
         raise ValueError("image holds NaN or infinity in a region; label those pixels -1")
 
 
@@ -231,9 +221,14 @@ def check_unmasked(labels: Array, pixels: Array) -> None:
 
 
 def load_under(
-    loader: ImageLoader, labels: Array, image: ArrayLike, channel_axis: int | None
+    loader: ImageLoader,
+    labels: Array,
+    image: ArrayLike,
+    channel_axis: int | None,
+    background: int | None = None,
 ) -> Array:
     """A caller's image on the labels' device, with their shape and then its channels."""
     if isinstance(image, np.ma.MaskedArray):
-        check_unmasked(asnumpy(labels), aligned_with(labels.shape, image, channel_axis))
+        inside = without_background(asnumpy(labels), background)
+        check_unmasked(inside, aligned_with(labels.shape, image, channel_axis))
     return aligned_with(labels.shape, loader.asarray(expand_palette(image), "image"), channel_axis)

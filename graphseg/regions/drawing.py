@@ -1,7 +1,8 @@
 """Pictures of regions. Each function takes a 2-D image and its labels, and returns 8-bit RGB.
 
 8-bit images keep their colours, and others are stretched over their value range. The first three
-channels that hold a picture are shown, or one as grey. Pixels labelled -1 are dark grey.
+channels that hold a picture are shown, or one as grey. Pixels whose label is -1, masked or the
+`background` are dark grey.
 """
 
 import numpy as np
@@ -11,7 +12,8 @@ from ...core.arrays import check_image_array
 from ...core.devices import asarray_like
 from ...core.typing import Array, ArrayLike
 from ...files.picture import Picture
-from ..inputs.labels import check_argument_order, check_labels
+from ..inputs.dataarray_calls import measuring, takes_dataarrays
+from ..inputs.labels import check_argument_order, check_labels, without_background
 from ..inputs.pictures import pixels_of
 from .adjacency import region_graph
 from .display import as_rgb
@@ -25,12 +27,15 @@ _YELLOW, _RED, _WHITE = (255, 235, 60), (230, 40, 40), (255, 255, 255)
 _PIXELS_PER_LINE_WIDTH = 1200  # lines thicken on large images, to be seen when zoomed out
 
 
-def _canvas(image: ArrayLike | Picture, labels: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
+def _canvas(
+    image: ArrayLike | Picture, labels: ArrayLike, background: int | None
+) -> tuple[np.ndarray, np.ndarray]:
     """A fresh RGB copy of the image, and the labels."""
     check_argument_order(labels, image, "image")
-    checked, array = check_labels(labels), check_image_array(pixels_of(image), "image")
+    checked = check_labels(without_background(labels, background))
+    array = check_image_array(pixels_of(image), "image")
     if len(checked.shape) != 2:
-        raise ValueError("labels must be 2-D to be drawn; pass one slice of a volume, relabelled")
+        raise ValueError("labels must be 2-D to be drawn; pass one slice of a volume")
     if array.shape[:2] != checked.shape:
         raise ValueError(
             f"image must have the labels' shape {checked.shape}, with any channels last, "
@@ -54,7 +59,10 @@ def _outline(canvas: np.ndarray, labels: np.ndarray, color: Color) -> np.ndarray
     return canvas
 
 
-def draw_mosaic(image: ArrayLike | Picture, labels: ArrayLike) -> Array:
+@takes_dataarrays(measuring)
+def draw_mosaic(
+    image: ArrayLike | Picture, labels: ArrayLike, *, background: int | None = None
+) -> Array:
     """Each region in its mean colour.
 
     Returns
@@ -62,13 +70,18 @@ def draw_mosaic(image: ArrayLike | Picture, labels: ArrayLike) -> Array:
     (height, width, 3) uint8 array
         The drawing, as the kind of array that `image` is.
     """
-    canvas, regions = _canvas(image, labels)
-    means = reduce_regions(regions, canvas).round().astype(np.uint8)
+    canvas, regions = _canvas(image, labels, background)
+    means = np.nan_to_num(reduce_regions(regions, canvas)).round().astype(np.uint8)
     return asarray_like(paint(regions, means, fill=_MASKED), image)
 
 
+@takes_dataarrays(measuring)
 def draw_boundaries(
-    image: ArrayLike | Picture, labels: ArrayLike, *, color: Color = _YELLOW
+    image: ArrayLike | Picture,
+    labels: ArrayLike,
+    *,
+    color: Color = _YELLOW,
+    background: int | None = None,
 ) -> Array:
     """The image, with lines between its regions.
 
@@ -77,10 +90,17 @@ def draw_boundaries(
     (height, width, 3) uint8 array
         The drawing, as the kind of array that `image` is.
     """
-    return asarray_like(_outline(*_canvas(image, labels), color), image)
+    return asarray_like(_outline(*_canvas(image, labels, background), color), image)
 
 
-def draw_graph(image: ArrayLike | Picture, labels: ArrayLike, *, color: Color = _YELLOW) -> Array:
+@takes_dataarrays(measuring)
+def draw_graph(
+    image: ArrayLike | Picture,
+    labels: ArrayLike,
+    *,
+    color: Color = _YELLOW,
+    background: int | None = None,
+) -> Array:
     """The image, with a dot at each region's centroid and a line to each of its neighbours.
 
     Returns
@@ -88,18 +108,21 @@ def draw_graph(image: ArrayLike | Picture, labels: ArrayLike, *, color: Color = 
     (height, width, 3) uint8 array
         The drawing, as the kind of array that `image` is.
     """
-    canvas, regions = _canvas(image, labels)
+    canvas, regions = _canvas(image, labels, background)
     graph, width = region_graph(regions), _line_width(regions)
     picture = Image.fromarray(canvas)
     pen, points = ImageDraw.Draw(picture), graph.centroid[:, ::-1].round()
     for line in points[graph.edges].reshape(-1, 4).tolist():
         pen.line(line, fill=tuple(color), width=width)
-    for point in points.tolist():
+    for point in points[graph.area > 0].tolist():
         pen.circle(point, 2 * width, fill=_RED)
     return asarray_like(np.array(picture), image)
 
 
-def draw_segmentation(image: ArrayLike | Picture, labels: ArrayLike) -> Array:
+@takes_dataarrays(measuring)
+def draw_segmentation(
+    image: ArrayLike | Picture, labels: ArrayLike, *, background: int | None = None
+) -> Array:
     """The image, with each region outlined and tinted in a colour of its own.
 
     Returns
@@ -107,7 +130,7 @@ def draw_segmentation(image: ArrayLike | Picture, labels: ArrayLike) -> Array:
     (height, width, 3) uint8 array
         The drawing, as the kind of array that `image` is.
     """
-    canvas, regions = _canvas(image, labels)
+    canvas, regions = _canvas(image, labels, background)
     # Golden-ratio steps around the hue circle keep close numbers far apart in colour.
     hues = np.arange(regions.max() + 1)[:, None] * 0.618034 + np.array([0, 1 / 3, 2 / 3])
     tints = (128 + 127 * np.cos(2 * np.pi * hues)).astype(np.uint8)

@@ -12,6 +12,8 @@ from ...core.devices import asarray_like
 from ...core.typing import ArrayLike, HostArrayLike, TensorT
 from ..backends import get_backend, get_memory_backend
 from ..inputs.batch_labels import may_be_batch
+from ..inputs.dataarray_calls import painting, takes_dataarrays
+from ..inputs.labels import without_background
 from . import scatter
 from .layouts import check_batch_axes, is_compiling, is_float_tensor
 
@@ -31,6 +33,7 @@ def _paints_batch(labels: Any, rows: int) -> bool:
 
 class _PaintKeywords(TypedDict, total=False):
     fill: ArrayLike | float
+    background: int | None
     channel_axis: int | None
     batched: bool | None
     workers: int | None
@@ -44,16 +47,18 @@ def paint(
 def paint(labels: TensorT, values: HostArrayLike, **options: Unpack[_PaintKeywords]) -> TensorT: ...
 @overload
 def paint(labels: ArrayLike, values: TensorT, **options: Unpack[_PaintKeywords]) -> TensorT: ...
+@takes_dataarrays(painting)
 def paint(
     labels: Any,
     values: Any,
     *,
     fill: ArrayLike | float = 0,
+    background: int | None = None,
     channel_axis: int | None = None,
     batched: bool | None = None,
     workers: int | None = None,
 ) -> ArrayLike:
-    """Give each pixel its region's row of `values`, and `fill` where the label is -1.
+    """Give each pixel its region's row of `values`, and `fill` where the label is -1 or masked.
 
     A float tensor gets its gradients, also inside `torch.compile`.
 
@@ -61,8 +66,11 @@ def paint(
     ----------
     labels : integer array
     values : (n, ...) array
+        Row k is for label k.
     fill : number or array
         It must fit the dtype of `values`.
+    background : int, optional
+        A label that gets `fill` too.
     channel_axis : int, optional
         Where the result has the one further axis of `values`; by default last.
     batched : bool, optional
@@ -87,6 +95,7 @@ def paint(
     if not given:
         raise ValueError("values must have one row per label, not be a scalar")
     check_batch_axes(labels, batched, channel_axis)
+    labels = without_background(labels, background)
     axis = len(shape_of(labels))
     if channel_axis is not None:
         if len(given) != 2:

@@ -18,6 +18,7 @@ from ...core.checks import check_int
 from ...core.devices import asarray_like
 from ...core.typing import ArrayLike
 from ..backends import get_memory_backend
+from ..backends.reduction import Reduction
 from ..inputs.batch_labels import check_not_batch
 from . import scatter
 from .gradients import linear_map, map_over_batch
@@ -108,15 +109,21 @@ def _(
 
 
 @torch.library.custom_op("smalti::select_values", mutates_args=())
-def _select(labels: Tensor, values: Tensor, statistic: str, rows: int, workers: int) -> Tensor:
+def _select(
+    labels: Tensor, values: Tensor, statistic: str, q: float, skipna: bool, rows: int, workers: int
+) -> Tensor:
+    reduction = Reduction(statistic, (q,) if statistic in ("lower", "upper") else (), skipna)
     with get_memory_backend(labels, workers or None) as backend:
         array, pixels = backend.asarray(labels, "labels"), backend.asarray(values, "values")
-        found = asarray_like(scatter.reduce_pixels(backend, array, pixels, statistic), labels)
+        found = scatter.reduce_pixels(backend, array, pixels, reduction)
+        found = asarray_like(found.reshape(rows, values.shape[-1]), labels)
         return _as_tensor(found, values).to(values.dtype)
 
 
 @_select.register_fake
-def _(labels: Tensor, values: Tensor, statistic: str, rows: int, workers: int) -> Tensor:
+def _(
+    labels: Tensor, values: Tensor, statistic: str, q: float, skipna: bool, rows: int, workers: int
+) -> Tensor:
     return values.new_empty((rows, values.shape[-1]))
 
 
@@ -194,12 +201,25 @@ def _spread(
 class _Regions:
     """A batch of checked labels, and the differentiable statistics of values over them."""
 
-    def __init__(self, labels: Tensor, is_batch: bool | None, workers: int) -> None:
+    def __init__(
+        self, labels: Tensor, values: Tensor, skipna: bool, is_batch: bool | None, workers: int
+    ) -> None:
         self.labels, self.offsets, area = _number_regions(labels, -1, is_batch, workers)
-        self.area, self.workers = area[:, None], workers
+        self.values = values
+        self.skipna = skipna
+        self.workers = workers
+        self.rows = area.shape[0]
+        self.count = self._sum((~values.isnan()).float()) if skipna else area[:, None]
 
-    def sum(self, values: Tensor) -> Tensor:
-        return _sum(self.labels, self.offsets, values, self.area.shape[0], self.workers)
+    def _sum(self, values: Tensor) -> Tensor:
+        return _sum(self.labels, self.offsets, values, self.rows, self.workers)
+
+    def _kept(self) -> Tensor:
+        return self.values.where(~self.values.isnan(), 0) if self.skipna else self.values
+
+    def _blank(self, rows: Tensor) -> Tensor:
+        """NaN in the rows with no value, which pass on no gradient."""
+        return rows.where(self.count > 0, math.nan)
 
     def _paint(self, rows: Tensor) -> Tensor:
         return _spread(
@@ -213,39 +233,67 @@ class _Regions:
                 values = values.index_select(axis, centers * values.shape[axis] // (2 * size))
         return values
 
-    def std(self, values: Tensor) -> Tensor:
-        pixels = self._upsample(values).to(torch.promote_types(values.dtype, torch.float32))
-        gaps = pixels - self._paint((self.sum(pixels) / self.area).to(pixels.dtype))
-        variance = self.sum(gaps.where(self.labels[..., None] >= 0, 0).square()) / self.area
-        is_flat = variance == 0  # where the root has no derivative
-        return variance.where(~is_flat, 1).sqrt().where(~is_flat, 0)
+    def sum(self) -> Tensor:
+        return self._sum(self._kept())
 
-    def select(self, values: Tensor, statistic: str) -> Tensor:
+    def mean(self) -> Tensor:
+        return self._blank(self.sum() / self.count.clamp(min=1))
+
+    def std(self) -> Tensor:
+        pixels = self._upsample(self._kept())
+        pixels = pixels.to(torch.promote_types(pixels.dtype, torch.float32))
+        count = self.count.clamp(min=1)
+        deviations = pixels - self._paint((self._sum(pixels) / count).to(pixels.dtype))
+        is_kept = self.labels[..., None] >= 0
+        if self.skipna:
+            is_kept = is_kept & ~self._upsample(self.values).isnan()
+        variance = self._sum(deviations.where(is_kept, 0).square()) / count
+        is_flat = variance == 0  # where the root has no derivative
+        return self._blank(variance.where(~is_flat, 1).sqrt().where(~is_flat, 0))
+
+    def select(self, statistic: str, q: float = 0.0) -> Tensor:
         """A value that some pixels hold. They share its gradient, as in `torch.amax`."""
-        rows = _select(self.labels, values.detach(), statistic, self.area.shape[0], self.workers)
+        values = self.values
+        options = statistic, q, self.skipna, self.rows, self.workers
+        rows = _select(self.labels, values.detach(), *options)
         if not needs_gradient(values):
             return rows
         pixels = self._upsample(values)
         plain = pixels.detach()
-        holds = ((plain == self._paint(rows)) | plain.isnan()) & plain.isfinite()
-        zeros = self.sum((pixels - plain).where(holds, 0))
-        return rows + zeros / self.sum(holds.to(values.dtype)).clamp(min=1)
+        holds = (plain == self._paint(rows)) & plain.isfinite()
+        zeros = self._sum((pixels - plain).where(holds, 0))
+        return rows + zeros / self._sum(holds.to(values.dtype)).clamp(min=1)
+
+    def quantile(self, q: float) -> Tensor:
+        lower, upper = self.select("lower", q).double(), self.select("upper", q).double()
+        fraction = ((self.count - 1).clamp(min=0) * q).frac()
+        return lower.where(lower == upper, lower * (1 - fraction) + upper * fraction)
 
 
 def reduce_tensor(
-    labels: ArrayLike, values: Tensor, statistic: str, is_batch: bool | None, workers: int | None
+    labels: ArrayLike,
+    values: Tensor,
+    reduction: Reduction,
+    is_batch: bool | None,
+    workers: int | None,
 ) -> Tensor:
-    """(rows, channels) of (images, ..., channels) values, in float64 or in their dtype."""
+    """The rows of (images, ..., channels) values, in float64 or in their dtype."""
     given = _as_tensor(labels, values)
-    regions = _Regions(given if is_batch else given[None], is_batch, _as_argument(workers))
-    if statistic in ("mean", "sum"):
-        sums = regions.sum(values)
-        return sums / regions.area if statistic == "mean" else sums
-    if statistic == "median":
-        return (
-            regions.select(values, "lower_median") / 2 + regions.select(values, "upper_median") / 2
-        )
-    return regions.std(values) if statistic == "std" else regions.select(values, statistic)
+    regions = _Regions(
+        given if is_batch else given[None],
+        values,
+        reduction.skipna,
+        is_batch,
+        _as_argument(workers),
+    )
+    statistic = reduction.statistic
+    if statistic == "count":
+        return regions.count.expand(-1, values.shape[-1])
+    if statistic == "quantile":
+        return torch.stack([regions.quantile(q) for q in reduction.quantiles], dim=1)
+    if statistic in ("sum", "mean", "std"):
+        return getattr(regions, statistic)()
+    return regions.select(statistic)
 
 
 def paint_tensor(

@@ -1,23 +1,44 @@
 """Statistics of the values under each region."""
 
+from collections.abc import Sequence
 from typing import Any, Literal, TypedDict, Unpack, get_args, overload
 
 import numpy as np
 
 from ...core.arrays import on_gpu, shape_of
-from ...core.checks import check_choice, check_int
+from ...core.checks import check_choice, check_float, check_int
 from ...core.devices import asarray_like
 from ...core.typing import Array, ArrayLike, HostArrayLike, TensorT
 from ...files.picture import Picture
-from ..backends import get_memory_backend
+from ..backends import get_backend
+from ..backends.reduction import Reduction
 from ..inputs.batch_labels import check_not_batch
 from ..inputs.cells import check_coarser
-from ..inputs.labels import check_argument_order
+from ..inputs.dataarray_calls import reducing, takes_dataarrays
+from ..inputs.labels import check_argument_order, without_background
 from ..inputs.pictures import masked_pixels
 from . import scatter
 from .layouts import check_batch_axes, is_float_tensor
 
-Statistic = Literal["mean", "sum", "min", "max", "std", "median", "mode"]
+Statistic = Literal["mean", "sum", "min", "max", "std", "median", "mode", "count", "quantile"]
+
+
+def _check_reduction(statistic: str, q: Any, skipna: bool) -> tuple[Reduction, tuple[int, ...]]:
+    """The reduction, and the axis that a row gains from a sequence of quantiles."""
+    check_choice(statistic, "statistic", get_args(Statistic))
+    if (q is None) == (statistic == "quantile"):
+        raise ValueError(
+            'statistic="quantile" and q go together, as in q=0.9; pass both or neither'
+        )
+    if statistic == "median":
+        return Reduction("quantile", (0.5,), bool(skipna)), ()
+    if q is None:
+        return Reduction(statistic, (), bool(skipna)), ()
+    is_sequence = isinstance(q, list | tuple) or np.ndim(q) > 0
+    quantiles = tuple(check_float(each, "q", 0, 1) for each in (q if is_sequence else [q]))
+    if not quantiles:
+        raise ValueError("q is empty; give at least one number from 0 to 1")
+    return Reduction(statistic, quantiles, bool(skipna)), (len(quantiles),) if is_sequence else ()
 
 
 def _as_batch(
@@ -49,6 +70,11 @@ def _as_batch(
     return values if is_batch else values[None], further
 
 
+def _as_rows(rows: Any, shape: tuple[int, ...]) -> Any:
+    """The rows of a `Reduction` in the `shape` of one, with any quantiles last."""
+    return rows.swapaxes(1, -1).reshape(rows.shape[0], *shape)
+
+
 def differentiable_means(
     labels: ArrayLike, image: Any, axes: int, channel_axis: int, batched: bool, workers: int | None
 ) -> Array:
@@ -57,12 +83,15 @@ def differentiable_means(
 
     values = image.movedim(channel_axis, -1) if image.ndim > axes else image[..., None]
     return pooling.reduce_tensor(
-        labels, values if batched else values[None], "mean", batched, workers
+        labels, values if batched else values[None], Reduction("mean"), batched, workers
     )
 
 
 class _ReduceKeywords(TypedDict, total=False):
     statistic: Statistic
+    q: float | Sequence[float] | None
+    skipna: bool
+    background: int | None
     channel_axis: int | None
     batched: bool | None
     workers: int | None
@@ -76,34 +105,47 @@ def reduce_regions(
 def reduce_regions(
     labels: ArrayLike, values: TensorT, **options: Unpack[_ReduceKeywords]
 ) -> TensorT: ...
+@takes_dataarrays(reducing)
 def reduce_regions(
     labels: ArrayLike,
     values: Any,
     *,
     statistic: Statistic = "mean",
+    q: float | Sequence[float] | None = None,
+    skipna: bool = False,
+    background: int | None = None,
     channel_axis: int | None = None,
     batched: bool | None = None,
     workers: int | None = None,
 ) -> ArrayLike:
-    """Reduce per-pixel `values` to one row for each region. Pixels labelled -1 are left out.
+    """Reduce per-pixel `values` to one row for each label: row k belongs to label k.
 
     A float tensor keeps its dtype and gets its gradients, also inside `torch.compile`. The pixels
-    that hold a region's extreme, median or mode share its gradient.
+    that hold a region's extreme, quantile or mode share its gradient. Dask arrays are read chunk by
+    chunk.
 
     Parameters
     ----------
     labels : integer array
-        `0..n-1` with no gaps, in 2-D or 3-D.
+        In 2-D or 3-D, with or without gaps. Pixels that are -1 or masked are left out.
     values : array or Picture
-        The shape of `labels`, followed by any further axes, which the rows keep.
-    statistic : {"mean", "sum", "min", "max", "std", "median", "mode"}
-        "std" is the population's, and "mode" the least of the commonest values. A NaN spoils its
-        own region only.
+        The shape of `labels`, followed by any further axes, which the rows keep. Masked values
+        are skipped.
+    statistic : {"mean", "sum", "min", "max", "std", "median", "mode", "count", "quantile"}
+        "std" is the population's, "mode" the least of the commonest values, and "count" the number
+        of values that are not skipped.
+    q : float or sequence of float, optional
+        The quantile, from 0 to 1, interpolated as by `numpy.quantile`. A sequence adds a last
+        axis.
+    skipna : bool
+        Whether to skip NaN, in each channel by itself. Otherwise a NaN spoils its own region.
+    background : int, optional
+        A label to leave out, whose row is then empty.
     channel_axis : int, optional
         Where the one further axis of `values` is. Its other axes may then be coarser than the
         labels', as a network's feature map is: each pixel takes the cell that holds its centre.
     batched : bool, optional
-        Whether the first axis runs over images, each with its own `0..n-1`. It must be given
+        Whether the first axis runs over images, each with its own labels. It must be given
         for labels whose every slice counts from 0, as those of a `Batch` do.
     workers : int, optional
         Threads to use. The rows do not depend on it.
@@ -111,41 +153,46 @@ def reduce_regions(
     Returns
     -------
     rows : (n, ...) array
-        In a batch, each image's follow those of the one before. Except for a float tensor, they are
-        float64; but extremes and modes keep the dtype.
+        A row with no value is NaN, or 0 for a sum or a count. In a batch, each image's rows follow
+        those of the one before. Counts are int64. Other rows are float64, except for a float
+        tensor; but extremes and modes keep the dtype, unless they are integers and a row is NaN.
 
     Examples
     --------
     >>> import smalti
     >>> smalti.reduce_regions([[0, 0], [1, -1]], [[1, 2], [5, 9]])
     array([1.5, 5. ])
+    >>> smalti.reduce_regions([[0, 1, 1]], [[1, 2, float("nan")]], background=0, skipna=True)
+    array([nan,  2.])
     """
-    check_choice(statistic, "statistic", get_args(Statistic))
+    reduction, added = _check_reduction(statistic, q, skipna)
     if isinstance(values, Picture):
         values = masked_pixels(values)
         if values.ndim == 5:  # a series of volumes, whose labels are numbered on through time
-            labels = np.asarray(labels).reshape(-1, *values.shape[2:4])
+            labels = np.reshape(labels, (-1, *values.shape[2:4]))
             values = values.reshape(-1, *values.shape[2:])
+    else:
+        check_argument_order(labels, values, "values")
     check_batch_axes(labels, batched, channel_axis)
+    labels = without_background(labels, background)
     shape, is_batch = shape_of(labels), bool(batched)
     if is_float_tensor(values):
         from . import pooling
 
         pixels, further = _as_batch(values, shape, is_batch, channel_axis)
-        rows = pooling.reduce_tensor(labels, pixels, statistic, batched, workers)
-        return rows.reshape(rows.shape[0], *further).to(values.dtype)
-    check_argument_order(labels, values, "values")
+        rows = pooling.reduce_tensor(labels, pixels, reduction, batched, workers)
+        rows = _as_rows(rows, further + added)
+        return rows.long() if statistic == "count" else rows.to(values.dtype)
     if batched is None:
         check_not_batch(labels, batched, "batched=True")
-    with get_memory_backend(labels, workers) as backend:
+    with get_backend(labels, workers, beside=values) as backend:
         array = backend.asarray(labels, "labels")
-        array = array if batched else array[None]
-        pixels, further = _as_batch(
-            backend.asarray(values, "values"), shape, is_batch, channel_axis
-        )
+        given = backend.asarray(values, "values")
         if isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
-            hidden = _as_batch(np.ma.getmaskarray(values), shape, is_batch, channel_axis)[0]
-            if scatter.reduce_pixels(backend, array, hidden, "sum").any():
-                raise ValueError("values has masked values in a region; label those pixels -1")
-        rows = scatter.reduce_pixels(backend, array, pixels, statistic)
-        return asarray_like(rows.reshape(len(rows), *further), labels if on_gpu(labels) else values)
+            given = values
+        pixels, further = _as_batch(given, shape, is_batch, channel_axis)
+        rows = backend.reduce_chunks(
+            scatter.reduce_pixels, array if batched else array[None], pixels, reduction
+        )
+        rows = _as_rows(rows, further + added)
+        return asarray_like(rows, labels if on_gpu(labels) else values)

@@ -14,8 +14,9 @@ from ...core.checks import check_raster_shape
 from ...core.devices import asnumpy
 from ...core.typing import Array, ArrayLike, Labels
 from ..backends.base import Backend
+from ..backends.reduction import Reduction
 from ..inputs.cells import cell_image, upsample
-from ..inputs.labels import CheckedLabels, check_no_gaps, count_labels, labels_of_count
+from ..inputs.labels import CheckedLabels, check_label_range, count_labels, labels_of_count
 
 
 def region_offsets(labels: Array) -> np.ndarray:
@@ -24,9 +25,9 @@ def region_offsets(labels: Array) -> np.ndarray:
         return np.array([0, count_labels(labels[0])])
     check_raster_shape(labels.shape[1:], "labels")
     count_labels(labels.reshape(len(labels), -1))
-    return np.concatenate(
-        [[0], (asnumpy(labels.reshape(len(labels), -1).max(axis=1)).astype(np.int64) + 1).cumsum()]
-    )
+    counts = asnumpy(labels.reshape(len(labels), -1).max(axis=1)).astype(np.int64) + 1
+    check_label_range(-1, int(counts.sum()) - 1, labels.size)
+    return np.concatenate([[0], counts.cumsum()])
 
 
 def number_by_rows(labels: Array, offsets: np.ndarray) -> CheckedLabels:
@@ -96,25 +97,46 @@ def spread_rows(
 
 
 def region_areas(backend: Backend, labels: Array, offsets: np.ndarray) -> Array:
-    """Each row's count of pixels, of which none may be 0."""
-    area = backend.region_areas(number_by_rows(labels, offsets))
-    if not area.all():
-        image = int(offsets.searchsorted(int(area.argmin()), "right")) - 1
-        check_no_gaps(area[offsets[image] : offsets[image + 1]] > 0)
-    return area
+    """Each row's count of pixels, which may be 0."""
+    return backend.region_areas(number_by_rows(labels, offsets))
 
 
-def reduce_pixels(backend: Backend, labels: Array, values: Array, statistic: str) -> Array:
-    """The (rows, channels) statistic, which may also be "lower_median" or "upper_median"."""
-    offsets, channels = region_offsets(labels), values.shape[-1]
+def _reduce_all(
+    backend: Backend, labels: Array, offsets: np.ndarray, values: Array, reduction: Reduction
+) -> Array:
+    statistic, channels = reduction.statistic, values.shape[-1]
+    if statistic == "count":
+        return backend.xp.tile(region_areas(backend, labels, offsets)[:, None], (1, channels))
     if statistic in ("mean", "sum") and (len(labels) > 1 or values.shape[:-1] != labels.shape):
-        area, sums = (
-            region_areas(backend, labels, offsets),
-            sum_values(backend, labels, offsets, values),
-        )
-        return sums / area[:, None] if statistic == "mean" else sums
+        sums = sum_values(backend, labels, offsets, values)
+        if statistic == "sum":
+            return sums
+        with np.errstate(invalid="ignore"):
+            return sums / region_areas(backend, labels, offsets)[:, None]
     pixels = upsample(values, labels.shape[1:], 1).reshape(-1, channels)
-    return backend.reduce_regions(number_by_rows(labels, offsets), pixels, statistic)
+    return backend.reduce_regions(number_by_rows(labels, offsets), pixels, reduction)
+
+
+def reduce_pixels(backend: Backend, labels: Array, values: Array, reduction: Reduction) -> Array:
+    """The rows of a reduction. Masked values are skipped, by leaving their pixels out."""
+    offsets, skipped = region_offsets(labels), None
+    if isinstance(values, np.ma.MaskedArray):
+        skipped = values.mask if np.ma.is_masked(values) else None
+        values = values.data
+    if reduction.skipna and values.dtype.kind == "f":
+        skipped = values != values if skipped is None else skipped | (values != values)
+    if skipped is None or not skipped.any():
+        return _reduce_all(backend, labels, offsets, values, reduction)
+
+    channels = values.shape[-1]
+    together = channels if (skipped == skipped[..., :1]).all() else 1
+    parts = []
+    for first in range(0, channels, together):
+        kept = labels.astype(np.int32)
+        kept[upsample(skipped[..., first], labels.shape[1:], 1)] = -1
+        own = values[..., first : first + together]
+        parts.append(_reduce_all(backend, kept, offsets, own, reduction))
+    return backend.xp.concatenate(parts, axis=-1)
 
 
 def fill_table(backend: Backend, rows: Array, fill: ArrayLike | float) -> Array:

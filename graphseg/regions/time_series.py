@@ -6,14 +6,20 @@ from typing import Any
 
 import numpy as np
 
+from ...core.arrays import is_dask
 from ...files.picture import Picture
 from ..graph import RegionGraph
-from ..inputs.labels import integer_labels
+from ..inputs.labels import check_integers, integer_labels
 from ..inputs.pictures import at_time, time_points
 
 
 def stack_labels(frames: Sequence[Any]) -> np.ndarray:
     """The time points' labels in one array, each numbered on from the one before."""
+    if is_dask(frames[0]):
+        counts = np.stack([labels.max() + 1 for labels in frames]).compute()
+        starts = (counts.cumsum() - counts).tolist()
+        numbered = zip(frames, starts, strict=True)
+        return np.stack([np.where(own < 0, own, own + start) for own, start in numbered])
     stack = np.stack(frames)
     count = 0
     for labels in stack:
@@ -29,7 +35,10 @@ def split_labels(labels: Any, picture: Picture) -> Iterator[tuple[Any, Picture]]
         return
     count = 0
     for time, still in enumerate(time_points(picture)):
-        own = integer_labels(at_time(labels, "labels", picture, time)).astype(np.int64)
+        own = at_time(labels, "labels", picture, time)
+        own = (check_integers(own, "labels") if is_dask(own) else integer_labels(own)).astype(
+            np.int64
+        )
         if ((own >= 0) & (own < count)).any():
             raise ValueError(
                 "labels of a time series must be numbered on from one time point to the next; "

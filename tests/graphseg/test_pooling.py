@@ -171,7 +171,7 @@ LABELS = np.zeros((2, 4, 4), int)
         (LABELS[0], (3, 4, 4), {}, "pass channel_axis"),
         (LABELS[0], (3, 5, 4), {"channel_axis": 0}, "coarser"),
         (LABELS, (1, 3, 4, 4), {"channel_axis": 1, "batched": True}, "1 images"),
-        (LABELS + np.array([0, 1])[:, None, None], (2, 4, 4), {"batched": True}, "no pixel is 0"),
+        (LABELS + 3_000_000, (2, 4, 4), {"batched": True}, "relabel"),
         (LABELS[0], (4, 4), {"batched": True}, "spatial axes"),
         (LABELS[0], (4, 4), {"workers": 0}, "workers"),
     ],

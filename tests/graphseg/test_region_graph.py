@@ -176,7 +176,6 @@ def test_a_huge_region():
         (lambda: smalti.paint(SMALL, np.zeros(3)), "one row per label"),
         (lambda: smalti.paint(SMALL, np.zeros(4, np.uint8), fill=-1), "does not fit"),
         (lambda: smalti.paint(SMALL, np.zeros(4, int), fill=np.nan), "does not fit"),
-        (lambda: smalti.reduce_regions(SMALL, np.ma.masked_equal(SMALL, 2)), "masked values"),
         (lambda: smalti.region_graph(SMALL, np.ma.masked_equal(SMALL, 2)), "masked values"),
         (lambda: smalti.relabel([[0.5]]), "whole numbers"),
     ],

@@ -1,50 +1,124 @@
-"""The moments, intensities and perimeters of regions in memory."""
+"""The shapes and intensities of regions in memory."""
 
-import functools
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from ....core.arrays import as_kernel_array
-from ....kernels.labels.cpu.intensities import Intensities, describe_regions
 from ....kernels.labels.cpu.regions import Members, list_members
-from ....kernels.labels.cpu.shapes import Moments, region_moments, region_perimeters
-from ...inputs.labels import CheckedLabels, extremes_of, labels_of_count
+from ....kernels.measures.euler import euler_numbers
+from ....kernels.measures.extents import Extents, label_extents
+from ....kernels.measures.hulls import Outlines, region_outlines
+from ....kernels.measures.intensities import Intensities, describe_regions, weighted_sums
+from ....kernels.measures.shapes import (
+    STEP_LENGTHS,
+    Moments,
+    perimeter_steps,
+    region_moments,
+    third_moments,
+)
+from ...inputs.labels import (
+    CheckedLabels,
+    extremes_of,
+    labels_of_count,
+    without_background,
+)
+from ..reduction import Reduction
+from .statistics import number_densely, reduce_members, used_members
 
 
-def _group_pixels(given: np.ndarray, workers: int) -> tuple[CheckedLabels, np.ndarray, Members]:
-    """The labels as the kernels take them, those that occur, and the runs of each of these."""
-    least, most = extremes_of(given)
-    ids = None
-    if least < -1 or most >= given.size:
-        ids = np.unique(given)
-        ids = ids[ids >= 0]
-        labels = labels_of_count(np.where(given < 0, -1, ids.searchsorted(given)), len(ids))
-    else:
-        labels = labels_of_count(given, most + 1)
-    spans, offsets = list_members(labels.raster, labels.n_regions, workers)
-    used = np.flatnonzero(offsets[1:] > offsets[:-1])
-    members = Members(spans, np.append(offsets[used], offsets[-1]))
-    return labels, used if ids is None else ids, members
+class _Grouped(NamedTuple):
+    labels: CheckedLabels  # as the kernels take them
+    is_used: np.ndarray  # for each of those
+    ids: np.ndarray  # the caller's labels that occur
+    members: Members  # the runs of each of these
 
 
 class HostMeasures:
-    """`Measures`, each computed when it is asked for."""
+    """The `Measures` of labels in memory, or of one tile. The labels may be a masked array."""
 
-    def __init__(self, given: np.ndarray, pixels: np.ndarray | None, workers: int) -> None:
-        self._pixels, self._workers = pixels, workers
-        self.labels, self.label, self._members = _group_pixels(given, workers)
+    def __init__(
+        self, given: np.ndarray, pixels: np.ndarray | None, workers: int, background: int | None
+    ) -> None:
+        self._given = given
+        self._pixels = pixels
+        self._workers = workers
+        self._background = background
+        self._shape = (1, *given.shape)[-3:]
 
-    @functools.cached_property
-    def moments(self) -> Moments:
-        return region_moments(self._members, self.labels.raster.shape, self._workers)
+    @cached_property
+    def _grouped(self) -> _Grouped:
+        least, most = extremes_of(np.ma.getdata(self._given))
+        ids = None
+        if least < -1 or most >= self._given.size:
+            labels, ids = number_densely(self._given, self._background)
+        else:
+            labels = labels_of_count(without_background(self._given, self._background), most + 1)
+        members, is_used = used_members(
+            list_members(labels.raster, labels.n_regions, self._workers)
+        )
+        used = np.flatnonzero(is_used)
+        return _Grouped(labels, is_used, used if ids is None else ids[used], members)
 
-    @functools.cached_property
-    def intensities(self) -> Intensities:
+    @cached_property
+    def _values(self) -> np.ndarray:
         assert self._pixels is not None
-        values = as_kernel_array(self._pixels).reshape(self.labels.raster.size, -1)
-        return describe_regions(values, self._members, self._workers)
+        return as_kernel_array(self._pixels).reshape(self._given.size, -1)
+
+    @property
+    def label(self) -> np.ndarray:
+        return self._grouped.ids
+
+    @property
+    def raster(self) -> np.ndarray:
+        """Negative outside the regions."""
+        return self._grouped.labels.raster
+
+    @cached_property
+    def extents(self) -> Extents:
+        found = label_extents(self._given.reshape(self._shape), self._workers)
+        if found is None:
+            return Extents(self.label, *self.moments[:3])
+        if self._background is None:
+            return found
+        kept = np.flatnonzero(found.label != self._background)
+        return Extents._make(rows.take(kept, axis=0) for rows in found)
+
+    @cached_property
+    def moments(self) -> Moments:
+        return region_moments(self._grouped.members, self._shape, self._workers)
+
+    def third_moments_about(self, centers: np.ndarray) -> np.ndarray:
+        return third_moments(self._grouped.members, self._shape, centers, self._workers)
+
+    @property
+    def third_moments(self) -> np.ndarray:
+        return self.third_moments_about(self.moments.centroid[:, 1:])
+
+    @property
+    def outlines(self) -> Outlines:
+        return region_outlines(self._grouped.members, self._shape, self._workers)
 
     @property
     def perimeters(self) -> np.ndarray:
-        lengths = region_perimeters(self.labels.raster[0], self.labels.n_regions)
-        return lengths if len(lengths) == len(self.label) else lengths[self.label]
+        labels, is_used = self._grouped[:2]
+        return perimeter_steps(labels.raster[0], labels.n_regions)[is_used] @ STEP_LENGTHS
+
+    @property
+    def euler_numbers(self) -> np.ndarray:
+        labels, is_used = self._grouped[:2]
+        return euler_numbers(labels.raster, labels.n_regions)[is_used]
+
+    @cached_property
+    def intensities(self) -> Intensities:
+        return describe_regions(self._values, self._grouped.members, self._workers)
+
+    @property
+    def weighted_sums(self) -> np.ndarray:
+        return weighted_sums(self._values, self._grouped.members, self._shape, self._workers)
+
+    @property
+    def medians(self) -> np.ndarray:
+        members, median = self._grouped.members, Reduction("quantile", (0.5,))
+        return reduce_members(members, self._shape, self._values, median, self._workers)[:, 0]

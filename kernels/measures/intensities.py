@@ -1,14 +1,14 @@
-"""The spread and the order statistics of each region's values."""
+"""The spread and the center of mass of each region's values."""
 
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from ....core.threads import check_stop
-from ...runtime.jit import kernel, unsigned
-from ...runtime.pool import map_ranges
-from ...simd.vectors import (
+from ..labels.cpu.regions import Members
+from ..runtime.jit import helper, kernel, unsigned
+from ..runtime.pool import map_ranges
+from ..simd.vectors import (
     convert,
     first_lanes,
     load,
@@ -19,11 +19,10 @@ from ...simd.vectors import (
     store,
     where,
 )
-from .regions import Members
+from .shapes import locate_run
 
 _LANES = 32
 _LOOKAHEAD = 16
-_MAX_INSERTION_SORT = 48  # NumPy sorts longer rows faster, in spite of a call for each
 
 
 class Intensities(NamedTuple):
@@ -33,6 +32,19 @@ class Intensities(NamedTuple):
     std: np.ndarray
     min: np.ndarray
     max: np.ndarray
+
+
+@helper
+def prefetch_run(values: np.ndarray, members: Members, member: int) -> None:
+    """Start loading the values of a run that comes a little after this one."""
+    ahead = unsigned(min(member + _LOOKAHEAD, len(members.spans) - 1))
+    begin, end = (
+        members.spans[ahead, 0] * values.shape[1],
+        members.spans[ahead, 1] * values.shape[1],
+    )
+    prefetch(values, begin)
+    prefetch(values, (begin + end) // 2)
+    prefetch(values, end - 1)
 
 
 @kernel
@@ -54,8 +66,7 @@ def _describe(
             origin = where(origin - origin == 0, origin, 0.0)
             sums, squares, area = splat(0.0, _LANES), splat(0.0, _LANES), 0
             for member in range(first, last):
-                ahead = min(member + _LOOKAHEAD, len(members.spans) - 1)
-                prefetch(values, members.spans[unsigned(ahead), 1] * channels - 1)
+                prefetch_run(values, members, member)
                 begin, end = members.spans[unsigned(member), 0], members.spans[unsigned(member), 1]
                 at, area = begin * channels + offset, area + end - begin
                 while at < end * channels:
@@ -96,72 +107,43 @@ def describe_regions(values: np.ndarray, members: Members, workers: int) -> Inte
 
 
 @kernel
-def _gather(
+def _weigh(
     values: np.ndarray,
-    channel: int,
     members: Members,
-    starts: np.ndarray,
+    height: int,
+    width: int,
     out: np.ndarray,
     start: int,
     stop: int,
 ) -> None:
-    """Copy each region's values together, and sort those of the small ones, with NaN last."""
     for region in range(start, stop):
-        first = to = starts[region]
-        for member in range(members.offsets[region], members.offsets[region + 1]):
-            for pixel in range(members.spans[member, 0], members.spans[member, 1]):
-                out[unsigned(to)] = values[unsigned(pixel), unsigned(channel)]
-                to += 1
-        if to - first <= _MAX_INSERTION_SORT:
-            for at in range(first + 1, to):
-                value, place = out[at], at
-                while place > first and value == value and not out[place - 1] <= value:
-                    out[place], place = out[place - 1], place - 1
-                out[place] = value
+        for channel in range(values.shape[1]):
+            mass = along_z = along_y = along_x = 0.0
+            for member in range(members.offsets[region], members.offsets[region + 1]):
+                prefetch_run(values, members, member)
+                z, y, left, right = locate_run(members, member, height, width)
+                row_start = (z * height + y) * width
+                weight = 0.0
+                moment = 0.0
+                for x in range(left, right):
+                    value = np.float64(values[unsigned(row_start + x), unsigned(channel)])
+                    weight += value
+                    moment += value * x
+                mass += weight
+                along_z += weight * z
+                along_y += weight * y
+                along_x += moment
+            out[region, 0, channel] = mass
+            out[region, 1, channel] = along_z
+            out[region, 2, channel] = along_y
+            out[region, 3, channel] = along_x
 
 
-@kernel
-def _pick(ordered: np.ndarray, starts: np.ndarray, out: np.ndarray, start: int, stop: int) -> None:
-    for region in range(start, stop):
-        first, end = starts[region], starts[region + 1]
-        mode, longest, run = ordered[first], 0, 0
-        for at in range(first, end):
-            run = run + 1 if at > first and ordered[at] == ordered[at - 1] else 1
-            if run > longest:
-                mode, longest = ordered[at], run
-        out[0, region], out[1, region] = (
-            ordered[(first + end - 1) // 2],
-            ordered[(first + end) // 2],
-        )
-        out[2, region] = mode
-        if ordered[end - 1] != ordered[end - 1]:
-            out[0, region] = out[1, region] = out[2, region] = ordered[end - 1]
-
-
-class OrderStatistics(NamedTuple):
-    """(regions, channels) arrays of the values' dtype. A NaN spoils all three of its region."""
-
-    lower_median: np.ndarray
-    upper_median: np.ndarray
-    mode: np.ndarray  # the least of the commonest values
-
-
-def order_statistics(
-    values: np.ndarray, members: Members, area: np.ndarray, workers: int
-) -> OrderStatistics:
-    """For (pixels, channels) values, and regions of which none is empty."""
-    starts = np.concatenate([[0], area.cumsum()])
-    ordered = np.empty(starts[-1], values.dtype)
-    out = np.empty((values.shape[1], 3, len(area)), values.dtype)
-
-    def task(channel: int, start: int, stop: int) -> None:
-        _gather(values, channel, members, starts, ordered, start, stop)
-        large = start + np.flatnonzero(area[start:stop] > _MAX_INSERTION_SORT)
-        for first, end in zip(starts[large].tolist(), starts[large + 1].tolist(), strict=True):
-            ordered[first:end].sort(stable=values.itemsize == 1)  # a radix sort for bytes
-        _pick(ordered, starts, out[channel], start, stop)
-
-    for channel in range(values.shape[1]):
-        check_stop()
-        map_ranges(partial(task, channel), len(area), 12 * len(ordered), workers)
-    return OrderStatistics(*np.ascontiguousarray(out.transpose(1, 2, 0)))
+def weighted_sums(
+    values: np.ndarray, members: Members, shape: tuple[int, ...], workers: int
+) -> np.ndarray:
+    """(regions, 4, channels): the sums of the values, and of the values times z, y and x."""
+    out = np.empty((len(members.offsets) - 1, 4, values.shape[1]))
+    weigh = partial(_weigh, values, members, shape[1], shape[2], out)
+    map_ranges(weigh, len(out), 1.5 * values.size, workers)
+    return out

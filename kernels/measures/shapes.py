@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...runtime.jit import helper, kernel, signed, unsigned
-from ...runtime.pool import map_ranges
-from ...simd.vectors import bits, first_lanes, load, load_clipped, lowest_bit, splat, store, where
-from .regions import Members
+from ..labels.cpu.regions import Members
+from ..runtime.jit import helper, kernel, signed, unsigned
+from ..runtime.pool import map_ranges
+from ..simd.vectors import bits, first_lanes, load, load_clipped, lowest_bit, splat, store, where
 
 _LANES = 32
 
@@ -23,6 +23,20 @@ class Moments(NamedTuple):
     covariance: np.ndarray  # (regions, 3, 3)
 
 
+@helper
+def locate_run(members: Members, member: int, height: int, width: int) -> tuple[int, int, int, int]:
+    """A run's plane and row, its first column, and the column after its last."""
+    begin = members.spans[unsigned(member), 0]
+    row = signed(np.uint32(begin) // np.uint32(width))
+    z = signed(np.uint32(row) // np.uint32(height)) if row >= height else 0
+    return (
+        z,
+        row - z * height,
+        begin - row * width,
+        members.spans[unsigned(member), 1] - row * width,
+    )
+
+
 @kernel
 def _measure(
     members: Members, height: int, width: int, out: Moments, start: int, stop: int
@@ -34,13 +48,10 @@ def _measure(
         top, bottom, left, right, back = y0, y0, x0, x0, z0
         n = sz = sy = sx = zz = yy = xx = zy = zx = yx = 0.0
         for at in range(members.offsets[region], members.offsets[region + 1]):
-            begin = members.spans[unsigned(at), 0]
-            row = signed(np.uint32(begin) // np.uint32(width))
-            back = signed(np.uint32(row) // np.uint32(height)) if row >= height else 0
-            down, across = row - back * height, begin - row * width
-            pixels = members.spans[unsigned(at), 1] - begin
+            back, down, across, end = locate_run(members, at, height, width)
+            pixels = end - across
             top, bottom = min(top, down), max(bottom, down)
-            left, right = min(left, across), max(right, across + pixels)
+            left, right = min(left, across), max(right, end)
             z, y, length = float(back - z0), float(down - y0), float(pixels)
             x = across - x0 + (length - 1) / 2  # the middle of the run
             n, sz, sy, sx = n + length, sz + length * z, sy + length * y, sx + length * x
@@ -74,6 +85,39 @@ def region_moments(members: Members, shape: tuple[int, ...], workers: int) -> Mo
     return out
 
 
+@kernel
+def _sum_cubes(
+    members: Members,
+    height: int,
+    width: int,
+    centers: np.ndarray,
+    out: np.ndarray,
+    start: int,
+    stop: int,
+) -> None:
+    for region in range(start, stop):
+        for member in range(members.offsets[region], members.offsets[region + 1]):
+            _, row, left, right = locate_run(members, member, height, width)
+            length = float(right - left)
+            y = row - centers[region, 0]
+            x = (left + right - 1) / 2 - centers[region, 1]  # the middle of the run
+            variance = (length * length - 1) / 12
+            out[region, 0] += length * y * y * y
+            out[region, 1] += length * y * y * x
+            out[region, 2] += length * y * (x * x + variance)
+            out[region, 3] += length * x * (x * x + 3 * variance)
+
+
+def third_moments(
+    members: Members, shape: tuple[int, ...], centers: np.ndarray, workers: int
+) -> np.ndarray:
+    """The sums of y³, y²x, yx² and x³ over 2-D regions, about their (y, x) `centers`."""
+    out = np.zeros((len(members.offsets) - 1, 4))
+    add_up = partial(_sum_cubes, members, shape[1], shape[2], np.ascontiguousarray(centers), out)
+    map_ranges(add_up, len(out), 6 * len(members.spans), workers)
+    return out
+
+
 def _step_kinds() -> np.ndarray:
     """A border pixel's kind of step, by 5 × its face neighbors on the border + corners."""
     kinds = np.zeros((5, 5), np.uint8)
@@ -83,7 +127,8 @@ def _step_kinds() -> np.ndarray:
     return kinds.reshape(-1)
 
 
-_STEP_KINDS, _STEP_LENGTHS = _step_kinds(), np.array([0, 1, math.sqrt(2), (1 + math.sqrt(2)) / 2])
+_STEP_KINDS = _step_kinds()
+STEP_LENGTHS = np.array([0, 1, math.sqrt(2), (1 + math.sqrt(2)) / 2])
 
 
 @helper
@@ -142,10 +187,10 @@ def _count_steps(
                 ] += 1
 
 
-def region_perimeters(
+def perimeter_steps(
     labels: np.ndarray, count: int, box: tuple[slice, ...] | None = None
 ) -> np.ndarray:
-    """The lengths of the lines through the border pixels of 2-D regions, as scikit-image's.
+    """How many of each of `STEP_LENGTHS` make up the perimeters of 2-D regions, as scikit-image's.
 
     With a `box`, only its pixels count.
     """
@@ -161,4 +206,4 @@ def region_perimeters(
         _count_steps(labels, _STEP_KINDS, *scratch, counts, *part)
 
     map_ranges(task, down.stop - down.start, labels.size)
-    return counts @ _STEP_LENGTHS
+    return counts

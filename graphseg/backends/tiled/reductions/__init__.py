@@ -1,0 +1,1 @@
+"""Statistics of the values under regions, in memory that does not grow with the pixels."""

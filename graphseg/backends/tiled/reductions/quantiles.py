@@ -1,0 +1,169 @@
+"""Exact quantiles and modes of regions in tiles.
+
+A quantile lies in a window of values, at first its region's range. Each pass counts the values in
+the window's bins, and narrows it to the least and the greatest in one bin.
+"""
+
+import operator
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+import dask
+import numpy as np
+from dask.delayed import Delayed
+
+from ...cpu.statistics import number_densely
+from ...reduction import interpolate, quantile_ranks
+from ..running import task
+from .joining import Columns, Groups, concatenated, fold
+
+_TOTAL_BINS = 2**20  # that the windows of a pass share
+_MIN_BINS = 16
+_MAX_BINS = 4096
+_MAX_PAIRS = 2**22  # of a region and a value, that modes may need; and some more for each row
+_PAIRS_PER_ROW = 64
+
+
+class Tiles(NamedTuple):
+    """Blocks of labels, and of the values under them."""
+
+    labels: Sequence[Delayed]
+    values: Sequence[Delayed]
+    ids: np.ndarray  # the labels that occur, one for each row
+    background: int | None = None
+
+
+class _Channel(NamedTuple):
+    """The values of one channel of a tile that are in a region, and neither masked nor NaN."""
+
+    number: int
+    rows: np.ndarray  # of the tile's regions
+    regions: np.ndarray  # each value's, as an index into `rows`
+    values: np.ndarray
+
+
+def _channels(
+    ids: np.ndarray, background: int | None, block: np.ndarray, pixels: np.ndarray
+) -> Iterator[_Channel]:
+    labels, own = number_densely(block, background)
+    rows = ids.searchsorted(own.astype(ids.dtype))
+    regions = labels.raster.reshape(-1)
+    for number, column in enumerate(pixels.reshape(block.size, -1).T):
+        values = np.ma.getdata(column)
+        is_kept = (regions >= 0) & (values == values) & ~np.ma.getmaskarray(column)
+        yield _Channel(number, rows, regions[is_kept], values[is_kept])
+
+
+def _over_channels(work: tuple[Any, ...], block: np.ndarray, pixels: np.ndarray) -> Columns:
+    count, ids, background = work
+    return concatenated([count(each) for each in _channels(ids, background, block, pixels)])
+
+
+def _count_tiles(
+    tiles: Tiles, count: Callable[[_Channel], Columns], merge: Callable[..., Columns]
+) -> Columns:
+    work = partial(_over_channels, (count, tiles.ids, tiles.background))
+    shared = dask.delayed(work, pure=False, traverse=False)  # a cluster is sent it once
+    blocks = zip(tiles.labels, tiles.values, strict=True)
+    return fold([task(operator.call)(shared, *pair) for pair in blocks], merge)
+
+
+def _ordinals(values: np.ndarray, dtype: np.dtype) -> np.ndarray:
+    """Unsigned integers whose differences order float64 values, which came from `dtype`."""
+    if dtype.kind != "f" and dtype.itemsize < 8:
+        return values.astype(np.int64).view(np.uint64)
+    bits = abs(values).view(np.int64)
+    return np.where(values < 0, -bits, bits).view(np.uint64)
+
+
+def _count_bins(lows: np.ndarray, highs: np.ndarray, bins: int, channel: _Channel) -> Columns:
+    """The bins that are not empty: their keys, counts, and least and greatest values."""
+    values, dtype, parts = channel.values.astype(float), channel.values.dtype, []
+    for quantile in range(lows.shape[1]):
+        place = channel.rows, quantile, channel.number
+        low, high = lows[place], highs[place]
+        is_open = ~np.isnan(low)
+        is_inside = (values >= low.take(channel.regions)) & (values <= high.take(channel.regions))
+        inside = values[is_inside]
+        slots = (is_open.cumsum() - 1).take(channel.regions[is_inside])
+        origins = _ordinals(low[is_open], dtype)
+        widths = (_ordinals(high[is_open], dtype) - origins) // bins + 1
+        offsets = (_ordinals(inside, dtype) - origins.take(slots)) // widths.take(slots)
+        cells = slots * bins + offsets.view(np.int64)
+        counts = np.bincount(cells)
+        least, most = np.full(len(counts), np.inf), np.full(len(counts), -np.inf)
+        np.minimum.at(least, cells, inside)
+        np.maximum.at(most, cells, inside)
+        used = np.flatnonzero(counts)
+        windows = np.ravel_multi_index(place, lows.shape)[is_open]
+        keys = windows[used // bins] * bins + used % bins
+        parts.append((keys, counts[used], least[used], most[used]))
+    return concatenated(parts)
+
+
+def _merge_bins(
+    keys: np.ndarray, counts: np.ndarray, least: np.ndarray, most: np.ndarray
+) -> Columns:
+    groups = Groups(keys)
+    extremes = groups.join(least, np.minimum), groups.join(most, np.maximum)
+    return *groups.keys, groups.join(counts), *extremes
+
+
+def tiled_quantiles(
+    tiles: Tiles, area: np.ndarray, least: np.ndarray, most: np.ndarray, quantiles: Sequence[float]
+) -> np.ndarray:
+    """The (rows, quantiles, channels) quantiles, from (rows, channels) counts and extremes."""
+    rank, upper_rank, fraction = quantile_ranks(area[:, None], np.array(quantiles)[:, None])
+    step = (upper_rank - rank).reshape(-1)
+    rank = rank.reshape(-1)  # among the values of its window
+    low, high = (
+        np.broadcast_to(end[:, None], fraction.shape).astype(float).flatten()
+        for end in (least, most)
+    )
+    is_open = low < high
+    while len(windows := np.flatnonzero(is_open)):
+        bins = min(max(_TOTAL_BINS // len(windows), _MIN_BINS), _MAX_BINS)
+        lows = np.where(is_open, low, np.nan).reshape(fraction.shape)
+        count = partial(_count_bins, lows, high.reshape(fraction.shape), bins)
+        keys, counts, bin_least, bin_most = _count_tiles(tiles, count, _merge_bins)
+        ends = counts.cumsum()
+        starts = ends - counts
+        position = starts[keys.searchsorted(windows * bins)] + rank[windows]
+        lower = ends.searchsorted(position, "right")
+        upper = ends.searchsorted(position + step[windows], "right")
+        is_parted = lower != upper  # then one value ends a bin, and the other begins the next
+        low[windows] = np.where(is_parted, bin_most[lower], bin_least[lower])
+        high[windows] = np.where(is_parted, bin_least[upper], bin_most[lower])
+        rank[windows] = position - starts[lower]
+        is_open[windows] = ~is_parted & (low[windows] < high[windows])
+    return interpolate(low.reshape(fraction.shape), high.reshape(fraction.shape), fraction)
+
+
+def _count_values(channels: int, channel: _Channel) -> Columns:
+    levels, numbers = np.unique(channel.values, return_inverse=True)
+    pairs = channel.regions.astype(np.int64) * len(levels) + numbers
+    pairs, counts = np.unique(pairs, return_counts=True)
+    regions, numbers = np.divmod(pairs, max(len(levels), 1))
+    return channel.rows[regions] * channels + channel.number, levels[numbers], counts
+
+
+def _merge_values(limit: int, cells: np.ndarray, values: np.ndarray, counts: np.ndarray) -> Columns:
+    groups = Groups(cells, values)
+    if len(groups.keys[0]) > limit:
+        raise ValueError(
+            'values has too many distinct values for statistic="mode" of a Dask array; '
+            "round them, or compute() the arrays"
+        )
+    return *groups.keys, groups.join(counts)
+
+
+def tiled_modes(tiles: Tiles, least: np.ndarray) -> np.ndarray:
+    """The (rows, channels) modes. They are NaN where the `least` value is."""
+    merge = partial(_merge_values, _MAX_PAIRS + _PAIRS_PER_ROW * least.size)
+    cells, values, counts = _count_tiles(tiles, partial(_count_values, least.shape[1]), merge)
+    commonest_first = np.lexsort((-counts, cells))
+    used, firsts = np.unique(cells, return_index=True)
+    modes = least.copy()
+    modes.flat[used] = values[commonest_first[firsts]]
+    return np.where(least != least, least, modes)

@@ -1,0 +1,1 @@
+"""The properties of labeled regions, which are measured on their runs."""
