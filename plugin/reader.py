@@ -47,7 +47,9 @@ def _read_file(path: str) -> list[LayerData]:
 def _read_folder(folder: str) -> list[LayerData]:
     """Each result over its input. They would hide one another, so only the first is visible."""
     inputs = {
-        Path(folder, name): entry.input for entry in listed_entries(folder) for name in entry.outputs
+        Path(folder, name): entry.input
+        for entry in listed_entries(folder)
+        for name in entry.outputs
     }
     found = ((path, stored_start_label(path)) for path in inputs)
     results = ((path, start_label) for path, start_label in found if start_label is not None)

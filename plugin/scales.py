@@ -28,24 +28,24 @@ class CorrectedHierarchy:
         # No region spans two time points, so a series can be stacked as one volume.
         self._superpixels = tree.superpixels.reshape(-1, *tree.superpixels.shape[-2:])
         self._last_cut = np.zeros_like(self._superpixels)
-        # An atom is never divided: a pinned region, or after those, a free piece of a superpixel.
-        self._atoms = self._superpixels
-        self._n_pinned = 0
-        self._parents = np.arange(tree.n_superpixels)  # each free piece's superpixel
-        self._edges: np.ndarray | None = None  # between free pieces, once there is a correction
+        # An atom is a part of a superpixel that no brush has divided. At first, atom 0 is the mask.
+        self._atoms = self._superpixels + 1
+        self._edges = region_graph(self._atoms, batched=False).edges
+        self._parents = np.arange(-1, tree.n_superpixels)  # each atom's superpixel
+        self._numbers = np.zeros(len(self._parents), np.int32)  # and its label
+        self._n_pinned = 0  # the pinned regions have the first labels
+        self._pin(self._parents < 0)
 
     def cut(self, scale: float, corrected: np.ndarray | None = None) -> np.ndarray:
         """New labels at `scale`, with no gaps. `corrected` is the last cut as it is now."""
         groups = self.tree.groups(scale=scale)
         if corrected is not None:
             self._pin_changes(corrected)
-        if self._edges is not None:
-            groups = groups[self._parents]
-            is_joined = groups[self._edges[:, 0]] == groups[self._edges[:, 1]]
-            groups = component_labels(len(groups), self._edges.compress(is_joined, axis=0))
-        pinned = np.arange(self._n_pinned, dtype=np.int32)
-        numbers = np.concatenate([pinned, self._n_pinned + groups]) + 1
-        labels = paint(self._atoms, numbers, fill=0, batched=False)
+        groups = groups[self._parents[self._free]]
+        is_joined = groups[self._free_edges[:, 0]] == groups[self._free_edges[:, 1]]
+        pieces = component_labels(len(groups), self._free_edges.compress(is_joined, axis=0))
+        self._numbers[self._free] = self._n_pinned + 1 + pieces
+        labels = paint(self._atoms, self._numbers, batched=False)
         np.copyto(self._last_cut, labels)
         return labels.reshape(self.tree.superpixels.shape)
 
@@ -59,22 +59,40 @@ class CorrectedHierarchy:
         if corrected.shape != self.tree.superpixels.shape:
             raise ValueError("the labels no longer have their image's shape; segment it again")
         labels = corrected.reshape(self._last_cut.shape)
-        is_changed = labels != self._last_cut
-        if not is_changed.any():
+        changed = np.flatnonzero(labels != self._last_cut)
+        if not changed.size:
             return
-        # Pinned regions have the first numbers of a cut.
-        kept = np.union1d(labels[is_changed], np.arange(1, self._n_pinned + 1))
-        is_pinned = np.isin(labels, kept) & (labels > 0)
-        numbers, pins = np.unique(labels[is_pinned], return_inverse=True)
+        new_labels = labels.flat[changed]
+        if new_labels.min() < 0:
+            raise ValueError(
+                "some labels are negative; erase them, or paint them with another label"
+            )
+        self._numbers[self._atoms.flat[changed]] = new_labels
+        if not np.array_equal(paint(self._atoms, self._numbers, batched=False), labels):
+            self._divide_atoms(labels, changed)
+        self._pin((self._numbers <= self._n_pinned) | np.isin(self._numbers, new_labels))
 
-        is_free = (labels > 0) & ~is_pinned
-        pieces = connected_components(np.where(is_free, self._superpixels + 1, 0))
-        self._parents = np.zeros(pieces.max() + 1, np.int32)
-        self._parents[pieces[is_free]] = self._superpixels[is_free]
-        self._edges = region_graph(pieces, batched=False).edges
-        self._n_pinned = len(numbers)
-        self._atoms = np.where(is_free, pieces + self._n_pinned, pieces)
-        self._atoms[is_pinned] = pins
+    def _divide_atoms(self, labels: np.ndarray, changed: np.ndarray) -> None:
+        """Make each atom connected, and of one label."""
+        pairs = self._atoms.flat[changed].astype(np.int64) << 32 | labels.flat[changed]
+        self._atoms.flat[changed] = len(self._numbers) + np.unique(pairs, return_inverse=True)[1]
+        self._atoms = connected_components(self._atoms, background=None)
+        self._edges = region_graph(self._atoms, batched=False).edges
+        self._parents = np.empty(self._atoms.max() + 1, np.int32)
+        self._parents[self._atoms] = self._superpixels
+        self._numbers = np.empty_like(self._parents)
+        self._numbers[self._atoms] = labels
+
+    def _pin(self, is_pinned: np.ndarray) -> None:
+        """Number the regions of these atoms first, and find the graph of the other atoms."""
+        is_kept = is_pinned & (self._numbers > 0)
+        kept, numbers = np.unique(self._numbers[is_kept], return_inverse=True)
+        self._numbers[is_kept] = numbers + 1
+        self._n_pinned = len(kept)
+        self._free = np.flatnonzero(~is_pinned)
+        places = np.where(is_pinned, -1, np.cumsum(~is_pinned) - 1)
+        ends = places[self._edges]
+        self._free_edges = ends.compress((ends[:, 0] >= 0) & (ends[:, 1] >= 0), axis=0)
 
 
 def show_cut(layer: "Labels", cuts: CorrectedHierarchy, scale: float) -> None:

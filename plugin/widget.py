@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
-from weakref import WeakKeyDictionary
+from uuid import UUID
 
 import napari
 import numpy as np
@@ -60,7 +60,7 @@ class SegmentWidget(Container):
     def __init__(self, viewer: napari.Viewer) -> None:
         super().__init__()
         self._viewer = viewer
-        self._segmentations: WeakKeyDictionary[Labels, _Segmentation] = WeakKeyDictionary()
+        self._segmentations: dict[UUID, _Segmentation] = {}  # by their layers' ids
         self._first_click: Point | None = None
 
         self.image = create_widget(annotation=Image, label="Image")
@@ -84,6 +84,7 @@ class SegmentWidget(Container):
         self.click.changed.connect(self._choose_click)
         self.add_scribbles.clicked.connect(self._add_scribbles)
         self.grow.clicked.connect(self._start_growing)
+        viewer.layers.events.removed.connect(self._forget)
         viewer.mouse_drag_callbacks.append(self._on_press)
         self.native.destroyed.connect(partial(viewer.mouse_drag_callbacks.remove, self._on_press))
         self._choose_regions()
@@ -115,12 +116,15 @@ class SegmentWidget(Container):
         )
 
     def _choose_regions(self) -> None:
-        segmentation = self.regions.value and self._segmentations.get(self.regions.value)
+        segmentation = self.regions.value and self._segmentations.get(self.regions.value.unique_id)
         for control in (self.scale, self.add_scribbles, self.grow):
             control.enabled = segmentation is not None
         if segmentation is not None:
             self.scale.value = segmentation.scale
         self._first_click = None
+
+    def _forget(self, event: Any) -> None:
+        self._segmentations.pop(event.value.unique_id, None)
 
     def _add_labels(self, labels: np.ndarray, name: str, over: State) -> Labels:
         keywords = placement_over(over, labels.ndim)
@@ -136,7 +140,7 @@ class SegmentWidget(Container):
             cuts, origin = result
             over = state | {"metadata": {ORIGIN: origin}}
             layer = self._add_labels(cuts.cut(DEFAULT_SCALE), f"{image.name} regions", over)
-            self._segmentations[layer] = _Segmentation(cuts)
+            self._segmentations[layer.unique_id] = _Segmentation(cuts)
             self.reset_choices()
             self.regions.value = layer
             self._choose_regions()
@@ -145,7 +149,7 @@ class SegmentWidget(Container):
 
     def _move_scale(self, scale: float) -> None:
         layer = self.regions.value
-        segmentation = self._segmentations[layer]
+        segmentation = self._segmentations[layer.unique_id]
         if scale != segmentation.scale:
             with self._reporting():
                 show_cut(layer, segmentation.cuts, scale)
@@ -185,7 +189,7 @@ class SegmentWidget(Container):
         if self.click.value == "Detach":
             header = label_origin(labels.shape, _state(layer)).header
             spacing = header.spacing or (1,) * spatial_axes(header)
-            segmentation = self._segmentations.get(layer)
+            segmentation = self._segmentations.get(layer.unique_id)
             tree = None if segmentation is None else segmentation.cuts.tree
             layer.data_setitem(part_to_detach(labels, point, spacing, tree), unused_label(labels))
         elif first_click is None:
@@ -196,7 +200,7 @@ class SegmentWidget(Container):
 
     def _add_scribbles(self) -> None:
         layer = self.regions.value
-        segmentation = self._segmentations[layer]
+        segmentation = self._segmentations[layer.unique_id]
         if segmentation.scribbles not in list(self._viewer.layers):
             blank = np.zeros(layer.data.shape, np.int32)
             segmentation.scribbles = self._add_labels(blank, "scribbles", _state(layer))
@@ -206,7 +210,7 @@ class SegmentWidget(Container):
 
     def _start_growing(self) -> None:
         layer = self.regions.value
-        segmentation = self._segmentations[layer]
+        segmentation = self._segmentations[layer.unique_id]
         if segmentation.scribbles is None or not segmentation.scribbles.data.any():
             self.status.value = "Add scribbles first, and paint on each class."
             return

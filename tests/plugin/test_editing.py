@@ -79,6 +79,16 @@ def test_labels_of_another_shape_are_refused(tree):
         CorrectedHierarchy(tree).cut(0.5, np.ones((80, 60), int))
 
 
+def test_painting_outside_the_mask_is_kept_and_negative_labels_are_refused(tree):
+    cuts = CorrectedHierarchy(tree)
+    labels = cuts.cut(0.5)
+    labels[0, 0] = -1
+    with pytest.raises(ValueError, match="negative"):
+        cuts.cut(0.2, labels)
+    labels[0, 0] = 999
+    assert is_one_region(cuts.cut(0.2, labels), labels == 999)
+
+
 def test_a_time_series_is_corrected_in_one_time_point(photo):
     frames = np.stack([photo[:40, :40]] * 2)
     series = smalti.hierarchy(smalti.Picture(frames, is_time_series=True), n_segments=16)

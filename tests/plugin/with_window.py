@@ -1,0 +1,146 @@
+"""The widget in a real window, used with the mouse. `test_in_napari.py` runs this under Xvfb."""
+
+import runpy
+import sys
+import threading
+from pathlib import Path
+
+import napari
+import numpy as np
+import pytest
+from qtpy.QtCore import QPoint, Qt
+from qtpy.QtTest import QTest
+
+import smalti
+from smalti.plugin import widget as widget_module
+
+EXAMPLE = Path(__file__).parents[2] / "examples/correct_nuclei.py"
+
+
+class User:
+    def __init__(self):
+        self.viewer = napari.Viewer()
+        self.viewer.window.resize(1200, 700)
+        self.dock, self.widget = self.viewer.window.add_plugin_dock_widget("smalti")
+        QTest.qWaitForWindowExposed(self.dock.window())
+        self.canvas = self.viewer.window._qt_viewer.canvas
+
+    def press(self, button):
+        QTest.mouseClick(button.native, Qt.MouseButton.LeftButton)
+        while not self.widget.enabled:
+            QTest.qWait(10)
+
+    def on_screen(self, point):
+        """Where a pixel of the chosen regions is in the canvas."""
+        QTest.qWait(10)
+        camera = self.viewer.scene.camera
+        world = self.widget.regions.value.data_to_world(point)
+        offset = (np.array(world) - camera.center[-2:]) * camera.zoom
+        row, column = np.rint(offset + np.array(self.canvas.size) / 2).astype(int).tolist()
+        return QPoint(column, row)
+
+    def drag(self, start, stop):
+        begin, end = self.on_screen(start), self.on_screen(stop)
+        QTest.mousePress(self.canvas.native, Qt.MouseButton.LeftButton, pos=begin)
+        if start != stop:
+            QTest.mouseMove(self.canvas.native, end)
+        QTest.mouseRelease(self.canvas.native, Qt.MouseButton.LeftButton, pos=end)
+
+    def click(self, *point):
+        self.drag(point, point)
+
+    def color_at(self, *point):
+        place = self.on_screen(point)
+        return self.viewer.screenshot(flash=False)[place.y(), place.x(), :3]
+
+
+@pytest.fixture(scope="module")
+def window():
+    user = User()
+    yield user
+    user.viewer.close()
+
+
+@pytest.fixture
+def user(window, monkeypatch):
+    errors = []  # Qt's callbacks have no caller to raise to
+    monkeypatch.setattr(sys, "excepthook", lambda *error: errors.append(error[1]))
+    yield window
+    window.widget.click.value = "Nothing"
+    window.viewer.layers.clear()
+    if errors:
+        raise ExceptionGroup("in callbacks", errors)
+
+
+def test_labels_open_with_every_region_visible(user, tmp_path):
+    labels = np.repeat([[-1, 0, 1]], 20, axis=1).repeat(20, axis=0)
+    smalti.write_labels(tmp_path / "three.tif", labels, spacing=(0.5, 0.5), unit="µm")
+    user.viewer.open(tmp_path / "three.tif", plugin="smalti")
+    masked, first, second = (user.color_at(10, column) for column in (10, 30, 50))
+    assert not masked.any() and first.any() and second.any() and (first != second).any()
+    assert not user.widget.scale.enabled
+
+
+def test_an_image_is_segmented_corrected_and_classified(user, tmp_path, monkeypatch):
+    viewer, widget = user.viewer, user.widget
+    stripes = np.repeat([[10, 90, 170, 250]], 30, axis=1).repeat(80, axis=0)
+    noisy = stripes + np.random.default_rng(0).normal(0, 3, stripes.shape)
+    viewer.add_image(noisy, scale=(2, 2), translate=(30, -50))
+    viewer.reset_view()
+
+    threads = []
+
+    def hierarchy(picture):
+        threads.append(threading.current_thread())
+        return smalti.hierarchy(picture)
+
+    monkeypatch.setattr(widget_module, "hierarchy", hierarchy)
+    user.press(widget.segment)
+    assert threads and threading.main_thread() not in threads
+    regions = widget.regions.value
+    assert np.array_equal(regions.extent.world, viewer.layers[0].extent.world)
+    assert regions.data.max() == 4
+
+    widget.click.value = "Merge"
+    user.drag((10, 10), (30, 10))
+    assert "Now click" not in widget.status.value, "panning is no click"
+    user.click(40, 15)
+    user.click(40, 45)
+    assert np.array_equal(regions.data == regions.data[0, 0], stripes < 100)
+    regions.undo()
+    assert regions.data[0, 0] != regions.data[0, 45]
+    regions.redo()
+
+    widget.scale.value = 0
+    assert regions.data.max() > 20
+    regions.undo()  # the numbers that it would restore are void
+    assert np.array_equal(regions.data == regions.data[0, 0], stripes < 100)
+    widget.scale.value = 1
+    assert regions.data.max() == 2
+
+    widget.click.value = "Detach"
+    user.click(40, 105)
+    widget.scale.value = 0.01
+    assert np.array_equal(regions.data == regions.data[0, 105], stripes == 250)
+    user.click(-4, 60)
+    assert "no region here" in widget.status.value
+
+    user.press(widget.grow)
+    assert "Add scribbles" in widget.status.value
+    user.press(widget.add_scribbles)
+    before = regions.data.copy()
+    for label, column in [(2, 15), (7, 105)]:
+        viewer.layers["scribbles"].selected_label = label
+        user.drag((20, column), (60, column))
+        user.click(10, column)
+    assert np.array_equal(regions.data, before), "painting is no click"
+    viewer.screenshot(tmp_path / "regions.png", canvas_only=False, flash=False)
+    user.press(widget.grow)
+    classes = viewer.layers["classes"].data
+    assert (classes[stripes == 10] == 2).all() and (classes[stripes == 250] == 7).all()
+
+
+def test_an_image_that_cannot_be_segmented_is_reported(user):
+    user.viewer.add_image(np.ones((2,) * 5))
+    user.press(user.widget.segment)
+    assert "Not done" in user.widget.status.value and len(user.viewer.layers) == 1
