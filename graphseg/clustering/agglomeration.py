@@ -16,7 +16,7 @@ from ..backends.base import Backend
 from ..graph import RegionGraph, squared_distances
 from ..hierarchy import Hierarchy
 from ..inputs.graphs import Graph, array_of
-from .topology import Topology, check_graph, check_rows
+from .topology import Topology, check_graph, check_rows, empty_nodes
 
 LinkageName = Literal["single", "complete", "average", "ward"]
 
@@ -26,6 +26,15 @@ def _check_sizes(backend: Backend, given: ArrayLike, count: int, per: str) -> Ar
     if len(sizes) and not 1e-100 < float(sizes.min()) <= float(sizes.max()) < 1e100:
         raise ValueError("sizes must be positive, from 1e-100 to 1e100")
     return sizes
+
+
+def _fill_empty(backend: Backend, given: ArrayLike, name: str, is_empty: np.ndarray) -> Array:
+    """The nodes' rows with 1 in the empty ones, which have no edge and so are never merged."""
+    rows = backend.asarray(given, name)
+    if rows.shape[:1] == is_empty.shape and is_empty.any():
+        rows = rows.copy()
+        rows[backend.xp.asarray(is_empty)] = 1
+    return rows
 
 
 def _ward(
@@ -42,7 +51,9 @@ def _ward(
         raise ValueError(
             'linkage="ward" needs the nodes\' features as weights, or a graph with means'
         )
-    nodes = topology.nodes
+    nodes, is_empty = topology.nodes, empty_nodes(graph, topology)
+    features = _fill_empty(backend, features, "weights", is_empty)
+    sizes = None if sizes is None else _fill_empty(backend, sizes, "sizes", is_empty)
     points = check_rows(
         backend, features, "weights", nodes, "nodes, as Ward's features", 2
     ).reshape(nodes, -1)
@@ -112,7 +123,7 @@ def agglomerate(
     Hierarchy
         Its superpixels are the nodes, so `cut` gives each node's cluster. Its heights, and the
         `scale` of a cut, are in the units of the linkage, so a cut needs
-        `scale` or `n_regions`.
+        `scale` or `n_regions`. The empty rows of a `RegionGraph` get -1, and are not counted.
 
     Examples
     --------
@@ -128,5 +139,6 @@ def agglomerate(
             found = _ward(backend, graph, topology, weights, sizes)
         else:
             found = _by_edges(backend, graph, topology, linkage, weights, sizes)
-        nodes = backend.xp.arange(topology.nodes, dtype=np.int32)
+        nodes = np.arange(topology.nodes, dtype=np.int32)
+        nodes[empty_nodes(graph, topology)] = -1
         return Hierarchy(asarray_like(nodes, home) if on_gpu(home) else nodes, len(nodes), *found)

@@ -3,7 +3,11 @@
 import sys
 from typing import NamedTuple, cast
 
+import numpy as np
+
+from ...core.arrays import check_array
 from ...core.checks import MAX_PIXELS, check_int
+from ...core.devices import asnumpy
 from ...core.typing import Array, ArrayLike
 from ..backends.base import Backend
 from ..graph import RegionGraph
@@ -50,6 +54,16 @@ def check_graph(backend: Backend, graph: Graph, n_nodes: int | None) -> Topology
     if 2 * len(ends) > MAX_PIXELS:
         raise ValueError(f"graph has {len(ends):,} edges, and the limit is {MAX_PIXELS // 2:,}")
     return Topology(nodes, ends, weights)
+
+
+def empty_nodes(graph: Graph, topology: Topology) -> np.ndarray:
+    """On the host, which nodes have neither a pixel nor an edge: the gaps in a graph's labels."""
+    if not isinstance(graph, RegionGraph):
+        return np.zeros(topology.nodes, bool)
+    is_empty = check_array(asnumpy(graph.area), "graph") == 0
+    if is_empty.any():
+        is_empty[asnumpy(topology.ends)] = False
+    return is_empty
 
 
 def check_rows(
