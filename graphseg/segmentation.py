@@ -65,7 +65,7 @@ def hierarchy(
     Parameters
     ----------
     image, compactness, mask, spacing, channel_axis, image_type, convert2lab, value_range, workers
-        As for `slic`, which makes the finest level.
+        As for `slic`, which makes the finest level. A boundary map or affinities need no image.
     n_segments, region_size : optional
         As for `slic`. By default `region_size` is 8 for "ward", and else `n_segments` is 600.
     min_size : int
@@ -82,8 +82,9 @@ def hierarchy(
         By default "contrast" for a 2-D photograph, and "ward" for any other image.
         "contrast" combines boundary contrast, colour and texture histograms, size and noise.
         "ward" is the squared error that a merge adds, whatever the image's extent.
-        "boundary" is exact average linkage on a boundary map, by default `image` itself, and
-        `scale` is the mean boundary probability.
+        "boundary" is exact average linkage on a boundary map, by default `image` itself. It starts
+        from the map's watershed, and `scale` is how far an edge rises above its regions' insides.
+        With `superpixels`, `n_segments` or `region_size`, it is the mean boundary probability.
         "color" is the distance between mean colours. A function is called once a round with the
         current `RegionGraph`, and returns a weight, finite and not negative, for each edge.
         An edge of weight w merges at scale w / (1 + w).
