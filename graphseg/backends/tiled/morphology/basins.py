@@ -9,12 +9,12 @@ from typing import NamedTuple
 import numpy as np
 from dask.delayed import Delayed
 
-from .....core.arrays import as_kernel_array
-from .....kernels.labels.cpu.regions import paint_regions
+from .....core.arrays import as_kernel_array, as_readonly_contiguous
+from .....kernels.labels.cpu.runs import Runs, find_runs, paint_runs
 from .....kernels.morphology.cpu.basins import Pieces, find_flow, follow_flow
 from .....kernels.morphology.cpu.descent import Inlets, descend, drain_plateaus
 from .....kernels.morphology.spec import FLAT, OUTSIDE, sink_numbers
-from ..arrays import Box, TiledArray, Tiling, replaced, starts_of, within
+from ..arrays import Box, TiledArray, Tiling, box_shape, replaced, starts_of, within
 from ..running import checkpoint, compute, task
 from .heights import LazyHeights
 from .seams import join_pieces, names_in_image
@@ -29,6 +29,16 @@ class _Face(NamedTuple):
     names: np.ndarray  # of the pixels' pieces
     leaves: np.ndarray  # whether a pixel drains across the seam
     sinks: np.ndarray  # as `sink_numbers` gives them
+
+
+class _Tile(NamedTuple):
+    """The pieces of basins in a tile."""
+
+    names: np.ndarray
+    marks: np.ndarray
+    faces: list[_Face]  # by axis, and then by side
+    runs: Runs
+    of_run: np.ndarray  # one more than each run's piece
 
 
 def _layer(box: Box, axis: int, side: int) -> Box:
@@ -130,10 +140,9 @@ def _find_pieces(flow: np.ndarray, markers: np.ndarray | None) -> Pieces:
     return follow_flow(flow, markers, np.concatenate(leaving), 1)
 
 
-def _summary(
+def _label_tile(
     box: Box, shape: tuple[int, ...], flow: np.ndarray, markers: np.ndarray | None
-) -> tuple[np.ndarray, np.ndarray, list[_Face]]:
-    """The names and the marks of a tile's pieces, and its faces by axis and then by side."""
+) -> _Tile:
     labels, firsts, marks = _find_pieces(flow, markers)
     names = names_in_image(firsts, box, shape)
     faces = []
@@ -141,7 +150,16 @@ def _summary(
         layer, leaves = _leaves(flow, axis, side)
         sinks = sink_numbers(np, flow[layer], None if markers is None else markers[layer])
         faces.append(_Face(np.append(names, -1)[labels[layer]], leaves, sinks))
-    return names, marks, faces
+    runs = find_runs(as_readonly_contiguous(labels), False, 1)
+    return _Tile(names, marks, faces, runs, labels.take(runs.starts[:-1]) + 1)
+
+
+def _names_and_marks(tile: _Tile) -> tuple[np.ndarray, np.ndarray]:
+    return tile.names, tile.marks
+
+
+def _face(axis: int, side: int, tile: _Tile) -> _Face:
+    return tile.faces[2 * axis + side]
 
 
 def _pairs(before: _Face, after: _Face) -> np.ndarray:
@@ -152,9 +170,10 @@ def _pairs(before: _Face, after: _Face) -> np.ndarray:
     return np.asarray(pairs[np.diff(pairs, axis=0, prepend=-1).any(axis=1)])
 
 
-def _paint(numbers: np.ndarray, flow: np.ndarray, markers: np.ndarray | None) -> np.ndarray:
-    labels = _find_pieces(flow, markers).labels
-    return paint_regions(labels, np.insert(numbers, 0, -1), labels, 1)
+def _paint(shape: tuple[int, ...], numbers: np.ndarray, tile: _Tile) -> np.ndarray:
+    out = np.empty(shape, np.int32)
+    paint_runs(tile.runs, tile.of_run, np.insert(numbers, 0, -1), out, 1)
+    return out
 
 
 def find_tiled_basins(
@@ -179,19 +198,23 @@ def find_tiled_basins(
         task(_finish_flow, *known)(own)
         for *known, own in zip(tiling.boxes, windows, inlets, started, strict=True)
     ]
-    tiles = list(zip(flows, markers.blocks if markers else [None] * len(flows), strict=True))
-    summaries = [
-        task(_summary, box, tiling.shape)(*tile)
-        for box, tile in zip(tiling.boxes, tiles, strict=True)
+    seeds = markers.blocks if markers else [None] * len(flows)
+    labeled = [
+        task(_label_tile, box, tiling.shape)(*arrays)
+        for box, *arrays in zip(tiling.boxes, flows, seeds, strict=True)
     ]
+    tiles = checkpoint(labeled, _Tile, _Face, Runs)
     pairs = [
-        task(_pairs)(summaries[before][2][2 * axis + 1], summaries[after][2][2 * axis])
+        task(_pairs)(task(_face, axis, 1)(tiles[before]), task(_face, axis, 0)(tiles[after]))
         for before, after, axis in _neighbors(tiling)
     ]
-    results = compute(*(summary[:2] for summary in summaries), *pairs)
+    results = compute(*map(task(_names_and_marks), tiles), *pairs)
     names, own_marks = zip(*results[: len(tiles)], strict=True)
     tables, count = join_pieces(names, results[len(tiles) :])
     marks = np.zeros(count, np.int32)
     np.maximum.at(marks, np.concatenate(tables), np.concatenate(own_marks))
-    blocks = [task(_paint, table)(*tile) for table, tile in zip(tables, tiles, strict=True)]
+    blocks = [
+        task(_paint, box_shape(box), table)(tile)
+        for box, table, tile in zip(tiling.boxes, tables, tiles, strict=True)
+    ]
     return TiledArray(tiling, blocks), marks
