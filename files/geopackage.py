@@ -2,12 +2,17 @@
 
 import os
 import struct
+from collections.abc import Mapping
+
+import numpy as np
 
 POLYGONS_SUFFIX = ".gpkg"
 SQLITE = b"SQLite format 3\0"
 MAX_FIELDS = 1998  # SQLite's 2,000 columns, less the feature's id and geometry
 # The journal mode, the change counters and SQLite's version. QGIS changes them by opening a file.
 _VOLATILE_FIELDS = (18, 20), (24, 28), (92, 100)
+
+Features = tuple[np.ndarray, Mapping[str, np.ndarray]]  # geometries, and their rows of a table
 
 
 def without_volatile_fields(content: bytes | bytearray) -> bytearray:

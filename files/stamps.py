@@ -33,6 +33,7 @@ _BARE_PNG_START = re.compile(
 NO_CHECKSUM = b"00000000"
 _PNG_SIGNATURE_BYTES = 8
 _PNG, _ZIP, _TIFF = b"\x89PNG", b"PK\3\4", (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
+_STREAMED = SQLITE, *_TIFF, b"{"  # the formats whose checksum is filled in place
 
 
 class Stamp(NamedTuple):
@@ -84,9 +85,9 @@ def add_checksum(content: bytes) -> bytes:
 
 
 def _checksum_of(file: BinaryIO) -> tuple[bytes, int, bytes] | None:
-    """A TIFF's or GeoPackage's stamp, the place of its checksum, and what that should be."""
+    """A streamed file's stamp, the place of its checksum, and what that should be."""
     with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
-        found = _STAMP.search(content) if content[:16].startswith((SQLITE, *_TIFF)) else None
+        found = _STAMP.search(content) if content[:16].startswith(_STREAMED) else None
         stamp, place = (found[0], found.end() - len(NO_CHECKSUM)) if found else (b"", 0)
     if not stamp:
         return None
@@ -100,7 +101,7 @@ def _checksum_of(file: BinaryIO) -> tuple[bytes, int, bytes] | None:
 
 
 def add_checksum_in_place(path: str) -> None:
-    """`add_checksum` for a TIFF or a GeoPackage of any size."""
+    """`add_checksum` for a TIFF, a GeoPackage or GeoJSON of any size."""
     with open(path, "r+b") as file:
         if (found := _checksum_of(file)) is None:
             raise ValueError("the result holds no stamp")

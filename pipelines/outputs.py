@@ -7,8 +7,9 @@ that `--help` does, and each writer imports what it needs.
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -17,12 +18,13 @@ from ..core.checks import check_float
 from ..core.optional import import_optional
 from ..core.options import Flag, Options, option
 from ..files.geopackage import MAX_FIELDS, POLYGONS_SUFFIX
-from ..files.picture import Picture, spatial_axes
+from ..files.picture import Georeference, Picture, spatial_axes
 from ..files.write.tables import TABLE_SUFFIX, encode_csv
 from ..graphseg.regions.picture_columns import georeference_of
 
 if TYPE_CHECKING:
     from ..core.typing import Labels
+    from ..files.geopackage import Features
     from ..jobs.results import Outputs
     from .labeled import Labeled
 
@@ -87,32 +89,61 @@ def _write_table(labeled: Labeled, outputs: Outputs, suffix: str) -> None:
     outputs.put(suffix, encode_csv(labeled.columns()))
 
 
-def _write_polygons(labeled: Labeled, outputs: Outputs, suffix: str) -> None:
-    from ..files.write.polygons import trace_window, write_traced
+def _outlines(labeled: Labeled, place: Georeference | None = None) -> Iterator[Features]:
+    """One or more batches of geometries with their rows; in pixels, unless they have a `place`."""
+    from ..graphseg.outlines.geometries import build_geometries, in_map_coordinates
+    from ..kernels.outlines.tiles import complete_outlines, encode_tile
 
-    traced = labeled.map_windows(trace_window, checkpoint_name="polygons")
+    columns, tolerance = labeled.columns(), labeled.options.simplify
+    if not (count := len(columns["label"])):
+        yield np.empty(0, object), columns
+        return
+    read_tiles = partial(labeled.map_windows, encode_tile, checkpoint_name="runs")
+    for rows, geometries in map(build_geometries, complete_outlines(read_tiles, count, tolerance)):
+        if place:
+            geometries = in_map_coordinates(geometries, place, tolerance > 0)
+        yield geometries, {name: column[rows] for name, column in columns.items()}
+
+
+def _write_polygons(labeled: Labeled, outputs: Outputs, suffix: str) -> None:
+    from ..files.gdal.coordinates import PIXEL_GRID, crs_of
+    from ..files.write.polygons import write_geopackage
+
+    place = georeference_of(labeled.picture) or PIXEL_GRID
     path = outputs.temporary(suffix)
-    write_traced(path, traced, labeled.columns(), georeference_of(labeled.picture), outputs.stamp)
+    write_geopackage(path, partial(_outlines, labeled, place), crs_of(place), outputs.stamp)
     outputs.put_temporary(suffix, path)
 
 
-def _check_geo_extra() -> None:
-    for module in ("pyogrio", "shapely"):
-        import_optional(module, "geo", "polygons=True (--polygons)")
+def _write_geojson(labeled: Labeled, outputs: Outputs, suffix: str) -> None:
+    from ..files.write.geojson import write_geojson
+
+    path = outputs.temporary(suffix)
+    write_geojson(path, _outlines(labeled), outputs.stamp)
+    outputs.put_temporary(suffix, path)
 
 
-def _polygons_refusal(picture: Picture) -> str | None:
+def _check_geo_extra(name: str, *modules: str) -> None:
+    for module in modules:
+        import_optional(module, "geo", f"{name}=True (--{name})")
+
+
+def _volume_refusal(picture: Picture) -> str | None:
     if spatial_axes(picture) > 2:
         return (
             "it is a volume, whose regions have no polygons; use table=True (--table) alone, "
             'or pages="bands" (--pages bands) if its pages are bands'
         )
+    return None
+
+
+def _polygons_refusal(picture: Picture) -> str | None:
     if (bands := picture.pixels.shape[-1]) > MAX_POLYGON_BANDS:
         return (
             f"it has {bands} bands, and a GeoPackage has fields for {MAX_POLYGON_BANDS}; "
             "use table=True (--table) alone, or fewer bands"
         )
-    return None
+    return _volume_refusal(picture)
 
 
 OUTPUTS = {
@@ -140,7 +171,7 @@ OUTPUTS = {
         "Also write the regions and that table as a GeoPackage.",
         (POLYGONS_SUFFIX,),
         _write_polygons,
-        check_install=_check_geo_extra,
+        check_install=partial(_check_geo_extra, "polygons", "pyogrio", "shapely"),
         refusal=_polygons_refusal,
         is_shared=True,
         options=("simplify",),
@@ -148,5 +179,18 @@ OUTPUTS = {
         has_rows=True,
         region_bytes=2200,
         library_bytes=100 << 20,
+    ),
+    "geojson": Output(
+        "Also write the regions and that table as GeoJSON in pixels, for QuPath.",
+        (".geojson",),
+        _write_geojson,
+        check_install=partial(_check_geo_extra, "geojson", "shapely"),
+        refusal=_volume_refusal,
+        is_shared=True,
+        options=("simplify",),
+        pixel_bytes=28,
+        has_rows=True,
+        region_bytes=1200,
+        library_bytes=10 << 20,
     ),
 }

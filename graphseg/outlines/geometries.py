@@ -36,7 +36,8 @@ def build_geometries(vertices: Vertices) -> tuple[np.ndarray, np.ndarray]:
     geometries = pieces[firsts]
     if (is_multi := counts > 1).any():
         owners = np.arange(is_multi.sum()).repeat(counts[is_multi])
-        geometries[is_multi] = shapely.multipolygons(pieces[is_multi.repeat(counts)], owners)
+        parts = pieces[is_multi.repeat(counts)]
+        geometries[is_multi] = shapely.multipolygons(parts, indices=owners)
     return labels, geometries
 
 

@@ -11,8 +11,10 @@ import numpy as np
 
 from ..runtime.jit import helper, kernel, signed, unsigned
 from ..runtime.pool import map_ranges
+from ..simd.vectors import prefetch
 from .vertices import (
     EAST,
+    LOOKAHEAD,
     NORTH,
     SOUTH,
     SOUTHEAST,
@@ -23,6 +25,7 @@ from .vertices import (
     neighbor,
 )
 
+_WEST_SIDE, _EAST_SIDE = SOUTH >> 1, NORTH >> 1  # of an edge that is followed in that direction
 _POINTS, _RINGS, _POLYGONS = range(3)  # what is counted
 _POLYGON, _IS_HOLE, _END = range(3)  # what is known of a ring
 
@@ -40,9 +43,7 @@ class Rings(NamedTuple):
 class _Sweep(NamedTuple):
     """The state of a sweep over the vertices in raster order."""
 
-    # For each vertex, of the edge below it.
-    polygon_east: np.ndarray  # -1 until that side has been followed
-    is_west_followed: np.ndarray
+    sides: np.ndarray  # the polygons west and east of the edge below each vertex; -1 until followed
     open_edges: np.ndarray  # for each column, the top of the edge that crosses this row, or -1
     # The ring that is being followed.
     path: np.ndarray
@@ -81,20 +82,17 @@ def _follow(
     while True:
         sweep.path[unsigned(length)] = vertex
         length += vertices.is_kept[unsigned(vertex)]
-        if direction == SOUTH:
-            sweep.is_west_followed[unsigned(vertex)] = True
-        vertex = neighbor(links, vertex, direction)
-        at = unsigned(vertex)
-        if direction == NORTH:
-            sweep.polygon_east[at] = polygon
+        previous, vertex = vertex, neighbor(links, vertex, direction)
+        if direction & 1:
+            sweep.sides[unsigned(min(previous, vertex)), unsigned(direction >> 1)] = polygon
         if vertex == first:
             break
+        at = unsigned(vertex)
         is_ahead_left = vertices.labels[at, unsigned((direction - 1) & 3)] == label
-        if vertices.labels[at, unsigned(direction)] == label:
-            direction = (direction - is_ahead_left) & 3
-            continue
-        direction = (direction + 1) & 3
-        if is_ahead_left:
+        is_ahead_right = vertices.labels[at, unsigned(direction)] == label
+        turn = -1 if is_ahead_left else 0
+        direction = (direction + (turn if is_ahead_right else 1)) & 3
+        if is_ahead_left & ~is_ahead_right:  # the label touches itself at this corner
             place = signed(sweep.places[at])
             if 0 <= place < length and sweep.path[place] == vertex:
                 _add_ring(sweep, place, length, polygon, True)
@@ -106,12 +104,16 @@ def _follow(
 @kernel
 def _sweep(vertices: Vertices, links: np.ndarray, sweep: _Sweep, start: int, stop: int) -> None:
     for vertex in range(start, stop):
+        ahead = min(vertex + LOOKAHEAD, len(links) - 1)
+        prefetch(vertices.labels, 4 * ahead)
+        prefetch(links, 2 * ahead)
+        prefetch(sweep.sides, 2 * ahead)
         at = unsigned(vertex)
         x = signed(vertices.points[at, 0])
         east, west = vertices.labels[at, SOUTHEAST], vertices.labels[at, SOUTHWEST]
         sweep.open_edges[unsigned(x)] = vertex if east != west else -1
-        starts_shell = (east != west) & (east >= 0) & (sweep.polygon_east[at] < 0)
-        starts_hole = (east != west) & (west >= 0) & ~sweep.is_west_followed[at]
+        starts_shell = (east != west) & (east >= 0) & (sweep.sides[at, _EAST_SIDE] < 0)
+        starts_hole = (east != west) & (west >= 0) & (sweep.sides[at, _WEST_SIDE] < 0)
         if starts_shell:
             polygon = sweep.counts[_POLYGONS]
             sweep.labels[polygon] = east
@@ -122,7 +124,7 @@ def _sweep(vertices: Vertices, links: np.ndarray, sweep: _Sweep, start: int, sto
             x -= 1
             while sweep.open_edges[unsigned(x)] < 0:
                 x -= 1
-            polygon = signed(sweep.polygon_east[sweep.open_edges[x]])
+            polygon = signed(sweep.sides[sweep.open_edges[x], _EAST_SIDE])
             _follow(vertices, links, sweep, vertex, signed(SOUTH), polygon)
 
 
@@ -150,8 +152,7 @@ def find_rings(vertices: Vertices) -> Rings:
     check_vertex_count(count)
     # Up to four rings pass through a vertex, and a ring has at least four corners.
     sweep = _Sweep(
-        polygon_east=np.full(count, -1, np.int32),
-        is_west_followed=np.zeros(count, bool),
+        sides=np.full((count, 2), -1, np.int32),
         open_edges=np.full(vertices.points[:, 0].max(initial=0) + 1, -1, np.int32),
         path=np.empty(count + 1, np.int32),
         places=np.empty(count, np.int32),

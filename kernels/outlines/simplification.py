@@ -16,8 +16,10 @@ import numpy as np
 
 from ..runtime.jit import helper, kernel, signed, unsigned
 from ..runtime.pool import map_ranges
+from ..simd.vectors import prefetch
 from .vertices import (
     EAST,
+    LOOKAHEAD,
     NORTH,
     SOUTH,
     WEST,
@@ -30,7 +32,8 @@ from .vertices import (
     vertices_between,
 )
 
-CELL = 256
+_CELL_SHIFT = 8
+CELL = 1 << _CELL_SHIFT
 _REACH = 16  # of an arc beyond its cell; a longer edge into the cell is pinned at both ends
 MARGIN = _REACH + 1
 _MAX_ARC = CELL**2 + 2  # vertices, with both ends
@@ -57,21 +60,22 @@ def _point(outlines: _Outlines, vertex: int) -> tuple[int, int]:
 @helper
 def _cell(outlines: _Outlines, vertex: int) -> tuple[int, int]:
     x, y = _point(outlines, vertex)
-    return (x + outlines.shift_x) // CELL, (y + outlines.shift_y) // CELL
+    return (x + outlines.shift_x) >> _CELL_SHIFT, (y + outlines.shift_y) >> _CELL_SHIFT
 
 
 @helper
-def _turn(outlines: _Outlines, vertex: int, direction: int) -> int:
-    """The direction in which an arc goes on from a corner."""
-    right = (direction + 1) & 3
-    return right if has_edge(outlines.labels, vertex, right) else right ^ 2
+def _corner_edges(outlines: _Outlines, vertex: int) -> tuple[int, int]:
+    """The directions of a corner's horizontal and vertical edges."""
+    across = EAST if has_edge(outlines.labels, vertex, EAST) else WEST
+    along = SOUTH if has_edge(outlines.labels, vertex, SOUTH) else NORTH
+    return across, along
 
 
 @helper
 def _is_cut(position: int, other: int) -> bool:
     """Whether an edge's end is pinned by the grid, given the places of both ends along it."""
     is_near = (position - _REACH <= other) & (other < position)
-    return (position // CELL != other // CELL) & ~is_near
+    return (position >> _CELL_SHIFT != other >> _CELL_SHIFT) & ~is_near
 
 
 @kernel
@@ -83,8 +87,7 @@ def _pin(outlines: _Outlines, width: int, height: int, start: int, stop: int) ->
             edges += has_edge(outlines.labels, vertex, direction)
         is_pinned = edges != 2 or x == 0 or y == 0 or x == width or y == height
         if not is_pinned:
-            across = EAST if has_edge(outlines.labels, vertex, EAST) else WEST
-            along = SOUTH if has_edge(outlines.labels, vertex, SOUTH) else NORTH
+            across, along = _corner_edges(outlines, vertex)
             other_x, _ = _point(outlines, neighbor(outlines.links, vertex, across))
             _, other_y = _point(outlines, neighbor(outlines.links, vertex, along))
             is_pinned = _is_cut(x + outlines.shift_x, other_x + outlines.shift_x)
@@ -94,8 +97,8 @@ def _pin(outlines: _Outlines, width: int, height: int, start: int, stop: int) ->
 
 
 @helper
-def _walk(outlines: _Outlines, start: int, heading: int, arc: np.ndarray) -> tuple[int, int]:
-    """List the vertices up to a pinned one, or back to `start`; give their count and last step."""
+def _walk(outlines: _Outlines, start: int, heading: int, arc: np.ndarray) -> int:
+    """List the vertices up to a pinned one, or back to `start`, and return their count."""
     arc[0] = start
     vertex, direction, count = start, heading, 1
     while True:
@@ -103,8 +106,21 @@ def _walk(outlines: _Outlines, start: int, heading: int, arc: np.ndarray) -> tup
         arc[unsigned(count)] = vertex
         count += 1
         if outlines.is_pinned[unsigned(vertex)] or vertex == start:
-            return count, direction
-        direction = _turn(outlines, vertex, direction)
+            return count
+        across, along = _corner_edges(outlines, vertex)
+        direction = across if direction & 1 else along
+
+
+@helper
+def _list_arc(outlines: _Outlines, vertex: int, arc: np.ndarray) -> int:
+    """List the arc through a vertex that is not pinned, and return its count of vertices."""
+    across, along = _corner_edges(outlines, vertex)
+    count = _walk(outlines, vertex, across, arc)
+    if arc[count - 1] == vertex:  # a ring with no pin
+        return count
+    for place in range(count // 2):
+        arc[place], arc[count - 1 - place] = arc[count - 1 - place], arc[place]
+    return count - 1 + _walk(outlines, vertex, along, arc[count - 1 :])
 
 
 @helper
@@ -125,7 +141,7 @@ def _may_have_twin(outlines: _Outlines, arc: np.ndarray, count: int, spare: np.n
         if second == end:
             return True
         if second != arc[1] and _cell(outlines, second) == home:
-            length, _ = _walk(outlines, start, direction, spare)
+            length = _walk(outlines, start, direction, spare)
             if spare[length - 1] == end:
                 return True
     return False
@@ -145,8 +161,8 @@ def _farthest(outlines: _Outlines, arc: np.ndarray, first: int, last: int) -> tu
         across, along = dx * y - dy * x, dx * x + dy * y
         beyond = max(-along, along - norm, 0)
         scaled = across * across + beyond * beyond if norm else x * x + y * y
-        if scaled > greatest:
-            farthest, greatest = place, scaled
+        farthest = place if scaled > greatest else farthest
+        greatest = max(greatest, scaled)
     return farthest, greatest / max(norm, 1)
 
 
@@ -215,12 +231,14 @@ def _simplify_arcs(
     arc, ends = buffers[0], buffers[1]
     base = start - 1
     for vertex in range(start, stop):
+        ahead = min(vertex + LOOKAHEAD, stop - 1)
+        prefetch(outlines.labels, 4 * ahead)
+        prefetch(outlines.links, 2 * ahead)
+        prefetch(outlines.points, 2 * ahead)
+        prefetch(outlines.places, ahead)
         if outlines.is_pinned[unsigned(vertex)] or outlines.places[unsigned(vertex)] >= 0:
             continue
-        backward = EAST if has_edge(outlines.labels, vertex, EAST) else WEST
-        count, direction = _walk(outlines, vertex, backward, arc)
-        if arc[count - 1] != vertex:  # else it is a ring with no pin, which is listed whole
-            count, _ = _walk(outlines, signed(arc[count - 1]), direction ^ 2, arc)
+        count = _list_arc(outlines, vertex, arc)
         for place in range(1, count - 1):
             outlines.places[unsigned(arc[place])] = base + place
 

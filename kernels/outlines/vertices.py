@@ -18,6 +18,9 @@ from ..simd.vectors import count_bits, lowest_bit
 # Both go clockwise as an image is shown: a direction's number is that of the quadrant on its right.
 EAST, SOUTH, WEST, NORTH = range(4)
 SOUTHEAST, SOUTHWEST, NORTHWEST, NORTHEAST = range(4)
+# Paths run ahead of a sweep, and each step waits for the last, so the sweep prefetches for them.
+LOOKAHEAD = 1 << 14
+_WORD_SHIFT = WORD.bit_length() - 1
 
 
 class Vertices(NamedTuple):
@@ -38,9 +41,10 @@ class VertexIndex(NamedTuple):
 @helper
 def vertices_between(index: VertexIndex, left: int, right: int, y: int) -> tuple[int, int]:
     """The start and the stop of the vertices in a row from `left` to `right`, both included."""
-    row, first, last = unsigned(y), unsigned(left // WORD), unsigned(right // WORD)
-    before = count_bits(index.bitmap[row, first] & ((1 << left % WORD) - 1))
-    through = count_bits(index.bitmap[row, last] & ((2 << right % WORD) - 1))
+    row = unsigned(y)
+    first, last = unsigned(left >> _WORD_SHIFT), unsigned(right >> _WORD_SHIFT)
+    before = count_bits(index.bitmap[row, first] & ((1 << (left & (WORD - 1))) - 1))
+    through = count_bits(index.bitmap[row, last] & ((2 << (right & (WORD - 1))) - 1))
     return index.ranks[row, first] + before, index.ranks[row, last] + through
 
 
@@ -53,11 +57,9 @@ def has_edge(labels: np.ndarray, vertex: int, direction: int) -> bool:
 @helper
 def neighbor(links: np.ndarray, vertex: int, direction: int) -> int:
     """The vertex at the other end of an edge."""
-    if direction == EAST:
-        return vertex + 1
-    if direction == WEST:
-        return vertex - 1
-    return signed(links[unsigned(vertex), unsigned(direction == NORTH)])
+    if direction & 1:  # a path alternates between the axes, so this branch is predictable
+        return signed(links[unsigned(vertex), unsigned(direction >> 1)])
+    return vertex + (1 if direction == EAST else -1)
 
 
 @helper

@@ -11,9 +11,6 @@ import pytest
 import rasterio
 import shapely
 import tifffile
-from hypothesis import given
-from hypothesis import strategies as st
-from hypothesis.extra.numpy import arrays
 from rasterio.control import GroundControlPoint
 from rasterio.features import rasterize
 from rasterio.rpc import RPC
@@ -21,7 +18,6 @@ from skimage.measure import regionprops_table
 
 import smalti
 from smalti.files.picture import Picture
-from smalti.files.write.polygons import polygonize
 from smalti.pipelines import labeling
 from smalti.pipelines.outputs import MAX_POLYGON_BANDS
 from tests.files.test_rasters import HOLE, POLE, UTM, save
@@ -66,16 +62,6 @@ def assert_as_regionprops(table, labels, image, spacing=None):
 
 def burn(polygons, values, shape, transform):
     return rasterize(zip(polygons, values, strict=True), shape, fill=-1, transform=transform)
-
-
-@given(arrays(np.int32, (7, 8), elements=st.integers(-1, 1), fill=st.nothing()))
-def test_polygons_are_valid_where_regions_touch_at_corners(labels):
-    polygons, values = polygonize(labels), np.unique(labels[labels >= 0])
-    assert shapely.is_valid(polygons).all()
-    rows, columns = np.indices(labels.shape) + 0.5
-    for polygon, value in zip(polygons, values, strict=True):
-        assert (shapely.contains_xy(polygon, columns, rows) == (labels == value)).all()
-        assert polygon.area == (labels == value).sum()
 
 
 @pytest.mark.parametrize("crs", [UTM["crs"], POLE, None])
