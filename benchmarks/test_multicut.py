@@ -52,7 +52,13 @@ PROBLEMS = {
 }
 
 
-@pytest.mark.parametrize("problem", PROBLEMS)
+@pytest.mark.parametrize(
+    "problem",  # the peer takes minutes on the neurons
+    [
+        pytest.param(name, marks=pytest.mark.full) if name == "neurons" else name
+        for name in PROBLEMS
+    ],
+)
 def test_multicut_vs_bioimage_cpp(race, note, photos, data_folder, problem):
     """Greedy additive contraction, then Kernighan-Lin. The peer's graph is built for free."""
     peer = pytest.importorskip("bioimage_cpp", reason="a peer is missing; run make peers").graph

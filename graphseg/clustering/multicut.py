@@ -1,28 +1,14 @@
 """Clustering of any graph by signed costs."""
 
-import numpy as np
-
 from ...core.arrays import on_gpu
-from ...core.devices import asarray_like, asnumpy
+from ...core.devices import asarray_like
 from ...core.typing import Array, ArrayLike
 from ...kernels.linkage.multicut import solve_multicut
 from ..backends import get_memory_backend
 from ..graph import RegionGraph
 from ..inputs.graphs import Graph, array_of
-from ..numbering import check_start_label, numbered_from
-from .topology import check_graph, check_rows
-
-
-def _without_empty_regions(labels: np.ndarray, graph: RegionGraph, ends: np.ndarray) -> np.ndarray:
-    """Give -1 to each node that has neither a pixel nor an edge, and close the gaps."""
-    is_empty = asnumpy(graph.area) == 0
-    if not is_empty.any():
-        return labels
-    is_empty[ends] = False
-    is_kept = np.ones(labels.max() + 1, bool)
-    is_kept[labels[is_empty]] = False
-    numbers = np.where(is_kept, is_kept.cumsum() - 1, -1)
-    return numbers.astype(np.int32)[labels]
+from ..numbering import check_start_label, numbered_from, without_nodes
+from .topology import check_graph, check_rows, empty_nodes
 
 
 def multicut(
@@ -73,15 +59,14 @@ def multicut(
     if on_gpu(home):
         raise TypeError("graph is on a GPU, but multicut runs on the CPU; copy it to the host")
     with get_memory_backend(home) as backend:
-        nodes, ends, entries = check_graph(backend, graph, n_nodes)
+        topology = check_graph(backend, graph, n_nodes)
         if costs is None and not isinstance(graph, RegionGraph):
-            costs = entries
+            costs = topology.weights
         if costs is None:
             raise ValueError("costs is missing; give one for each edge, positive where it attracts")
-        values = check_rows(backend, costs, "costs", len(ends), "edges")
+        values = check_rows(backend, costs, "costs", len(topology.ends), "edges")
     if len(values) and max(-float(values.min()), float(values.max())) > 1e100:
         raise ValueError("costs has values beyond ±1e100, whose sums may overflow; clip them")
-    labels = solve_multicut(nodes, ends, values)
-    if isinstance(graph, RegionGraph):
-        labels = _without_empty_regions(labels, graph, ends)
+    labels = solve_multicut(topology.nodes, topology.ends, values)
+    labels = without_nodes(labels, empty_nodes(graph, topology))
     return asarray_like(numbered_from(labels, start_label), home)
