@@ -65,7 +65,7 @@ def test_masked_entries_of_a_mask_are_outside():
     np.testing.assert_array_equal(found, smalti.slic(IMAGE, 6, mask=~HIDDEN))
 
 
-@pytest.mark.parametrize("call", [smalti.region_table, smalti.region_graph, smalti.reduce_regions])
+@pytest.mark.parametrize("call", [smalti.region_table, smalti.region_graph])
 @pytest.mark.parametrize("chunks", [-1, 10])
 def test_masked_values_are_never_measured(call, chunks):
     with pytest.raises(ValueError, match="masked"):

@@ -17,6 +17,8 @@ from ...runtime.pool import map_ranges, split
 from ...simd.vectors import count_bits, lowest_bit
 from .object_runs import LANES, Objects, empty_runs, mark_runs, paint_objects
 
+_LAST_BIT = -(2**63)
+
 
 class _Word(NamedTuple):
     """Up to `WORD` pixels of a row."""
@@ -113,6 +115,35 @@ def _list_diagonals(
 
 
 @helper
+def _list_new_overlaps(runs: Runs, upper: int, lower: int, pairs: np.ndarray) -> int:
+    """`list_overlaps` of alike runs in two planes, less those that the rows above already join.
+
+    That is most of them. From the start of each overlap, a carry runs along its bits until it ends
+    or meets a pixel that is so joined. A pair is listed by its last pixel.
+    """
+    borders, top, bottom = runs.borders, unsigned(upper), unsigned(lower)
+    above, below, count = runs.row_starts[top] - 1, runs.row_starts[bottom] - 1, 0
+    for word in range(borders.shape[2]):
+        new_above, new_below = borders[top, 0, word], borders[bottom, 0, word]
+        alike = ~borders[bottom, 2, word]
+        joined = alike & ~(borders[bottom, 1, word] | borders[unsigned(lower - 1), 2, word])
+        begins = new_above | new_below
+        firsts, others = alike & begins & ~joined, alike & ~begins & ~joined
+        carried = (firsts << 1) + others
+        stops = carried & ~others & ~(joined & ~begins)
+        found = (stops >> 1 & ~_LAST_BIT) | ((firsts | (others & ~carried)) & _LAST_BIT)
+        while found:
+            so_far = found ^ (found - 1)
+            pairs[0, unsigned(count)] = above + count_bits(new_above & so_far)
+            pairs[1, unsigned(count)] = below + count_bits(new_below & so_far)
+            count += 1
+            found &= found - 1
+        above += count_bits(new_above)
+        below += count_bits(new_below)
+    return count
+
+
+@helper
 def _has_runs(runs: Runs, row: int) -> bool:
     return runs.row_starts[unsigned(row)] < runs.row_starts[unsigned(row + 1)]
 
@@ -140,7 +171,10 @@ def _join_runs(
         for side in range(2):
             upper = row - height if side else row - 1
             if first_upper <= upper < stop_upper and (side or y) and _has_runs(runs, upper):
-                count = list_overlaps(runs, upper, row, side, np.bool_(True), pairs)
+                if side and y:
+                    count = _list_new_overlaps(runs, upper, row, pairs)
+                else:
+                    count = list_overlaps(runs, upper, row, side, np.bool_(True), pairs)
                 if connectivity > 1:
                     count = _list_diagonals(
                         values, runs, width, upper, row, side, 0, np.bool_(True), pairs, count

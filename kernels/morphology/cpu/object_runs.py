@@ -18,6 +18,7 @@ from ...simd.vectors import (
     count_bits,
     load,
     load_clipped,
+    prefetch,
     splat,
     store,
     store_first,
@@ -25,6 +26,8 @@ from ...simd.vectors import (
 )
 
 LANES = 8  # pixels painted at once, and so the slack that a table of the runs' numbers needs
+_LOOKAHEAD = 8 * WORD  # pixels; mispredicted branches keep the processor from reading ahead
+_LINE_BYTES = 64
 _FLAGS = np.arange(2**LANES, dtype=np.int32)[:, None] >> np.arange(LANES, dtype=np.int32) & 1
 _RUNS_AFTER_FIRST_LANE = (_FLAGS.cumsum(axis=1) - _FLAGS[:, :1]).astype(np.uint8)
 
@@ -66,6 +69,13 @@ def empty_runs(shape: tuple[int, ...]) -> Runs:
 
 
 @helper
+def _prefetch_word(array: np.ndarray, pixel: int) -> None:
+    if pixel + WORD <= array.size:
+        for x in range(0, WORD, _LINE_BYTES // array.itemsize):
+            prefetch(array, pixel + x)
+
+
+@helper
 def _unmasked(objects: Objects, pixel: int) -> int:
     return bits(load_clipped(objects.mask, pixel, WORD) != 0) if len(objects.mask) else -1
 
@@ -76,24 +86,35 @@ def _joined(objects: Objects, values: Any, other: int) -> int:
     return bits(values == load_clipped(objects.values, other, WORD)) & _unmasked(objects, other)
 
 
+@helper
+def word_runs(
+    objects: Objects, values: Any, pixel: int, count: int, carry: int
+) -> tuple[int, int, int]:
+    """The bits of up to `count` `values` from `pixel` on that are inside, and that begin a run.
+
+    Then the next `carry`, which is 1 if a run goes on from one word into the next.
+    """
+    _prefetch_word(objects.values, pixel + _LOOKAHEAD)
+    inside = bits(values <= objects.greatest) & _unmasked(objects, pixel)
+    if objects.has_background:
+        inside &= bits(values != objects.background)
+    if count < WORD:
+        inside &= (1 << count) - 1
+    continued = inside & bits(values == load_clipped(objects.values, pixel + 1, WORD))
+    return inside, inside & ~(continued << 1 | carry), signed(continued < 0)
+
+
 @kernel
 def mark_runs(objects: Objects, runs: Runs, height: int, width: int, start: int, stop: int) -> None:
     """Write each row's borders, and its count of runs after its place in `row_starts`."""
     borders = runs.borders
     last_side = unsigned(borders.shape[1] - 1)
     for row in range(unsigned(start), unsigned(stop)):
-        count = carry = 0
+        count = carry = signed(0)
         for word in range(borders.shape[2]):
             pixel = signed(row) * width + word * WORD
             values = load_clipped(objects.values, pixel, WORD)
-            inside = bits(values <= objects.greatest) & _unmasked(objects, pixel)
-            if objects.has_background:
-                inside &= bits(values != objects.background)
-            if width - word * WORD < WORD:
-                inside &= (1 << (width - word * WORD)) - 1
-            continued = inside & bits(values == load_clipped(objects.values, pixel + 1, WORD))
-            begins = inside & ~(continued << 1 | carry)
-            carry = signed(continued < 0)
+            inside, begins, carry = word_runs(objects, values, pixel, width - word * WORD, carry)
             count += count_bits(begins)
             borders[row, 0, word] = begins
             borders[row, last_side, word] = inside
@@ -126,6 +147,7 @@ def paint_objects(
             inside = runs.borders[unsigned(row), last_side, word]
             pixel = row * width + word * WORD
             room = stop * width - pixel  # the next row overwrites what spills
+            _prefetch_word(out, pixel + _LOOKAHEAD)
             if room >= WORD and not inside:
                 store(out, pixel, splat(numbers[0], WORD))
             elif room >= WORD:

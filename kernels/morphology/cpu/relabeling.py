@@ -9,12 +9,14 @@ from ...labels.cpu.regions import paint_regions
 from ...labels.cpu.runs import WORD, Runs
 from ...runtime.jit import helper, kernel, signed, unsigned
 from ...runtime.pool import map_ranges
-from ...simd.vectors import lowest_bit
-from .object_runs import LANES, Objects, empty_runs, mark_runs, paint_objects
+from ...simd.vectors import load_clipped, lowest_bit
+from .object_runs import LANES, Objects, empty_runs, paint_objects, word_runs
 
 _GOLDEN_RATIO = np.uint64(0x9E3779B97F4A7C15)  # Fibonacci hashing spreads consecutive labels evenly
-_FIRST_SLOTS = 2**14
+_FIRST_SLOTS = 2**15
 _SLOTS_PER_LABEL = 4  # at least: a collision costs a mispredicted branch
+_PIXELS_PER_RUN = 6  # a first guess, which only noise is below
+_GROWTH = 8
 _EMPTY = -1
 
 
@@ -46,8 +48,8 @@ def _slot_of(label: np.uint64, slots: np.ndarray, labels: np.ndarray) -> int:
 
 @kernel
 def _find_keys(
-    values: np.ndarray,
-    begins: np.ndarray,
+    objects: Objects,
+    borders: np.ndarray,
     slots: np.ndarray,
     labels: np.ndarray,
     keys: np.ndarray,
@@ -55,18 +57,23 @@ def _find_keys(
     run: int,
     count: int,
 ) -> tuple[int, int, int]:
-    """Fill empty `slots` with `count` known labels, then key the runs until `labels` may overflow.
+    """Fill empty `slots` with `count` known labels, then mark and key one row's runs.
 
-    Returns the last three arguments with which to go on.
+    Stops before `labels` or `keys` may overflow. Returns the next call's last three arguments.
     """
     for key in range(count):
         slots[unsigned(_slot_of(labels[key], slots, labels))] = key
-    for word in range(first_word, len(begins)):
-        if count + WORD > len(labels):
+    carry = signed(0)  # so a run that spans two calls counts as two
+    for word in range(first_word, borders.shape[1]):
+        if count + WORD > len(labels) or run + WORD + LANES > len(keys):
             return word, run, count
-        found = begins[unsigned(word)]
+        pixel = word * WORD
+        values = load_clipped(objects.values, pixel, WORD)
+        inside, found, carry = word_runs(objects, values, pixel, len(objects.values) - pixel, carry)
+        borders[0, unsigned(word)] = found
+        borders[1, unsigned(word)] = inside
         while found:
-            label = np.uint64(values[unsigned(word * WORD + lowest_bit(found))])
+            label = np.uint64(objects.values[unsigned(pixel + lowest_bit(found))])
             slot = unsigned(_slot_of(label, slots, labels))
             if slots[slot] == _EMPTY:
                 slots[slot] = count
@@ -75,24 +82,32 @@ def _find_keys(
             keys[unsigned(run)] = slots[slot]
             run += 1
             found &= found - 1
-    return len(begins), run, count
+    return borders.shape[1], run, count
+
+
+def _enlarged(array: np.ndarray, size: int) -> np.ndarray:
+    larger = np.empty(size, array.dtype)
+    larger[: len(array)] = array
+    return larger
 
 
 def _find_part(objects: Objects, start: int, stop: int) -> Part:
     objects = objects._replace(values=objects.values[start:stop], mask=objects.mask[start:stop])
     runs = empty_runs((1, 1, stop - start))
-    mark_runs(objects, runs, 1, stop - start, 0, 1)
-    begins = runs.borders[0, 0]
-    keys = np.empty(1 + int(runs.row_starts[1]) + LANES, np.int32)
-    keys[0] = keys[-LANES:] = -1
-    labels = np.empty(0, np.uint64)
-    size = _FIRST_SLOTS
+    borders = runs.borders[0]
+    slack = 1 + WORD + LANES
+    keys = np.empty((stop - start) // _PIXELS_PER_RUN + slack, np.int32)
+    labels = np.empty(_FIRST_SLOTS // _SLOTS_PER_LABEL, np.uint64)
     word, run, count = 0, 1, 0
-    while word < len(begins):
-        slots = np.full(size, _EMPTY, np.int32)
-        labels = np.concatenate([labels[:count], np.empty(size // _SLOTS_PER_LABEL, np.uint64)])
-        word, run, count = _find_keys(objects.values, begins, slots, labels, keys, word, run, count)
-        size *= 8
+    while word < borders.shape[1]:
+        if count + WORD > len(labels):
+            labels = _enlarged(labels, _GROWTH * len(labels))
+        if run + WORD + LANES > len(keys):
+            keys = _enlarged(keys, stop - start + slack)
+        slots = np.full(_SLOTS_PER_LABEL * len(labels), _EMPTY, np.int32)
+        word, run, count = _find_keys(objects, borders, slots, labels, keys, word, run, count)
+    keys = keys[: run + LANES]
+    keys[0] = keys[run:] = -1
     return Part(start, stop, runs, keys, labels[:count])
 
 
