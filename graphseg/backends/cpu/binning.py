@@ -13,7 +13,7 @@ from ...raster import ImageGroup, Labeling
 from .measures import HostMeasures
 
 Binning = Callable[[int, ImageGroup], np.ndarray]  # from the workers and an image to its bins
-LocalFunction = Callable[[np.ndarray, int], Any]  # from a raster and the workers to several
+LocalFunction = Callable[..., Any]  # from the workers and some rasters to other rasters
 
 
 def outline_box(
@@ -45,9 +45,9 @@ class BinStages:
         """The image's bins. `function` may be given any box of whole bins."""
         return function(self.workers, self.image)
 
-    def map(self, function: LocalFunction, bins: Any, halo: Sequence[int], kind: Any) -> Any:
-        """`function` of the bins, whose reach is `halo`. It gives a `kind` of named tuple."""
-        return function(bins, self.workers)
+    def map(self, function: LocalFunction, halo: Sequence[int], kind: Any, *rasters: Any) -> Any:
+        """`function` of the rasters, whose reach is `halo`. It gives a `kind` of named tuple."""
+        return function(self.workers, *rasters)
 
     def subsample(self, rasters: Sequence[Any], steps: tuple[slice, ...]) -> list[np.ndarray]:
         """The values at these steps of each raster, in any one order."""
@@ -63,7 +63,7 @@ class BinStages:
 
     def measure_regions(self, labeling: Labeling, values: Any) -> Any:
         """The `Measures` of labels of bins or of pixels. `values` has channels, or is None."""
-        return HostMeasures(labeling.labels, values, self.workers)
+        return HostMeasures(labeling.labels, values, self.workers, None)
 
     def outline(self, labeling: Labeling, margins: Any) -> Any:
         """Labels of bins as labels of the image's pixels, as `outline_labels` draws them."""

@@ -1,27 +1,25 @@
-"""How far each bin stands above the background, and what is typical of objects and of the rest."""
+"""How far each bin stands above the background."""
 
 import math
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ....kernels.morphology.cpu.filters import gaussian_weights, maximum_filter, minimum_filter
+from ....kernels.morphology.cpu.filters import maximum_filter, minimum_filter
 from ....kernels.morphology.cpu.resampling import bin_means
 from ...raster import ImageGroup
 from .grid import BinGrid
 from .options import Stain
 
 # Lengths in diameters.
-_FINE = 0.05  # the blur against noise
+FINE = 0.05  # the blur against noise
+_FILLING = 0.15  # the blur of the background
 _BROAD = 0.25  # the blur that objects stand out from
-_OPENING = 2.0  # the radius of a box that no cluster of objects fills
+_WIDE = 2.0  # the radius of a box that no cluster of objects fills
+_NARROW = 0.6  # and of one that no single object fills
 _NEAR = 1.0
 
 _DARKEST = 1 / 64  # of white: it is added before the logarithm, which would magnify noise in black
-_SIGNIFICANT = 4  # standard deviations of the noise
-_SHADING = 0.01  # of the background's range, which may be left after subtracting it
-_MAX_SAMPLE = 2**21
-_MAD = 1.4826  # a Gaussian's standard deviation over its median absolute value
 
 
 def stain_weights(stain: Stain) -> np.ndarray:
@@ -48,16 +46,23 @@ def bin_signal(
     return sum(planes[1:], planes[0])
 
 
-def _background(grid: BinGrid, broad: np.ndarray, workers: int) -> np.ndarray:
+def _background(grid: BinGrid, signal: np.ndarray, fine: np.ndarray, workers: int) -> np.ndarray:
+    """A wide opening. A narrow one keeps it under the objects where it overshoots at the frame."""
+    # The blur fills the dips of the noise, but must not round off the rim of a bright plateau.
+    filled = np.maximum(fine, grid.blur(signal, _FILLING, workers))
+    wide, narrow = (_opening(grid, filled, radius, workers) for radius in (_WIDE, _NARROW))
+    return np.asarray(np.minimum(np.minimum(wide, narrow), filled))
+
+
+def _opening(grid: BinGrid, values: np.ndarray, radius: float, workers: int) -> np.ndarray:
     """A morphological opening. Past the image's frame, a slope is taken to go on."""
-    radii = grid.radii(_OPENING)
-    eroded = minimum_filter(broad, radii, workers)
+    opened = minimum_filter(values, grid.radii(radius), workers)
     if grid.is_masked:
-        eroded = np.where(np.isnan(broad), np.nan, eroded)
-    for axis, radius in enumerate(radii):
-        if radius:
-            eroded = _dilate_past_frame(eroded, axis, radius, workers)
-    return np.asarray(np.minimum(eroded, broad))
+        opened = np.where(np.isnan(values), np.nan, opened)
+    for axis, reach in enumerate(grid.radii(radius)):
+        if reach:
+            opened = _dilate_past_frame(opened, axis, reach, workers)
+    return opened
 
 
 def _dilate_past_frame(values: np.ndarray, axis: int, radius: int, workers: int) -> np.ndarray:
@@ -92,65 +97,13 @@ class Layers(NamedTuple):
 
 
 def layers_halo(grid: BinGrid) -> list[int]:
-    reaches = grid.blur_radii(_BROAD), grid.radii(_OPENING), grid.radii(_OPENING), (1, 1, 1)
+    reaches = grid.blur_radii(_BROAD), grid.radii(_WIDE), grid.radii(_WIDE), (1, 1, 1)
     return [sum(own) for own in zip(*reaches, strict=True)]
 
 
-def find_layers(grid: BinGrid, signal: np.ndarray, workers: int) -> Layers:
-    fine = grid.blur(signal, _FINE, workers)
+def find_layers(grid: BinGrid, workers: int, signal: np.ndarray) -> Layers:
+    fine = grid.blur(signal, FINE, workers)
     broad = grid.blur(signal, _BROAD, workers)
-    background = _background(grid, broad, workers)
+    background = _background(grid, signal, fine, workers)
     nearby = maximum_filter(broad, grid.radii(_NEAR), workers) - background
     return Layers(fine - background, background, fine - broad, _roughness(signal), nearby)
-
-
-def sample_steps(grid: BinGrid) -> tuple[slice, ...]:
-    """Every few bins, so that each object is met, unless the image is huge."""
-    steps = np.maximum(grid.radii(0.3), 1)
-    while np.ceil(grid.shape / steps).prod() > _MAX_SAMPLE:
-        steps[np.argmax(grid.shape / steps)] += 1
-    return tuple(slice(0, None, step) for step in steps.tolist())
-
-
-class Levels(NamedTuple):
-    """`typical` is the contrast of a typical object, and the others are shares of it."""
-
-    typical: float
-    clutter: float  # the contrast of what lies between objects
-    doubt: float  # how far noise and shading may lift a patch above its surroundings
-
-
-def _median(values: np.ndarray) -> float:
-    middle = len(values) // 2
-    return float(np.partition(values, middle)[middle]) if len(values) else 0.0
-
-
-def _noise(grid: BinGrid, sample: Layers) -> float:
-    """The standard deviation of the noise in the contrast.
-
-    Crowded objects inflate the estimate from the detail, and that from the roughness misses noise
-    that is correlated. So the first is taken, up to a few times the second.
-    """
-    varies = np.abs(sample.detail) > 1e-6 * np.abs(sample.contrast + sample.background)
-    roughness = sample.roughness[varies]  # which leaves out any padding
-    gain = math.prod(np.linalg.norm(gaussian_weights(sigma)) for sigma in grid.sigmas(_FINE))
-    white = gain * _median(np.abs(roughness[~np.isnan(roughness)]))
-    return _MAD * min(_median(np.abs(sample.detail[varies])), 3 * float(white))
-
-
-def find_levels(grid: BinGrid, sample: Layers) -> Levels | None:
-    """The levels of an image, from medians of its sample. None if nothing stands out."""
-    inside = ~np.isnan(sample.contrast)
-    if not inside.any():
-        return None
-    sample = Layers._make(layer[inside] for layer in sample)
-    noise = _noise(grid, sample)
-    low, high = np.percentile(sample.background, [10, 90], method="nearest")
-    rounding = 1e-5 * max(abs(low), abs(high))
-    shading = float(_SHADING * (high - low) + rounding)
-    typical = _median(sample.contrast[sample.detail > _SIGNIFICANT * noise + shading])
-    if typical <= 0:
-        return None
-    between = np.abs(sample.contrast[sample.nearby > typical / 2])
-    clutter = _median(between[between < typical / 2])
-    return Levels(typical, clutter / typical, (2 * noise + shading) / typical)

@@ -13,37 +13,33 @@ from .contrast import (
     Layers,
     bin_signal,
     find_layers,
-    find_levels,
     layers_halo,
-    sample_steps,
     stain_weights,
 )
 from .grid import BinGrid
+from .levels import Levels, find_levels, sample_steps
 from .merging import merge_basins
 from .options import ObjectOptions, Stain
 from .relief import STEPS, Relief, find_relief, relief_halo
 
+_STANDARD_ERRORS = 6
+_PLAIN = 0.5  # typical contrasts: this is enough among any clutter
 _SPECK = 1 / 3  # of the diameter: what is narrower is dropped
 
 
 class Constants(NamedTuple):
-    """What `python -m benchmarks.fit_objects` chooses."""
+    """What `python -m benchmarks.tools.fit_objects` chooses."""
 
     faintest: float = 0.2  # an object's least contrast on a clean background, in typical contrasts
     clutter: float = 3.0  # how much the background's clutter adds to that
     local: float = 0.65  # the share of the local mean contrast in the threshold
     neck: float = 0.87  # a pass that is shallower than this share of a basin parts it from another
 
+    def least_contrast(self, levels: Levels) -> float:
+        return min(self.faintest + self.clutter * levels.clutter, _PLAIN)
+
 
 CONSTANTS = Constants()
-
-
-class _Bars(NamedTuple):
-    """What an object must pass."""
-
-    contrast: float
-    excess: float  # of its contrast over the local mean
-    neck: float
 
 
 def _numbers_of(is_kept: np.ndarray) -> np.ndarray:
@@ -51,22 +47,30 @@ def _numbers_of(is_kept: np.ndarray) -> np.ndarray:
 
 
 def _objects_of_basins(
-    stages: BinStages, grid: BinGrid, basins: Labeling, relief: Relief, bars: _Bars
+    stages: BinStages,
+    grid: BinGrid,
+    basins: Labeling,
+    relief: Relief,
+    levels: Levels,
+    constants: Constants,
 ) -> np.ndarray:
     """Merge the basins, and number the objects that stand out. The other basins have -1."""
     measures = stages.measure_regions(basins, relief.cues)
     boundaries = stages.measure_boundaries(basins, relief.heights)
     depths = -measures.intensities.min[:, 0]
-    objects = merge_basins(depths, boundaries.edges, -boundaries.least, bars.neck)
+    objects = merge_basins(depths, boundaries.edges, -boundaries.least, constants.neck)
 
     areas = measures.extents.area
     sizes = np.bincount(objects, areas)
     sums = np.rint(measures.intensities.mean[:, 1:] * areas[:, None])
-    contrast, excess = (np.bincount(objects, own) / (sizes * STEPS) for own in sums.T)
+    contrast, excess, variance = (np.bincount(objects, own) / (sizes * STEPS) for own in sums.T)
     width = (sizes / grid.object_size) ** (1 / grid.spanned_axes)
     # A small object is weaker evidence, so it must be brighter.
-    is_bright = contrast * np.sqrt(np.minimum(width, 1)) > bars.contrast
-    return _numbers_of(is_bright & (excess > bars.excess))[objects]
+    is_bright = contrast * np.sqrt(np.minimum(width, 1)) > constants.least_contrast(levels)
+    # Against its own roughness, a clump of noise is not significant, however heavy the noise's tail.
+    error = np.sqrt(np.maximum(variance, levels.noise**2) / sizes)
+    is_real = np.minimum(contrast, excess) > np.maximum(_STANDARD_ERRORS * error, levels.doubt)
+    return _numbers_of(is_bright & is_real)[objects]
 
 
 def _check_stain(image: ImageGroup, stain: Stain | None) -> np.ndarray | None:
@@ -90,20 +94,20 @@ def find_objects(
     if image.raster.all_masked:
         return stages.nothing()
     signal = stages.bin(partial(bin_signal, grid, _check_stain(image, options.stain)))
-    layers = stages.map(partial(find_layers, grid), signal, layers_halo(grid), Layers)
+    layers = stages.map(partial(find_layers, grid), layers_halo(grid), Layers, signal)
     levels = find_levels(grid, Layers._make(stages.subsample(layers, sample_steps(grid))))
     if levels is None:
         return stages.nothing()
 
-    least = constants.faintest + constants.clutter * levels.clutter
-    threshold = partial(find_relief, grid, levels.typical, least / 2, constants.local)
-    relief = stages.map(threshold, layers.contrast, relief_halo(grid), Relief)
+    floor = constants.least_contrast(levels) / 2
+    threshold = partial(find_relief, grid, levels.typical, floor, constants.local)
+    relief = stages.map(threshold, relief_halo(grid), Relief, layers.contrast, layers.roughness)
     del signal, layers
     basins = stages.find_basins(relief.heights, relief.inside)
     if not basins.counts[0]:
         return stages.nothing()
-    bars = _Bars(least, levels.doubt, constants.neck)
-    objects = backend.renumber(basins, [_objects_of_basins(stages, grid, basins, relief, bars)])
+    numbers = _objects_of_basins(stages, grid, basins, relief, levels, constants)
+    objects = backend.renumber(basins, [numbers])
 
     pieces = backend.label_components(stages.outline(objects, relief.margins), image.raster)
     if not pieces.counts[0]:

@@ -61,7 +61,7 @@ def segment_objects(
     Examples
     --------
     >>> import skimage.data, smalti
-    >>> coins = smalti.segment_objects(skimage.data.coins()[16:], diameter=50, start_label=1)
+    >>> coins = smalti.segment_objects(skimage.data.coins(), diameter=50, start_label=1)
     >>> int(coins.max())
     24
     """

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ....kernels.image.spec import NO_MASK
 from ....kernels.morphology.cpu.filters import gaussian_filter, gaussian_radius
 from ....kernels.morphology.cpu.resampling import binned_shape
 from ...raster import Raster
@@ -36,7 +37,7 @@ class BinGrid(NamedTuple):
 
     @property
     def raster(self) -> Raster:
-        return Raster(self.shape, 3, np.empty((0, 0, 0), np.uint8), (1.0, 1.0, 1.0), False)
+        return Raster(self.shape, 3, NO_MASK, (1.0, 1.0, 1.0), False)
 
     @property
     def spanned_axes(self) -> int:

@@ -15,11 +15,12 @@ _LOCAL = 0.5  # the blur that gives the local mean
 _EDGE = 0.15  # the reach of an edge
 _WIDEST_HOLE = 1.0
 _WALL = 0.5  # how far from a hole's middle its wall is measured
-_THICKEST_WALL = 0.35
+_THICKEST_WALL = 0.4
 _DEEPEST = 1.0
 _SMOOTHING = 0.09
 
 _BRIGHTEST = 1.5  # typical contrasts: a brighter object counts as no more, so that it hides none
+_DARKEST = -0.25  # nor does a dark patch make its rim stand out
 _EDGE_SHARE = 0.3  # of the brightest bin in reach, below which a bin is only its glow
 _FAINTEST = 0.05
 STEPS = 1024  # in a typical contrast. Sums of whole numbers are the same in any order.
@@ -31,7 +32,8 @@ class Relief(NamedTuple):
     inside: Any
     margins: Any  # from the threshold
     heights: Any  # negative in objects, and lowest at their middles
-    cues: Any  # with three channels: the height, the contrast, and its excess over the local mean
+    # Four channels: the height, the contrast, its excess over the local mean, and its roughness².
+    cues: Any
 
 
 def relief_halo(grid: BinGrid) -> list[int]:
@@ -56,7 +58,7 @@ def _holes(grid: BinGrid, inside: np.ndarray, workers: int) -> np.ndarray:
     gaps, count = find_components(~inside, NO_MASK, 1, 0, 0, workers)
     if count == 0:
         return np.zeros_like(inside)
-    starts, stops = HostMeasures(gaps, None, workers).extents.boxes.transpose(1, 0, 2)
+    starts, stops = HostMeasures(gaps, None, workers, None).extents.boxes.transpose(1, 0, 2)
     is_enclosed = (starts > 0) & (stops < inside.shape)
     is_narrow = stops - starts <= grid.radii(_WIDEST_HOLE)
     is_flat = np.array(grid.shape) == 1
@@ -69,26 +71,35 @@ def _holes(grid: BinGrid, inside: np.ndarray, workers: int) -> np.ndarray:
 
 
 def find_relief(
-    grid: BinGrid, typical: float, floor: float, share: float, contrast: np.ndarray, workers: int
+    grid: BinGrid,
+    typical: float,
+    floor: float,
+    share: float,
+    workers: int,
+    contrast: np.ndarray,
+    roughness: np.ndarray,
 ) -> Relief:
     """Threshold the contrast at `floor` typical contrasts, and a `share` of its local mean."""
     contrast = contrast * np.float32(1 / typical)
-    clipped = np.minimum(contrast, _BRIGHTEST)
+    clipped = contrast.clip(_DARKEST, _BRIGHTEST)
     local = grid.blur(clipped, _LOCAL, workers)
-    glow = _EDGE_SHARE * maximum_filter(contrast, grid.radii(_EDGE), workers)
-    margins = contrast - np.maximum(floor + share * local, glow)
+    peaks = maximum_filter(contrast, grid.radii(_EDGE), workers)
+    margins = contrast - np.maximum(floor + share * local, _EDGE_SHARE * peaks)
+    roughness = roughness * np.float32(_BRIGHTEST / typical) / np.maximum(peaks, _BRIGHTEST)
     inside = margins > 0
     inside |= _holes(grid, inside, workers)
     if grid.is_masked:
         is_shown = ~np.isnan(contrast)
         inside &= is_shown
+        roughness = np.nan_to_num(roughness)
         margins, clipped, local = (np.where(is_shown, own, 0) for own in (margins, clipped, local))
     # A dark line between two objects raises the pass, as a narrow neck does.
     depths = _depths(grid, inside, _DEEPEST, workers)
     depths *= np.sqrt(np.maximum(clipped, _FAINTEST))
     heights = np.floor(-STEPS * gaussian_filter(depths, grid.sigmas(_SMOOTHING), workers))
-    cues = np.empty((*inside.shape, 3), np.int16)
+    cues = np.empty((*inside.shape, 4), np.int16)
     cues[..., 0] = heights
-    cues[..., 1] = STEPS * clipped.clip(-1)
-    cues[..., 2] = STEPS * (clipped - local).clip(-2, 2)
+    cues[..., 1] = STEPS * clipped
+    cues[..., 2] = STEPS * (clipped - local)
+    cues[..., 3] = STEPS * np.minimum(roughness**2, 30)
     return Relief(inside, margins, heights, cues)

@@ -26,8 +26,8 @@ def _even_tiling(shape: tuple[int, ...]) -> Tiling:
     return Tiling([np.diff([*range(0, size, side), size]).tolist() for size in shape], "image")
 
 
-def _call_and_crop(function: LocalFunction, core: Box, window: np.ndarray) -> list[np.ndarray]:
-    return [result[core].copy() for result in function(window, 1)]
+def _call_and_crop(function: LocalFunction, core: Box, *windows: np.ndarray) -> list[np.ndarray]:
+    return [result[core].copy() for result in function(1, *windows)]
 
 
 def _item(at: int, results: Sequence[np.ndarray]) -> np.ndarray:
@@ -61,11 +61,13 @@ class TiledBinStages(BinStages):
         bins, tiling = TiledArray(shrunk, blocks), _even_tiling(shrunk.shape)
         return TiledArray(tiling, checkpoint([bins.window(box) for box in tiling.boxes]))
 
-    def map(self, function: LocalFunction, bins: Any, halo: Sequence[int], kind: Any) -> Any:
-        tiling, tasks = bins.tiling, []
+    def map(self, function: LocalFunction, halo: Sequence[int], kind: Any, *rasters: Any) -> Any:
+        tiling = rasters[0].tiling
+        tasks = []
         for box in tiling.boxes:
             window = tuple(tiling.grown(box, reach)[axis] for axis, reach in enumerate(halo))
-            tasks.append(task(_call_and_crop, function, within(box, window))(bins.window(window)))
+            lazy = task(_call_and_crop, function, within(box, window))
+            tasks.append(lazy(*(raster.window(window) for raster in rasters)))
         results = checkpoint(tasks)
         return kind._make(
             TiledArray(tiling, list(map(task(_item, at), results)))
@@ -91,7 +93,7 @@ class TiledBinStages(BinStages):
         return measure_tiled_boundaries(labeling.labels, values, labeling.counts[0], 1, None)
 
     def measure_regions(self, labeling: Labeling, values: Any) -> TiledMeasures:
-        return TiledMeasures(labeling.labels, values)
+        return TiledMeasures(labeling.labels, values, None)
 
     def outline(self, labeling: Labeling, margins: Any) -> TiledArray:
         tiling, mask = self.image.pixels.tiling, self.image.raster.mask
