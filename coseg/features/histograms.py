@@ -10,7 +10,7 @@ from ...core.checks import check_choice
 from ...core.devices import asarray_like
 from ...core.typing import Array, ArrayLike
 from ...files.picture import Picture
-from ...graphseg.inputs.labels import check_labels
+from ...graphseg.inputs.labels import check_labels, without_background
 from ...graphseg.regions.display import as_rgb
 from ...graphseg.regions.reducing import reduce_regions
 from ...kernels.coseg.descriptors import color_counts, describe_boxes
@@ -22,13 +22,13 @@ def _box_words(
     rgb: np.ndarray, labels: np.ndarray, regions: int, dictionary: Dictionary
 ) -> np.ndarray:
     """Each region's word counts, in its bounding box with the other pixels black."""
-    spans = enumerate(scipy.ndimage.find_objects(labels + 1))
-    boxes = np.array(
-        [(ys.start, ys.stop, xs.start, xs.stop, label) for label, (ys, xs) in spans], np.int64
-    )
+    spans = scipy.ndimage.find_objects(labels + 1)
+    used = [label for label, span in enumerate(spans) if span]
+    corners = [(ys.start, ys.stop, xs.start, xs.stop) for ys, xs in filter(None, spans)]
+    boxes = np.array([(*box, label) for box, label in zip(corners, used, strict=True)], np.int64)
     descriptors, sizes = describe_boxes(gray_of(rgb), labels, boxes.reshape(-1, 5))
     counts = np.zeros((regions, len(dictionary.words)), np.int32)
-    np.add.at(counts, (np.arange(regions).repeat(sizes), dictionary.nearest_words(descriptors)), 1)
+    np.add.at(counts, (np.array(used, int).repeat(sizes), dictionary.nearest_words(descriptors)), 1)
     return counts
 
 
@@ -65,6 +65,7 @@ def superpixel_features(
     dictionary: Dictionary,
     *,
     encoding: Literal["pooled", "box"] = "pooled",
+    background: int | None = None,
 ) -> Array:
     """Each region's mean color, color histogram and visual words.
 
@@ -79,17 +80,19 @@ def superpixel_features(
     encoding : {"pooled", "box"}
         "pooled" describes the picture once, and counts the words under each region. "box" describes
         each region's tightest bounding box, with the other pixels black.
+    background : int, optional
+        A label to leave out.
 
     Returns
     -------
     features : (n, 39 + words) float64 array
-        One row for each region: 339 numbers, with a dictionary of 300 words.
+        A row for each label, of NaN if it has no pixel: 339 numbers, with 300 words.
     """
     check_choice(encoding, "encoding", ("pooled", "box"))
     if not isinstance(dictionary, Dictionary):
         raise TypeError("dictionary must be a Dictionary: use Dictionary.train or Dictionary.load")
     check_no_gradient(image, "image")
-    checked = check_labels(labels)
+    checked = check_labels(without_background(labels, background))
     shape = np.shape(cast(Array, image))
     if len(checked.shape) != 2 or shape[:2] != checked.shape:
         raise ValueError(
@@ -98,5 +101,6 @@ def superpixel_features(
     regions = checked.raster[0]
     rgb = as_readonly_contiguous(as_rgb(image, regions >= 0))
     means = reduce_regions(regions, rgb, workers=1) / 255
-    fractions = histograms(rgb, regions, checked.n_regions, dictionary, encoding)
+    with np.errstate(invalid="ignore"):
+        fractions = histograms(rgb, regions, checked.n_regions, dictionary, encoding)
     return asarray_like(np.hstack([means, *fractions]), image)

@@ -24,6 +24,7 @@ from .images import ImageLoader, move_channels_last
 
 _REMEDY = "renumber them with smalti.relabel(labels)"
 _MIN_ROOM = 2**22  # rows that even the smallest labels may ask for: a crop keeps its numbers
+_MAX_LABEL = 2**63 - 1
 _SAMPLED_ROWS = 32
 _MIN_GRAY_LEVELS = 32  # a raster of classes has fewer, however speckled it is
 
@@ -55,15 +56,16 @@ def _signed_type(dtype: np.dtype) -> type:
 def _mark_outside(labels: Array, background: int | None) -> Array:
     """`without_background` of a NumPy or CuPy array, or of a chunk."""
     values = labels.data if isinstance(labels, np.ma.MaskedArray) else labels
-    marked = values.astype(_signed_type(values.dtype))
-    is_outside = np.ma.getmask(labels) if np.ma.is_masked(labels) else False
+    is_wide = values.dtype == np.uint64
+    marked: Array = (values.clip(None, _MAX_LABEL) if is_wide else values).astype(
+        _signed_type(values.dtype)
+    )
     if background is not None:
-        is_background = (marked if values.dtype == bool else values) == background
-        is_outside = is_background if is_outside is False else is_background | is_outside
-    if values.dtype == np.uint64 and ((marked < 0) != ((marked < 0) & is_outside)).any():
-        raise ValueError(f"labels must be below 2**63 here; {_REMEDY}")
-    if is_outside is not False:
-        marked[is_outside] = -1
+        marked[(values if is_wide else marked) == background] = -1
+    if np.ma.is_masked(labels):
+        marked[np.ma.getmask(labels)] = -1
+    if is_wide and (marked == _MAX_LABEL).any():
+        raise ValueError(f"labels must be below {_MAX_LABEL} here; {_REMEDY}")
     return marked
 
 
@@ -73,8 +75,8 @@ def without_background(labels: Any, background: int | None) -> Any:
     A Dask array stays lazy. Floats are passed on, for `check_integers` to refuse.
     """
     background = check_background(background)
-    is_plain = background is None and not is_dask(labels) and not np.ma.isMaskedArray(labels)
-    if is_plain or _is_float(labels):
+    is_masked = not is_tensor(labels) and isinstance(labels, np.ma.MaskedArray)
+    if (background is None and not is_masked and not is_dask(labels)) or _is_float(labels):
         return labels
     if is_tensor(labels):
         wide = labels.long()
@@ -86,7 +88,7 @@ def without_background(labels: Any, background: int | None) -> Any:
         return labels.map_blocks(_mark_outside, background, meta=meta)
     if not on_gpu(labels):
         array = integer_labels(labels)
-        labels = labels if np.ma.isMaskedArray(labels) else array
+        labels = labels if is_masked else array
     return _mark_outside(labels, background)
 
 
@@ -105,7 +107,7 @@ def _is_grainy(rows: np.ndarray) -> bool:
     """Whether most runs are one pixel long, as they are in an image and not in labels."""
     changes = rows[..., 1:] != rows[..., :-1]
     singles = changes[..., 1:] & changes[..., :-1]
-    return 2 * np.count_nonzero(singles) > np.count_nonzero(changes)
+    return bool(2 * np.count_nonzero(singles) > np.count_nonzero(changes))
 
 
 def _is_gray_image(labels: Any, values: Any) -> bool:

@@ -1,7 +1,7 @@
 """Statistics of the values under each region."""
 
 from collections.abc import Sequence
-from typing import Any, Literal, TypedDict, Unpack, get_args, overload
+from typing import Any, Literal, TypedDict, Unpack, cast, get_args, overload
 
 import numpy as np
 
@@ -34,7 +34,7 @@ def _check_reduction(statistic: str, q: Any, skipna: bool) -> tuple[Reduction, t
         return Reduction("quantile", (0.5,), bool(skipna)), ()
     if q is None:
         return Reduction(statistic, (), bool(skipna)), ()
-    is_sequence = isinstance(q, list | tuple) or np.ndim(q) > 0
+    is_sequence = isinstance(q, list | tuple) or getattr(q, "ndim", 0) > 0
     quantiles = tuple(check_float(each, "q", 0, 1) for each in (q if is_sequence else [q]))
     if not quantiles:
         raise ValueError("q is empty; give at least one number from 0 to 1")
@@ -169,10 +169,8 @@ def reduce_regions(
     if isinstance(values, Picture):
         values = masked_pixels(values)
         if values.ndim == 5:  # a series of volumes, whose labels are numbered on through time
-            labels = np.reshape(labels, (-1, *values.shape[2:4]))
+            labels = np.reshape(cast(Array, labels), (-1, *values.shape[2:4]))
             values = values.reshape(-1, *values.shape[2:])
-    else:
-        check_argument_order(labels, values, "values")
     check_batch_axes(labels, batched, channel_axis)
     labels = without_background(labels, background)
     shape, is_batch = shape_of(labels), bool(batched)
@@ -183,6 +181,7 @@ def reduce_regions(
         rows = pooling.reduce_tensor(labels, pixels, reduction, batched, workers)
         rows = _as_rows(rows, further + added)
         return rows.long() if statistic == "count" else rows.to(values.dtype)
+    check_argument_order(labels, values, "values")
     if batched is None:
         check_not_batch(labels, batched, "batched=True")
     with get_backend(labels, workers, beside=values) as backend:

@@ -119,9 +119,10 @@ def _reduce_all(
 
 def reduce_pixels(backend: Backend, labels: Array, values: Array, reduction: Reduction) -> Array:
     """The rows of a reduction. Masked values are skipped, by leaving their pixels out."""
-    offsets, skipped = region_offsets(labels), None
+    offsets = region_offsets(labels)
+    skipped: Array | None = None
     if isinstance(values, np.ma.MaskedArray):
-        skipped = values.mask if np.ma.is_masked(values) else None
+        skipped = np.ma.getmaskarray(values) if np.ma.is_masked(values) else None
         values = values.data
     if reduction.skipna and values.dtype.kind == "f":
         skipped = values != values if skipped is None else skipped | (values != values)

@@ -131,7 +131,7 @@ def _picture_table(
     spacing: Sequence[float] | None,
     workers: int | None,
 ) -> dict[str, np.ndarray]:
-    """The table of each time point. With the default properties, it has the columns of `--table`."""
+    """The table of each time point. By default it has the columns of `--table`."""
     if spacing is not None:
         picture = replace(picture, spacing=tuple(spacing), unit=None)
     tables = []

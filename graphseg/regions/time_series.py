@@ -16,7 +16,7 @@ from ..inputs.pictures import at_time, time_points
 def stack_labels(frames: Sequence[Any]) -> np.ndarray:
     """The time points' labels in one array, each numbered on from the one before."""
     if is_dask(frames[0]):
-        counts = np.stack([labels.max() + 1 for labels in frames]).compute()
+        counts = np.asarray(np.stack([labels.max() + 1 for labels in frames]))
         starts = (counts.cumsum() - counts).tolist()
         numbered = zip(frames, starts, strict=True)
         return np.stack([np.where(own < 0, own, own + start) for own, start in numbered])

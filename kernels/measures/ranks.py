@@ -45,13 +45,13 @@ def _sorted_channels(
     """For each channel, in one buffer, each region's values in rising order from its start on."""
     ordered = np.empty(starts[-1], values.dtype)
     is_large = np.diff(starts) > _MAX_INSERTION_SORT
-    kind = "stable" if values.itemsize == 1 else None  # a radix sort for bytes
+    is_bytes = values.itemsize == 1  # whose stable sort is a radix sort
 
     def task(channel: int, start: int, stop: int) -> None:
         _gather(values, channel, members, starts, ordered, start, stop)
         large = start + np.flatnonzero(is_large[start:stop])
         for first, end in zip(starts[large].tolist(), starts[large + 1].tolist(), strict=True):
-            ordered[first:end].sort(kind=kind)
+            ordered[first:end].sort(stable=is_bytes)
 
     for channel in range(values.shape[1]):
         map_ranges(partial(task, channel), len(is_large), 8 * len(ordered), workers)

@@ -12,12 +12,16 @@ from hypothesis import strategies as st
 from torch.autograd import gradcheck
 
 import smalti
+from smalti.coseg import Dictionary, superpixel_features
 from smalti.graphseg.backends.tiled.reductions import quantiles
 from tests.reference import measures as reference
 from tests.strategies import GENERATORS, RASTERS, WORKERS, patches, some_image
 
 OPTIONS = [
-    *({"statistic": name} for name in "mean sum min max std median mode count".split()),
+    *(
+        {"statistic": name}
+        for name in ["mean", "sum", "min", "max", "std", "median", "mode", "count"]
+    ),
     {"statistic": "quantile", "q": 0.3},
     {"statistic": "quantile", "q": [0, 0.9, 1]},
 ]
@@ -206,3 +210,14 @@ def test_a_batch_that_counts_from_one_is_not_taken_for_a_volume(photo):
 def test_bad_options_are_named(options, message):
     with pytest.raises((ValueError, TypeError), match=message):
         smalti.reduce_regions(CELLS, VALUES, **options)
+
+
+@pytest.mark.parametrize("encoding", ["pooled", "box"])
+def test_superpixel_features_have_empty_rows(photo, encoding):
+    image, labels = photo[:48, :64], CELLS.repeat(16, axis=0).repeat(16, axis=1)
+    dictionary = Dictionary.train([image], n_words=5)
+    found = superpixel_features(image, labels, dictionary, encoding=encoding, background=0)
+    dense = smalti.relabel(labels, background=0)
+    expected = superpixel_features(image, dense, dictionary, encoding=encoding)
+    np.testing.assert_array_equal(found[[2, 5, 7]], expected)
+    assert np.isnan(found[[0, 1, 3, 4, 6]]).all()

@@ -124,6 +124,8 @@ def test_inside_torch_compile(photo, backend):
         features = network(images)
         rows = smalti.reduce_regions(labels, features, **options)
         rows = rows + smalti.reduce_regions(labels, features, statistic="max", **options)
+        skipping = {"statistic": "quantile", "q": 0.9, "skipna": True, "background": 0}
+        rows = rows + smalti.reduce_regions(labels, features, **skipping, **options).nan_to_num()
         return smalti.paint(labels, rows.tanh(), **options).square().mean()
 
     compiled = torch.compile(loss, fullgraph=True, backend=backend)

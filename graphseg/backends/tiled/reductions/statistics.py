@@ -94,7 +94,8 @@ def reduce_tiles(
     elif statistic == "mode":
         found["mode"] = tiled_modes(tiles, found["min"])
     elif statistic == "quantile":
-        found["quantile"] = tiled_quantiles(tiles, counts, *columns, reduction.quantiles)
+        least, most = columns
+        found["quantile"] = tiled_quantiles(tiles, counts, least, most, reduction.quantiles)
     rows = np.zeros((greatest + 1, *found[statistic].shape[1:]), found[statistic].dtype)
     rows[ids] = found[statistic]
     if statistic in ("sum", "count"):
