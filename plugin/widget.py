@@ -19,6 +19,7 @@ from magicgui.widgets import (
 )
 from napari.layers import Image, Labels, Layer
 from napari.qt.threading import create_worker
+from qtpy.QtWidgets import QSizePolicy
 
 from ..files.picture import spatial_axes
 from ..graphseg.cuts import DEFAULT_SCALE
@@ -74,8 +75,10 @@ class SegmentWidget(Container):
         self.grow = PushButton(text="Grow scribbles into classes")
         self.status = Label()
         self.status.native.setWordWrap(True)
+        self.status.native.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Preferred)
         self.extend([self.image, self.segment, self.regions, self.scale, self.click])
-        self.extend([self.add_scribbles, self.grow, self.status])
+        self.extend([self.add_scribbles, self.grow])
+        self.native.layout().addWidget(self.status.native)  # at full width, with no caption
         self.native.layout().addStretch()
 
         self.segment.clicked.connect(self._start_segmenting)
@@ -162,6 +165,7 @@ class SegmentWidget(Container):
         if self.regions.value is not None and self.click.value != "Nothing":
             self._viewer.layers.selection.active = self.regions.value
             self.regions.value.mode = "pan_zoom"
+            self.regions.value.visible = True
 
     def _on_press(self, viewer: napari.Viewer, event: Any) -> Iterator[None]:
         """napari resumes this at each move of the mouse, and at its release."""
@@ -206,6 +210,7 @@ class SegmentWidget(Container):
             segmentation.scribbles = self._add_labels(blank, "scribbles", _state(layer))
         self._viewer.layers.selection.active = segmentation.scribbles
         self._viewer.layers.selection.active.mode = "paint"
+        layer.visible = False
         self.status.value = "Paint on each class with a label of its own."
 
     def _start_growing(self) -> None:
@@ -220,6 +225,5 @@ class SegmentWidget(Container):
                 segmentation.classes.data = classes
             else:
                 segmentation.classes = self._add_labels(classes, "classes", _state(layer))
-                layer.visible = False
 
         self._run(partial(segmentation.cuts.grow, segmentation.scribbles.data.copy()), show)

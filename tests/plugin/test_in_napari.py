@@ -1,4 +1,4 @@
-"""Runs the tests that import napari, each file in a process of its own.
+"""Runs the tests that import napari, in a process of their own.
 
 napari starts Qt and Numba's threading layer, which must not outlive them in a shared process.
 """
@@ -12,12 +12,12 @@ from pathlib import Path
 import pytest
 
 
-def run_tests(name, folder, *wrapper):
-    own = {"NAPARI_CONFIG": str(folder / "settings.yaml"), "XDG_CACHE_HOME": str(folder)}
+def run_tests(folder, names, wrapper=(), **settings):
+    settings |= {"NAPARI_CONFIG": str(folder / "settings.yaml"), "XDG_CACHE_HOME": str(folder)}
     command = [*wrapper, sys.executable, "-m", "pytest", "-q", "--basetemp", folder / "work"]
     done = subprocess.run(
-        [*command, Path(__file__).with_name(name)],
-        env=os.environ | own | ({"QT_QPA_PLATFORM": "xcb"} if wrapper else {}),
+        [*command, *map(Path(__file__).with_name, names)],
+        env=os.environ | settings,
         capture_output=True,
         text=True,
         timeout=900,  # the kernels may have to compile
@@ -25,10 +25,9 @@ def run_tests(name, folder, *wrapper):
     assert done.returncode == 0, done.stdout + done.stderr
 
 
-def test_the_reader_and_the_writer(tmp_path):
-    run_tests("with_viewer.py", tmp_path)
-
-
-@pytest.mark.skipif(not shutil.which("xvfb-run"), reason="needs Xvfb")
-def test_the_widget_in_a_window(tmp_path):
-    run_tests("with_window.py", tmp_path, "xvfb-run", "--auto-servernum")
+def test_in_napari(tmp_path):
+    if not shutil.which("xvfb-run"):
+        run_tests(tmp_path, ["with_viewer.py"])
+        pytest.skip("the reader and the writer passed, but the window's tests need Xvfb")
+    names = ["with_window.py", "with_viewer.py"]
+    run_tests(tmp_path, names, ["xvfb-run", "--auto-servernum"], QT_QPA_PLATFORM="xcb")

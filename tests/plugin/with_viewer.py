@@ -20,7 +20,7 @@ TRANSFORM = rasterio.Affine(10, 0, 500_000, 0, -10, 4_000_000)
 
 @pytest.fixture(scope="module", autouse=True)
 def installed_plugins():
-    npe2.PluginManager.instance().discover()
+    npe2.PluginManager.instance().discover()  # a window does this itself
 
 
 def opened(path, plugin="smalti"):

@@ -18,8 +18,8 @@ EXAMPLE = Path(__file__).parents[2] / "examples/correct_nuclei.py"
 
 
 class User:
-    def __init__(self):
-        self.viewer = napari.Viewer()
+    def __init__(self, viewer):
+        self.viewer = viewer
         self.viewer.window.resize(1200, 700)
         self.dock, self.widget = self.viewer.window.add_plugin_dock_widget("smalti")
         QTest.qWaitForWindowExposed(self.dock.window())
@@ -49,6 +49,10 @@ class User:
     def click(self, *point):
         self.drag(point, point)
 
+    def save_screenshot(self, path):
+        QTest.qWait(50)
+        self.viewer.screenshot(path, canvas_only=False, flash=False)
+
     def color_at(self, *point):
         place = self.on_screen(point)
         return self.viewer.screenshot(flash=False)[place.y(), place.x(), :3]
@@ -56,7 +60,7 @@ class User:
 
 @pytest.fixture(scope="module")
 def window():
-    user = User()
+    user = User(napari.Viewer())
     yield user
     user.viewer.close()
 
@@ -134,7 +138,7 @@ def test_an_image_is_segmented_corrected_and_classified(user, tmp_path, monkeypa
         user.drag((20, column), (60, column))
         user.click(10, column)
     assert np.array_equal(regions.data, before), "painting is no click"
-    viewer.screenshot(tmp_path / "regions.png", canvas_only=False, flash=False)
+    user.save_screenshot(tmp_path / "regions.png")
     user.press(widget.grow)
     classes = viewer.layers["classes"].data
     assert (classes[stripes == 10] == 2).all() and (classes[stripes == 250] == 7).all()
@@ -144,3 +148,27 @@ def test_an_image_that_cannot_be_segmented_is_reported(user):
     user.viewer.add_image(np.ones((2,) * 5))
     user.press(user.widget.segment)
     assert "Not done" in user.widget.status.value and len(user.viewer.layers) == 1
+
+
+def test_the_example_of_nuclei(tmp_path, monkeypatch):
+    example = runpy.run_path(str(EXAMPLE))
+
+    def correct():
+        user = User(napari.current_viewer())
+        user.viewer.reset_view()
+        user.widget.click.value = "Merge"
+        for lobe in example["LOBES"]:
+            user.click(*lobe)
+        user.widget.click.value = "Detach"
+        user.click(*example["SMALL_PAIR"][0])
+        user.click(*example["OTHERS"][0])
+        assert "no neck" in user.widget.status.value
+        user.save_screenshot(tmp_path / "corrected.png")
+        user.viewer.close()
+
+    monkeypatch.setattr(napari, "run", correct)
+    found, corrected = example["main"](tmp_path)
+    small, usual = np.pi * 3.5**2, np.pi * 7.5**2
+    assert found == pytest.approx([2 * small, *[usual] * 7], rel=0.2)
+    assert corrected == pytest.approx([small, small, *[usual] * 5, 2 * usual], rel=0.2)
+    assert sum(corrected) == sum(found)
