@@ -39,8 +39,8 @@ class Pieces:
             np.diff(runs.starts),
         )
         self._is_set = mask.take(self._starts)
-        keys, numbers, _ = find_components(runs, raster, False, workers)
-        self._of_run = np.unique(numbers[keys[self._is_set]], return_inverse=True)[1]
+        numbers = find_components(runs, raster.shape, workers)
+        self._of_run = np.unique(numbers[self._is_set], return_inverse=True)[1]
         self.areas = self._sum(self._lengths)
 
     def _sum(self, by_run: np.ndarray) -> np.ndarray:

@@ -212,9 +212,8 @@ class CpuBackend(Backend):
     def connected_components(
         self, values: Array, raster: Raster, connectivity: int, background: int | None, start: int
     ) -> Labels:
-        return find_components(values, raster.mask, connectivity, background, start, self.workers)[
-            0
-        ]
+        options = connectivity, background, start, self.workers
+        return find_components(values, raster.mask, *options)[0]
 
     def distance_transform(self, values: Array, raster: Raster) -> Array:
         return find_distances(values, raster, self.workers)

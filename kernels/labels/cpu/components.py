@@ -10,7 +10,7 @@ import numpy as np
 
 from ...runtime.jit import helper, kernel, signed, unsigned
 from ...runtime.pool import map_ranges
-from .runs import Runs, find_runs, list_overlaps, overlap_buffer, paint_runs, row_behind
+from .runs import Runs, list_overlaps, overlap_buffer, row_behind
 
 
 class BandComponents(NamedTuple):
@@ -33,7 +33,7 @@ def root_of(parents: np.ndarray, item: int) -> int:
 
 
 @helper
-def _join_rows(parents: np.ndarray, pairs: np.ndarray, count: int) -> None:
+def join_rows(parents: np.ndarray, pairs: np.ndarray, count: int) -> None:
     """Most runs only inherit a parent from the run behind. The few conflicts are joined after."""
     conflicts = 0
     for pair in range(count):
@@ -61,7 +61,7 @@ def label_band(
             upper = row_behind(row, height, axis)
             if upper >= start:
                 count = list_overlaps(runs, upper, row, axis, np.bool_(True), pairs)
-                _join_rows(of_run, pairs, count)
+                join_rows(of_run, pairs, count)
     # Parents come before their children, so they are numbered already.
     number = signed(first)
     for run in range(first, last):
@@ -95,16 +95,12 @@ def join_seam(
 
 
 @kernel
-def _number_components(
-    labels: np.ndarray, found: BandComponents, number: int, start: int, stop: int
-) -> int:
-    """Put the final numbers in place of the sizes: from `number` on, and -1 for negative labels."""
+def _number_components(found: BandComponents, number: int, start: int, stop: int) -> int:
+    """Put the final numbers, from `number` on, in place of the sizes."""
     for component in range(start, stop):
         parent = found.parents[unsigned(component)]
         if parent != component:
             found.sizes[unsigned(component)] = found.sizes[unsigned(parent)]
-        elif len(labels) and labels[unsigned(found.firsts[unsigned(component)])] < 0:
-            found.sizes[unsigned(component)] = -1
         else:
             found.sizes[unsigned(component)], number = number, number + 1
     return number
@@ -113,14 +109,9 @@ def _number_components(
 _label_band, _join_seam = kernel(label_band.py_func), kernel(join_seam.py_func)
 
 
-def find_components(
-    runs: Runs, labels: np.ndarray, is_masked: bool, workers: int
-) -> tuple[np.ndarray, np.ndarray, int]:
-    """A key for each run, a table of the keys' components in raster order, and their count.
-
-    If `is_masked`, some labels are negative, and their component is -1.
-    """
-    (depth, height, width), count = labels.shape, 0
+def find_components(runs: Runs, shape: tuple[int, ...], workers: int) -> np.ndarray:
+    """Each run's component, in raster order."""
+    depth, height, width = shape
     found = BandComponents(*np.empty((4, len(runs.starts)), np.int32))
 
     def task(start: int, stop: int) -> tuple[int, int, int]:
@@ -130,15 +121,7 @@ def find_components(
     bands = map_ranges(task, depth * height, len(runs.starts) * (15 if depth > 1 else 8), workers)
     for start, stop, _ in bands[1:]:
         _join_seam(runs, height, found, overlap_buffer(runs, width), start, stop)
-    flat = labels.reshape(-1)[: labels.size * is_masked]
+    count = 0
     for start, _, last in bands:
-        count = _number_components(flat, found, count, int(runs.row_starts[start]), last)
-    return found.of_run[:-1], found.sizes, count
-
-
-def label_components(labels: np.ndarray, is_masked: bool, workers: int) -> tuple[np.ndarray, int]:
-    """A raster of what `find_components` numbers, and their count."""
-    runs, out = find_runs(labels, True, workers), np.empty(labels.shape, np.int32)
-    keys, numbers, count = find_components(runs, labels, is_masked, workers)
-    paint_runs(runs, keys, numbers, out, workers)
-    return out, count
+        count = _number_components(found, count, int(runs.row_starts[start]), last)
+    return found.sizes[found.of_run[:-1]]

@@ -6,13 +6,15 @@ from typing import NamedTuple
 import numpy as np
 
 from ....core.arrays import as_readonly_contiguous
-from ...labels.cpu.components import label_components
+from ...image.spec import NO_MASK
 from ...labels.cpu.regions import paint_regions
 from ...runtime.atomics import atomic_min
 from ...runtime.jit import kernel, signed, unsigned
 from ...runtime.pool import map_ranges
 from ..spec import FLAT, MARKED, NOT_FINITE, initial_flow, sink_numbers
+from .components import label_objects
 from .descent import descend, drain_plateaus
+from .object_runs import as_objects
 
 _LANES = 16
 # A pixel that has no number yet holds `_POINTER - p`, where p is a pixel on its way down.
@@ -88,7 +90,7 @@ def follow_flow(
     """The pixels that drain to each sink. Those `leaving` a tile are sinks too."""
     _, height, width = flow.shape
     sinks = as_readonly_contiguous(sink_numbers(np, flow, markers))
-    out, count = label_components(sinks, True, workers)
+    out, count = label_objects(as_objects(sinks, NO_MASK, None), flow.shape, 1, 0, workers)
     flat = out.reshape(-1)
     flat[leaving] = np.arange(count, count + len(leaving))
     count += len(leaving)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ....core.threads import check_stop
-from ...labels.cpu.components import _join_rows
+from ...labels.cpu.components import join_rows
 from ...labels.cpu.runs import WORD, Runs, differences, list_overlaps
 from ...runtime.jit import helper, kernel, signed, unsigned
 from ...runtime.pool import map_ranges, split
@@ -179,7 +179,7 @@ def _join_runs(
                     count = _list_diagonals(
                         values, runs, width, upper, row, side, 0, np.bool_(True), pairs, count
                     )
-                _join_rows(parents, pairs, count)
+                join_rows(parents, pairs, count)
         for y_step in (-1, 1):
             upper = row - height + y_step
             is_neighbor = connectivity > 1 and 0 <= y + y_step < height
@@ -187,7 +187,7 @@ def _join_runs(
                 count = _list_diagonals(
                     values, runs, width, upper, row, 1, y_step, connectivity == 3, pairs, signed(0)
                 )
-                _join_rows(parents, pairs, count)
+                join_rows(parents, pairs, count)
 
 
 @kernel
