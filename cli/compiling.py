@@ -13,6 +13,7 @@ from ..core.threads import check_workers
 from .console import progress_bars, say
 from .executors import local_processes
 
+_DTYPES = "u1", "u2", "f4"
 _MAX_AHEAD = 3
 _AHEAD = """
 import gc
@@ -41,6 +42,18 @@ def _label(dtype: str) -> None:
     smalti.segment(image, weight="ward", n_segments=5000, workers=2)
     smalti.slic(image[..., 0], workers=2)
     smalti.slic(image[:64, :64], mask=image[:64, :64, 0] > 50)
+
+
+def _count(dtype: str) -> None:
+    import numpy as np
+
+    import smalti
+
+    y, x = np.mgrid[:64, :64]
+    spots = (np.cos(y / 4) * np.cos(x / 4)).clip(0)
+    image = (spots if dtype == "f4" else spots * np.iinfo(dtype).max).astype(dtype)
+    smalti.region_table(smalti.segment_objects(image, 10), image)
+    smalti.segment(boundary=image)
 
 
 def _cosegment() -> None:
@@ -80,8 +93,10 @@ def compile_ahead(merges: bool, is_ward: bool, workers: int | None) -> None:
 
 
 def run() -> None:
-    started, labeling = time.perf_counter(), (partial(_label, t) for t in ("u1", "u2", "f4"))
-    jobs: list[Callable[[], None]] = [partial(_in_turn, *labeling, _cosegment), _fit]
+    started = time.perf_counter()
+    labeling = [partial(_label, dtype) for dtype in _DTYPES]
+    counting = [partial(_count, dtype) for dtype in _DTYPES]
+    jobs = [partial(_in_turn, *labeling, _cosegment), partial(_in_turn, _fit, *counting)]
     with local_processes(min(check_workers(None), len(jobs))) as pool, progress_bars() as bars:
         futures = [pool.submit(job) for job in jobs]
         for future in bars.track(as_completed(futures), len(jobs), description="Compiling"):
