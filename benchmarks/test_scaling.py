@@ -1,5 +1,6 @@
 """Scaling with threads, and with rasters that are larger than memory."""
 
+import itertools
 import sys
 import time
 
@@ -7,6 +8,9 @@ import numpy as np
 import pytest
 import rasterio
 import tifffile
+import zarr
+from scipy import ndimage
+from scipy.spatial import KDTree
 
 import smalti
 from benchmarks import data
@@ -15,6 +19,7 @@ from benchmarks.serial import serial_seconds
 from tests.noise import NOISES, noisy_scene
 
 _BAND = 4096
+_PERIOD = 128  # of the generated membranes
 
 
 @pytest.mark.parametrize("call", ["slic", "region_graph", "segment", "segment from 100000 cells"])
@@ -73,6 +78,39 @@ def test_mosaic_in_tiles(benchmark, note, photos, tmp_path, side):
     seconds, peak = benchmark.pedantic(segment, (large, tmp_path / "large", *BY_WARD))
     large.unlink()
     share = side**2 / seconds / rate
+    note(f"{seconds:.0f} s, {share:.0%} of the rate in memory; {peak:.1f} GB at peak")
+
+
+def membranes():
+    """A periodic 8-bit boundary map: the walls of Voronoi cells about 32 wide, in smooth noise."""
+    rng, shape = np.random.default_rng(0), (_PERIOD,) * 3
+    centers = KDTree(rng.uniform(0, _PERIOD, (64, 3)), boxsize=_PERIOD)
+    nearest, second = centers.query(np.indices(shape).reshape(3, -1).T, 2)[0].T
+    walls = np.exp(-(((second - nearest) / 4) ** 2)).reshape(shape)
+    noise = ndimage.gaussian_filter(rng.normal(size=shape), 2, mode="wrap")
+    return np.rint(255 * (0.15 + 0.7 * walls + 0.04 * noise / noise.std()).clip(0, 1)).astype("u1")
+
+
+def write_membranes(path, pattern, side):
+    array = zarr.create_array(path, shape=(side,) * 3, chunks=pattern.shape, dtype=pattern.dtype)
+    for place in itertools.product(range(side // _PERIOD), repeat=3):
+        array.blocks[place] = pattern
+    return path
+
+
+@pytest.mark.full
+@on_linux
+def test_membranes_in_tiles(benchmark, note, tmp_path):
+    """A 1024³ Zarr boundary map, against the voxel rate of the same command on 512³ in memory."""
+    pattern, options = membranes(), ("--weight", "boundary")
+    small = write_membranes(tmp_path / "small.zarr", pattern, 256)
+    for memory in ("0.1", "16"):
+        segment(small, tmp_path / memory, *options, "--memory", memory)
+    fitting = write_membranes(tmp_path / "fits.zarr", pattern, 512)
+    rate = 512**3 / segment(fitting, tmp_path / "fits", *options, "--memory", "16")[0]
+    large = write_membranes(tmp_path / "large.zarr", pattern, 1024)
+    seconds, peak = benchmark.pedantic(segment, (large, tmp_path / "large", *options))
+    share = 1024**3 / seconds / rate
     note(f"{seconds:.0f} s, {share:.0%} of the rate in memory; {peak:.1f} GB at peak")
 
 

@@ -12,7 +12,8 @@ from typer import Argument, Option
 from ..core.options import Flag, Options, option
 from ..files.picture import Pages
 from ..pipelines.job_kinds import IMAGE, JOB_KINDS, MASK, SUPERPIXELS
-from ..pipelines.outputs import OUTPUTS, OutputOptions
+from ..pipelines.output_options import OutputOptions
+from ..pipelines.outputs import OUTPUTS
 
 Output = Annotated[Path, Option("--output", "-o", help="The folder for the results.")]
 

@@ -28,7 +28,8 @@ from ..jobs.worker_pool import open_pool
 from .budget import pixel_bytes, region_bytes
 from .job_kinds import IMAGE, JOB_KINDS, MASK, SUPERPIXELS, MeasureOptions
 from .labeling import Labeler
-from .outputs import OUTPUTS, OutputOptions
+from .output_options import OutputOptions
+from .outputs import OUTPUTS
 from .side_inputs import with_side_paths
 
 if TYPE_CHECKING:

@@ -30,7 +30,7 @@ from ..graphseg.regions.relabeling import relabel
 from ..graphseg.regions.table import region_table
 from ..graphseg.regions.time_series import join_graphs, join_tables, stack_labels
 from ..jobs.results import Outputs
-from .outputs import OutputOptions
+from .output_options import OutputOptions
 
 _MAX_ROWS_PER_REGION = 16
 

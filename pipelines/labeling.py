@@ -23,7 +23,8 @@ from ..jobs.side_files import LABELS, SideFile
 from .budget import side_bytes
 from .job_kinds import IMAGE, JOB_KINDS, LabelingOptions, MeasureOptions
 from .labeled import Frame, Labeled, LabeledInMemory, Unavailable
-from .outputs import OUTPUTS, Output, OutputOptions
+from .output_options import OutputOptions
+from .outputs import OUTPUTS, Output
 from .side_inputs import (
     check_alignment,
     labels_of_array,

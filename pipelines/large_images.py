@@ -21,6 +21,7 @@ from ..graphseg.backends.tiled.running import TiledJob, checkpoint, one_by_one, 
 from ..graphseg.backends.tiled.running import task as lazy
 from ..graphseg.backends.tiled.side_inputs.loading import merge_inputs_of_file
 from ..graphseg.inputs.images import check_images, make_raster
+from ..graphseg.inputs.merging import reads_pixels
 from ..graphseg.morphology.objects.driver import find_objects
 from ..graphseg.morphology.objects.options import ObjectOptions
 from ..graphseg.options import SegmentOptions, SlicOptions, image_type_of
@@ -48,6 +49,13 @@ _MIN_TILE_FRACTION = 0.25  # of the budget; smaller tiles would cost much time f
 _CHECKPOINT_LAYOUT = "3"
 
 
+def _starts_from_basins(options: LabelingOptions | MeasureOptions) -> bool:
+    """Whether a watershed takes the place of SLIC."""
+    if not isinstance(options, SegmentOptions) or reads_pixels(options):
+        return False
+    return options.n_segments is None and options.region_size is None
+
+
 def _tiling(
     task: Labeler, inputs: TiledInputs, costs: TiledCosts, is_store: bool, workers: int
 ) -> Tiling:
@@ -57,7 +65,7 @@ def _tiling(
     room = max(room, _MIN_TILE_FRACTION * task.budget)
     empty, size = image.header.pixels, math.prod(image.space)
     each = task.reader.working_bytes(Extent(size, empty.shape[-1], empty.itemsize)) / size
-    each += max(each, _FRAGMENT_BYTES)
+    each += each if _starts_from_basins(task.options) else max(each, _FRAGMENT_BYTES)
     each += sum(side_bytes(side.header) for side in inputs.sides.values())
     pixels = room / each / workers
     if image.times < workers:  # else whole time points keep them busy

@@ -6,6 +6,7 @@ SECTIONS = {
     "test_slic": "Superpixels",
     "test_graphs": "Graphs",
     "test_regions": "Merging and measuring",
+    "test_morphology": "Components and distances",
     "test_multicut": "Multicut",
     "test_watershed": "The watershed",
     "test_polygons": "Polygons",
@@ -49,6 +50,12 @@ _TITLES = {
         "region_table_vs_scikit_image": "`region_table`, {}, vs `regionprops_table`",
         "region_table_vs_cc3d": "`region_table`, area, box and centroid of {}, {}, vs cc3d",
         "mean_pooling_vs_index_add": "Mean pooling and its gradient, {}, vs `index_add`",
+    },
+    "test_morphology": {
+        "mask_components_vs_cc3d": "`connected_components` of a mask, {}, by {}, vs cc3d",
+        "label_components_vs_cc3d": "`connected_components` of labels, {}, by {}, vs cc3d",
+        "distances_vs_edt": "`distance_transform`, {}, {} objects, vs edt",
+        "relabel_vs_fastremap": "`relabel`, {}, {} bits, {} ids, vs fastremap",
     },
     "test_multicut": {
         "multicut_vs_bioimage_cpp": "`multicut`, 100,000 nodes, {}, vs bioimage-cpp",
@@ -96,6 +103,7 @@ _TITLES = {
     },
     "test_scaling": {
         "2_threads_vs_1": "12 megapixels, {}, 2 threads vs 1",
+        "membranes_in_tiles": "`smalti segment --weight boundary` of a 1024³ Zarr store",
         "mosaic_in_tiles": "`smalti segment` of a GeoTIFF of {} pixels a side",
         "memory_at_10_times_the_pixels": "Memory in tiles, at ten times the pixels",
     },

@@ -25,7 +25,7 @@ _MAX_EXACT_FLOAT = 2.0**53
 
 def read_description(path: str | os.PathLike[str]) -> dict[str, Any]:
     """A store's attributes, or the JSON in which smalti and tifffile describe a TIFF's array."""
-    with contextlib.suppress(OSError, ValueError, IndexError):  # the reader names what is wrong
+    with contextlib.suppress(Exception):  # if it is damaged, the reader names what is wrong
         if os.path.isdir(path):
             node = read_node(os.fspath(path))
             return node.attributes if node else {}

@@ -219,3 +219,19 @@ def test_tables_and_polygons(run, tmp_path, photo, monkeypatch, job, stem):
     monkeypatch.setitem(sys.modules, "pyogrio", None)
     status, _, errors = run(job, "in", "-o", "other", "--polygons")
     assert status == 1 and len(errors) == 1 and "geo extra" in errors[0]
+
+
+def test_objects_are_found_measured_and_used_as_a_mask(run, tmp_path):
+    rows, columns = np.indices((80, 120))
+    image = 20 + 200 * (np.hypot(rows % 40 - 20, columns % 40 - 20) < 10).astype(np.uint8)
+    save(image, tmp_path / "a.png")
+    assert run("objects", "a.png", "-o", "out", "--diameter", 20)[0] == 0
+    objects = "out/a.png.objects.tif"
+    assert run("measure", objects, "a.png", "-o", "out", "--background", 0)[0] == 0
+    assert len((tmp_path / f"{objects}.regions.csv").read_text().splitlines()) == 1 + 5
+    words = "--weight", "boundary", "--mask", objects, "--superpixels", objects, "--start-label", 1
+    assert run("segment", "a.png", "-o", "out", *words)[0] == 0
+    labels = smalti.read_labels("out/a.png.segments.tif")
+    np.testing.assert_array_equal(labels, smalti.read_labels(objects) + 1)
+    status, _, (error,) = run("objects", "a.png", "-o", "out")
+    assert status == 1 and "diameter" in error

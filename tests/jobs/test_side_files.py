@@ -49,18 +49,20 @@ def test_a_volume_of_membranes_in_a_store(tmp_path, budget):
     assert not process(tmp_path / "a.zarr", tmp_path, budget=budget, weight="boundary").errors
     stored = zarr.open_array(tmp_path / "a.zarr.segments.zarr/0")
     assert stored.fill_value == 0
-    np.testing.assert_array_equal(stored, smalti.segment(volume, weight="boundary") + 1)
+    np.testing.assert_array_equal(
+        stored, smalti.segment(volume, channel_axis=None, weight="boundary") + 1
+    )
 
 
 @BUDGETS
-@pytest.mark.parametrize("mask", [DISK, np.stack([DISK, ~DISK, 0 * DISK]), 0 * DISK])
+@pytest.mark.parametrize("mask", [DISK, np.stack([DISK, ~DISK, 0 * DISK] * 2), 0 * DISK])
 def test_the_masks_of_a_time_series(tmp_path, budget, mask):
     tifffile.imwrite(
-        tmp_path / "a.tif", membranes((3, *SHAPE)), imagej=True, metadata={"axes": "TYX"}
+        tmp_path / "a.tif", membranes((6, *SHAPE)), imagej=True, metadata={"axes": "TYX"}
     )
-    tifffile.imwrite(tmp_path / "mask.tif", mask.astype(np.uint8), ome=True)
+    tifffile.imwrite(tmp_path / "mask.tif", mask.astype(np.uint8))
     options = {"job": "superpixels", "mask": tmp_path / "mask.tif", "table": True}
-    budget = budget and {"max_bytes": 7 << 20, "workers": 1}
+    budget = budget and {"max_bytes": 10 << 20, "workers": 1}
     assert process(tmp_path / "a.tif", tmp_path, budget=budget, **options).errors == {}
     expected = smalti.slic(smalti.read_image(tmp_path / "a.tif"), mask=mask)
     np.testing.assert_array_equal(smalti.read_labels(tmp_path / "a.tif.superpixels.tif"), expected)
