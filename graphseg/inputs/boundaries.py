@@ -38,7 +38,7 @@ def check_boundary(
     check_no_gradient(given, name)
     if isinstance(given, np.ma.MaskedArray):
         given = _nan_where_masked(given)
-    values = loader.asarray(given, name)
+    values: Any = loader.asarray(given, name)
     if is_masked_array(values):
         values = values.map_blocks(_nan_where_masked, meta=np.empty((0,) * values.ndim))
     per_axis = (len(shape), *shape)

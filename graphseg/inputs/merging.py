@@ -117,7 +117,7 @@ def _check_features(
         )
     hidden = None
     if isinstance(given, np.ma.MaskedArray):
-        hidden = with_channels_last(np.ma.getmaskarray(given)).any(axis=-1)
+        hidden = np.asarray(with_channels_last(np.ma.getmaskarray(given)).any(axis=-1))
     is_coarser = coarse != shape
     own_options = HierarchyOptions(
         channel_axis=-1,
@@ -148,6 +148,7 @@ def _load_image_and_boundary(
         channel_axis = None if shape_of(side.boundary) == shape else -1
         return *load_pixels(loader, side.boundary, channel_axis), None
     boundary = check_boundary(loader, shape, side.boundary, side.affinities)
+    assert boundary is not None
     return channels_last(boundary, 0), None, boundary
 
 

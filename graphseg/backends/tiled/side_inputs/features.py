@@ -32,7 +32,7 @@ def _downsample_mask(inside: TiledArray, cells: Tiling, firsts: list[np.ndarray]
 
 def _kernel_features(block: np.ndarray, inside: np.ndarray | None = None) -> np.ndarray:
     if np.ma.is_masked(block):
-        check_features_unmasked(np.ma.getmaskarray(block).any(axis=-1), inside)
+        check_features_unmasked(np.asarray(np.ma.getmaskarray(block).any(axis=-1)), inside)
     return as_kernel_array(np.ma.getdata(block))
 
 
