@@ -81,6 +81,9 @@ _TITLES = {
         "import_and_first_slic": "Import and first `slic`, {}",
         "first_command": "`smalti segment` of one photograph, {} cache",
     },
+    "test_plugin": {
+        "scale_slider_on_4_megapixels": "The scale slider, 4 megapixels, {} weight, after {}",
+    },
     "test_cosegment": {
         "160_nodes_vs_eigsh": "`laplacian_basis`, 160 nodes, vs `eigsh`",
         "large_graph_vs_shift_invert": "`laplacian_basis`, {} nodes, vs shift-invert `eigsh`",
