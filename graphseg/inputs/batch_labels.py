@@ -32,7 +32,9 @@ def may_be_batch(labels: Any) -> bool:
     agreements, regions = [], 0
     for index in range(len(labels) - 1, 0, -max(len(labels) // _SAMPLED_PAIRS, 1)):
         pair = check_array(asnumpy(labels[index - 1 : index + 1]), "labels")
-        if pair.dtype.kind not in "iu" or not all(map(_counts_from_start, pair[::-1])):
+        if pair.dtype.kind not in "iu" or pair[1, 0, 0] > 1:  # most volumes stop here
+            return False
+        if not all(map(_counts_from_start, pair[::-1])):
             return False
         agreements.append(np.mean(pair[0] == pair[1]))
         regions = max(regions, int(pair.max()) + 1)

@@ -4,6 +4,7 @@ A label indexes a table that grows when a greater one is met, so the labels are 
 """
 
 from collections import deque
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -12,10 +13,13 @@ from ...core.arrays import as_kernel_array
 from ..labels.cpu.runs import WORD, differences
 from ..runtime.jit import aligned_zeros, kernel, signed, unsigned
 from ..runtime.pool import map_ranges
-from ..simd.vectors import lane_numbers, load, lowest_bit, maximum, splat, store, where
+from ..simd.vectors import lane_numbers, load, lowest_bit, maximum, prefetch, splat, store, where
 
-_FIRST_ROWS = 1024
-_GROWTH = 4
+_PIXELS_PER_FIRST_ROW = 256
+_MAX_FIRST_ROWS = 2**13
+_GROWTH = 2
+_LINE = 64  # bytes in a cache line
+_LOOKAHEAD = 512  # pixels
 _FAR = 2**31 - 1  # a box's starts are kept as distances from here, so that zeros are an empty box
 
 
@@ -67,6 +71,8 @@ def _scan(
         left = max(start - first, 0)
         end = min(stop - first, width)
         for x in range(left, end, WORD):
+            for ahead in range(_LOOKAHEAD, _LOOKAHEAD + WORD, _LINE // labels.itemsize):
+                prefetch(labels, min(first + x + ahead, stop - 1))
             lasts = differences(labels, first + x, first + x + 1, end - 1 - x)
             if end - x <= WORD:
                 lasts |= 1 << (end - 1 - x)
@@ -86,7 +92,19 @@ def _scan(
     return stop
 
 
-def label_extents(labels: np.ndarray, workers: int) -> Extents | None:
+@kernel
+def _collect(table: _Table, out: Extents, start: int, stop: int) -> None:
+    for region in range(start, stop):
+        sums, box = table.sums[out.label[region] + 1], table.boxes[out.label[region] + 1]
+        out.area[region] = sums[0]
+        for axis in range(3):
+            out.boxes[region, 0, axis] = _FAR - box[axis]
+            out.boxes[region, 1, axis] = box[3 + axis]
+            out.centroid[region, axis] = sums[1 + axis] / sums[0]
+        out.centroid[region, 2] /= 2
+
+
+def label_extents(labels: np.ndarray, background: int | None, workers: int) -> Extents | None:
     """For a (depth, height, width) integer array; None if a table of its labels is too large."""
     given = as_kernel_array(labels).reshape(-1)
     flat = given.view(f"u{given.itemsize}")
@@ -98,7 +116,7 @@ def label_extents(labels: np.ndarray, workers: int) -> Extents | None:
         try:
             table = idle.pop()
         except IndexError:
-            table = _new_table(_FIRST_ROWS)
+            table = _new_table(min(flat.size // _PIXELS_PER_FIRST_ROW, _MAX_FIRST_ROWS) + 1)
         while (start := _scan(flat, *labels.shape[1:], greatest, table, start, stop)) < stop:
             needed = int(flat[start]) + 2
             if needed > max_rows:
@@ -112,9 +130,9 @@ def label_extents(labels: np.ndarray, workers: int) -> Extents | None:
     *others, table = sorted(idle, key=lambda each: len(each.sums))
     for other in others:
         _add_table(table, other)
-    used = np.flatnonzero(table.sums[1:, 0])
-    sums = table.sums.take(used + 1, axis=0).T.astype(float, order="C")
-    sums[3] /= 2
-    boxes = table.boxes.take(used + 1, axis=0).T[:6].astype(np.int64, order="C")
-    boxes[:3] = _FAR - boxes[:3]
-    return Extents(used, sums[0], boxes.T.reshape(-1, 2, 3), (sums[1:] / sums[0]).T)
+    used = np.flatnonzero(table.sums[1:, 0] != 0)
+    used = used if background is None else used[used != background]
+    count = len(used)
+    out = Extents(used, np.empty(count), np.empty((count, 2, 3), np.int64), np.empty((count, 3)))
+    map_ranges(partial(_collect, table, out), count, 10 * count, workers)
+    return out

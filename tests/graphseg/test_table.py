@@ -10,7 +10,6 @@ from hypothesis import strategies as st
 
 import smalti
 from smalti.graphseg.regions.properties import PROPERTIES
-from smalti.kernels.measures import extents
 from tests.reference import measures as reference
 from tests.strategies import (
     DTYPES,
@@ -120,8 +119,7 @@ def test_euler_numbers_against_reference(tiny_pieces, rng, shape):
 
 
 @given(GENERATORS, RASTERS, st.sampled_from(["u2", "i2", ">i4", "u4", "i8", "u8"]), WORKERS)
-def test_extents_against_reference(tiny_pieces, monkeypatch, rng, shape, dtype, workers):
-    monkeypatch.setattr(extents, "_FIRST_ROWS", 2)
+def test_extents_against_reference(tiny_pieces, rng, shape, dtype, workers):
     ids = np.array([0, 1, 2, 40, 3000, rng.choice([7, -1, -9, 2**40])]).astype(dtype)
     labels, names = ids[patches(rng, shape, 6)], ["label", "area", "bbox", "centroid"]
     options = {"background": 2, "batched": False, "workers": workers}

@@ -77,13 +77,8 @@ class HostMeasures:
 
     @cached_property
     def extents(self) -> Extents:
-        found = label_extents(self._given.reshape(self._shape), self._workers)
-        if found is None:
-            return Extents(self.label, *self.moments[:3])
-        if self._background is None:
-            return found
-        kept = np.flatnonzero(found.label != self._background)
-        return Extents._make(rows.take(kept, axis=0) for rows in found)
+        found = label_extents(self._given.reshape(self._shape), self._background, self._workers)
+        return found or Extents(self.label, *self.moments[:3])
 
     @cached_property
     def moments(self) -> Moments:
