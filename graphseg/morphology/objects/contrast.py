@@ -51,7 +51,8 @@ def _background(grid: BinGrid, signal: np.ndarray, fine: np.ndarray, workers: in
     # The blur fills the dips of the noise, but must not round off the rim of a bright plateau.
     filled = np.maximum(fine, grid.blur(signal, _FILLING, workers))
     wide, narrow = (_opening(grid, filled, radius, workers) for radius in (_WIDE, _NARROW))
-    return np.asarray(np.minimum(np.minimum(wide, narrow), filled))
+    np.minimum(filled, wide, out=filled)
+    return np.minimum(filled, narrow, out=filled)
 
 
 def _opening(grid: BinGrid, values: np.ndarray, radius: float, workers: int) -> np.ndarray:
@@ -81,8 +82,12 @@ def _roughness(signal: np.ndarray) -> np.ndarray:
     """Differences in which white noise keeps its variance, and little else is left."""
     for axis in (1, 2):
         if signal.shape[axis] > 1:
-            signal = np.diff(signal, axis=axis, prepend=signal.take([1], axis))
-            signal *= np.float32(math.sqrt(0.5))
+            differences = np.empty_like(signal)
+            lines, out = signal.swapaxes(0, axis), differences.swapaxes(0, axis)
+            np.subtract(lines[1:], lines[:-1], out=out[1:])
+            out[0] = out[1]
+            differences *= np.float32(math.sqrt(0.5))
+            signal = differences
     return signal
 
 
@@ -103,7 +108,7 @@ def layers_halo(grid: BinGrid) -> list[int]:
 
 def find_layers(grid: BinGrid, workers: int, signal: np.ndarray) -> Layers:
     fine = grid.blur(signal, FINE, workers)
-    broad = grid.blur(signal, _BROAD, workers)
     background = _background(grid, signal, fine, workers)
+    broad = grid.blur(signal, _BROAD, workers)
     nearby = maximum_filter(broad, grid.radii(_NEAR), workers) - background
     return Layers(fine - background, background, fine - broad, _roughness(signal), nearby)

@@ -36,7 +36,7 @@ def segment_objects(
     """Label bright or stained objects on a background, such as nuclei, from their diameter.
 
     It allows for uneven light and a few very bright objects, parts objects that touch, and drops
-    specks under a third of the diameter. An empty field has no objects.
+    specks under 0.4 of the diameter. An empty field has no objects.
 
     Parameters
     ----------

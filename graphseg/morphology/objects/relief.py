@@ -5,7 +5,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ....kernels.image.spec import NO_MASK
+from ....kernels.labels.cpu.regions import paint_regions
 from ....kernels.morphology.cpu.filters import gaussian_filter, maximum_filter
+from ....kernels.morphology.cpu.margins import STEPS, Planes, Threshold, measure_margins
 from ...backends.cpu.labeling import find_components, find_distances
 from ...backends.cpu.measures import HostMeasures
 from .grid import BinGrid
@@ -23,7 +25,6 @@ _BRIGHTEST = 1.5  # typical contrasts: a brighter object counts as no more, so t
 _DARKEST = -0.25  # nor does a dark patch make its rim stand out
 _EDGE_SHARE = 0.3  # of the brightest bin in reach, below which a bin is only its glow
 _FAINTEST = 0.05
-STEPS = 1024  # in a typical contrast. Sums of whole numbers are the same in any order.
 
 
 class Relief(NamedTuple):
@@ -32,8 +33,7 @@ class Relief(NamedTuple):
     inside: Any
     margins: Any  # from the threshold
     heights: Any  # negative in objects, and lowest at their middles
-    # Four channels: the height, the contrast, its excess over the local mean, and its roughness².
-    cues: Any
+    cues: Any  # as `measure_margins` gives them, with the height in the first channel
 
 
 def relief_halo(grid: BinGrid) -> list[int]:
@@ -67,7 +67,7 @@ def _holes(grid: BinGrid, inside: np.ndarray, workers: int) -> np.ndarray:
         _depths(grid, inside, _THICKEST_WALL, workers), grid.radii(_WALL), workers
     )
     is_hole &= walls[tuple((starts + stops).T // 2)] < np.float32(_THICKEST_WALL)
-    return np.append(is_hole, False).take(gaps)
+    return paint_regions(gaps, np.append(False, is_hole), np.empty_like(inside), workers)
 
 
 def find_relief(
@@ -80,26 +80,27 @@ def find_relief(
     roughness: np.ndarray,
 ) -> Relief:
     """Threshold the contrast at `floor` typical contrasts, and a `share` of its local mean."""
-    contrast = contrast * np.float32(1 / typical)
-    clipped = contrast.clip(_DARKEST, _BRIGHTEST)
-    local = grid.blur(clipped, _LOCAL, workers)
-    peaks = maximum_filter(contrast, grid.radii(_EDGE), workers)
-    margins = contrast - np.maximum(floor + share * local, _EDGE_SHARE * peaks)
-    roughness = roughness * np.float32(_BRIGHTEST / typical) / np.maximum(peaks, _BRIGHTEST)
+    clipped = contrast * np.float32(1 / typical)
+    clipped.clip(_DARKEST, _BRIGHTEST, out=clipped)
+    margins, cues = measure_margins(
+        Planes(
+            contrast,
+            clipped,
+            grid.blur(clipped, _LOCAL, workers),
+            maximum_filter(contrast, grid.radii(_EDGE), workers),
+            roughness,
+        ),
+        Threshold(1 / typical, floor, share, _EDGE_SHARE, _BRIGHTEST),
+        workers,
+    )
     inside = margins > 0
     inside |= _holes(grid, inside, workers)
     if grid.is_masked:
-        is_shown = ~np.isnan(contrast)
-        inside &= is_shown
-        roughness = np.nan_to_num(roughness)
-        margins, clipped, local = (np.where(is_shown, own, 0) for own in (margins, clipped, local))
-    # A dark line between two objects raises the pass, as a narrow neck does.
+        inside &= ~np.isnan(contrast)
     depths = _depths(grid, inside, _DEEPEST, workers)
-    depths *= np.sqrt(np.maximum(clipped, _FAINTEST))
-    heights = np.floor(-STEPS * gaussian_filter(depths, grid.sigmas(_SMOOTHING), workers))
-    cues = np.empty((*inside.shape, 4), np.int16)
-    cues[..., 0] = heights
-    cues[..., 1] = STEPS * clipped
-    cues[..., 2] = STEPS * (clipped - local)
-    cues[..., 3] = STEPS * np.minimum(roughness**2, 30)
+    # A dark line between two objects raises the pass, as a narrow neck does.
+    depths *= np.sqrt(np.fmax(clipped, _FAINTEST, out=clipped), out=clipped)
+    heights = gaussian_filter(depths, grid.sigmas(_SMOOTHING), workers)
+    heights *= -STEPS
+    cues[..., 0] = np.floor(heights, out=heights)
     return Relief(inside, margins, heights, cues)

@@ -7,6 +7,7 @@ apart. The minimum and the maximum pass over NaN.
 import functools
 import math
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,6 +17,14 @@ from ...runtime.pool import map_ranges
 
 _SUM, _MINIMUM, _MAXIMUM = range(3)
 _REACH = 2.5  # of a Gaussian, in standard deviations
+_NARROW = 3  # the radius of the boxes that a wide one is made of
+
+
+class _Taps(NamedTuple):
+    """One pass along an axis. Each weight is for the two pixels that lie so many steps away."""
+
+    steps: np.ndarray  # rising
+    weights: np.ndarray
 
 
 @helper
@@ -40,35 +49,39 @@ def _filter_rows(
     values: np.ndarray,
     axis: int,
     operation: int,
-    weights: np.ndarray,
+    taps: _Taps,
     mirrored: np.ndarray,
     padded: np.ndarray,
     out: np.ndarray,
     start: int,
     stop: int,
 ) -> None:
-    """`weights[k]` is for the two pixels k steps away. `mirrored` has the padded axis's indices."""
+    """`mirrored` has the indices of the padded axis. Along the last axis, `out` may be `values`."""
     _, height, width = values.shape
-    radius = len(weights) - 1
+    radius = taps.steps[-1]
     identity = 0.0 if operation == _SUM else np.inf if operation == _MINIMUM else -np.inf
     for row in range(start, stop):
         z, y = divmod(row, height)
+        if axis == 2:
+            line, middle = values[z, y], padded[radius:]
+            for x in range(unsigned(width)):
+                middle[x] = line[x]
+            for x in range(radius):
+                padded[x] = line[mirrored[x]]
+                middle[width + x] = line[mirrored[radius + width + x]]
         result = out[z, y]
         for x in range(unsigned(width)):
             result[x] = identity
-        if axis == 2:
-            for x in range(unsigned(len(padded))):
-                padded[x] = values[z, y, unsigned(mirrored[x])]
-        for step in range(radius + 1):
-            before, after = radius - step, radius + step
+        for tap in range(len(taps.steps)):
+            before, after = radius - taps.steps[tap], radius + taps.steps[tap]
             if axis == 2:
-                _add_pair(operation, weights[step], padded[before:], padded[after:], result)
+                _add_pair(operation, taps.weights[tap], padded[before:], padded[after:], result)
                 continue
             if axis == 1:
                 one, other = values[z, mirrored[y + before]], values[z, mirrored[y + after]]
             else:
                 one, other = values[mirrored[z + before], y], values[mirrored[z + after], y]
-            _add_pair(operation, weights[step], one, other, result)
+            _add_pair(operation, taps.weights[tap], one, other, result)
 
 
 @functools.lru_cache(64)
@@ -77,27 +90,30 @@ def _mirrored(size: int, radius: int) -> np.ndarray:
 
 
 def _filter_axis(
-    values: np.ndarray, axis: int, operation: int, weights: np.ndarray, workers: int
-) -> np.ndarray:
+    values: np.ndarray, axis: int, operation: int, taps: _Taps, out: np.ndarray, workers: int
+) -> None:
     values = as_readonly_contiguous(values, np.float32)
-    mirrored = _mirrored(values.shape[axis], len(weights) - 1)
-    out = np.empty(values.shape, np.float32)
+    mirrored = _mirrored(values.shape[axis], int(taps.steps[-1]))
 
     def task(start: int, stop: int) -> None:
         padded = np.empty(len(mirrored), np.float32)
-        _filter_rows(values, axis, operation, weights, mirrored, padded, out, start, stop)
+        _filter_rows(values, axis, operation, taps, mirrored, padded, out, start, stop)
 
-    map_ranges(task, math.prod(values.shape[:2]), 0.15 * len(weights) * values.size, workers)
-    return out
+    map_ranges(task, math.prod(values.shape[:2]), 0.15 * len(taps.steps) * values.size, workers)
 
 
 def _filter(
-    values: np.ndarray, operation: int, weights: Sequence[np.ndarray], workers: int
+    values: np.ndarray, operation: int, passes: Sequence[Sequence[_Taps]], workers: int
 ) -> np.ndarray:
-    for axis, own in enumerate(weights):
-        if len(own) > 1:
-            values = _filter_axis(values, axis, operation, own.astype(np.float32), workers)
-    return values
+    """Run the passes of each axis."""
+    result = values
+    for axis, own in enumerate(passes):
+        for taps in own:
+            source = result
+            if axis < 2 or source is values:
+                result = np.empty(values.shape, np.float32)
+            _filter_axis(source, axis, operation, taps, result, workers)
+    return result
 
 
 def gaussian_radius(sigma: float) -> int:
@@ -113,19 +129,33 @@ def gaussian_weights(sigma: float) -> np.ndarray:
     return np.asarray(weights / weights.sum())
 
 
+@functools.lru_cache(64)
+def _gaussian_passes(sigma: float) -> list[_Taps]:
+    half = gaussian_weights(sigma)[gaussian_radius(sigma) :].astype(np.float32)
+    half[0] /= 2  # the center is paired with itself
+    return [_Taps(np.arange(len(half)), half)] if len(half) > 1 else []
+
+
+@functools.lru_cache(64)
+def _box_passes(radius: int) -> list[_Taps]:
+    """A wide box is a few narrow ones side by side, which takes a second pass but fewer taps."""
+    passes = [np.arange(radius + 1)] if radius else []
+    if radius > 3 * _NARROW:
+        outer = np.arange(radius - _NARROW, -_NARROW, -(2 * _NARROW + 1)).clip(0)
+        passes = [np.arange(_NARROW + 1), np.union1d(outer, [0])]
+    return [_Taps(steps, np.ones(len(steps), np.float32)) for steps in passes]
+
+
 def gaussian_filter(values: np.ndarray, sigmas: Sequence[float], workers: int) -> np.ndarray:
     """A Gaussian blur. Like the other filters, it returns `values` if it reaches no other pixel."""
-    halves = [gaussian_weights(sigma)[gaussian_radius(sigma) :] for sigma in sigmas]
-    for half in halves:
-        half[0] /= 2  # the center is paired with itself
-    return _filter(values, _SUM, halves, workers)
+    return _filter(values, _SUM, list(map(_gaussian_passes, sigmas)), workers)
 
 
 def minimum_filter(values: np.ndarray, radii: Sequence[int], workers: int) -> np.ndarray:
     """The least value in the box around each pixel."""
-    return _filter(values, _MINIMUM, [np.ones(radius + 1) for radius in radii], workers)
+    return _filter(values, _MINIMUM, list(map(_box_passes, radii)), workers)
 
 
 def maximum_filter(values: np.ndarray, radii: Sequence[int], workers: int) -> np.ndarray:
     """The greatest value in the box around each pixel."""
-    return _filter(values, _MAXIMUM, [np.ones(radius + 1) for radius in radii], workers)
+    return _filter(values, _MAXIMUM, list(map(_box_passes, radii)), workers)

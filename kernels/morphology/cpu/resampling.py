@@ -13,6 +13,18 @@ from ...runtime.pool import map_ranges
 _LARGEST = 1e6  # of a scaled mean, so that sums of them keep within float32
 
 
+@helper
+def _add_columns(row: np.ndarray, factor: int, stride: int, first: int, out: np.ndarray) -> None:
+    """The sum of each `factor` of the values `row[first::stride]`."""
+    step = unsigned(factor * stride)
+    for j in range(unsigned(len(out))):
+        out[j] = 0
+    for offset in range(factor):
+        values = row[first + offset * stride :]
+        for j in range(unsigned(len(out))):
+            out[j] += values[j * step]
+
+
 @kernel
 def _bin_rows(
     pixels: np.ndarray,
@@ -20,16 +32,16 @@ def _bin_rows(
     factors: tuple[int, int, int],
     origin: float,
     unit: float,
-    sums: np.ndarray,
-    counts: np.ndarray,
+    buffers: tuple[np.ndarray, ...],
     out: np.ndarray,
     start: int,
     stop: int,
 ) -> None:
     """Each row of `pixels` has its channels side by side."""
     channels, _, rows, columns = out.shape
-    depth, height, _ = pixels.shape
-    width = len(counts)
+    depth, height, length = pixels.shape
+    width = length // channels
+    sums, counts, totals, weights = buffers
     for row in range(start, stop):
         k, i = divmod(row, rows)
         for at in range(unsigned(len(sums))):
@@ -40,7 +52,7 @@ def _bin_rows(
             for y in range(i * factors[1], min((i + 1) * factors[1], height)):
                 line = pixels[z, y]
                 if mask.size == 0:
-                    for at in range(unsigned(len(sums))):
+                    for at in range(unsigned(length)):
                         sums[at] += line[at]
                     for x in range(unsigned(width)):
                         counts[x] += 1
@@ -50,18 +62,14 @@ def _bin_rows(
                         counts[x] += 1
                         for at in range(x * channels, (x + 1) * channels):
                             sums[unsigned(at)] += line[unsigned(at)]
-        for j in range(columns):
-            first, last = j * factors[2], min((j + 1) * factors[2], width)
-            count = 0
-            for x in range(first, last):
-                count += counts[unsigned(x)]
-            scale = 1 / (count * unit)
-            for channel in range(channels):
-                total = -origin * count
-                for x in range(first, last):
-                    total += sums[unsigned(x * channels + channel)]
-                mean = min(max(total * scale, -_LARGEST), _LARGEST)
-                out[unsigned(channel), k, i, unsigned(j)] = mean if count else np.nan
+        _add_columns(counts, factors[2], 1, 0, weights)
+        for channel in range(channels):
+            _add_columns(sums, factors[2], channels, channel, totals)
+            result = out[channel, k, i]
+            for j in range(unsigned(columns)):
+                mean = (totals[j] / weights[j] - origin) / unit  # NaN for an empty bin
+                mean = _LARGEST if mean > _LARGEST else mean
+                result[j] = -_LARGEST if mean < -_LARGEST else mean
 
 
 def binned_shape(shape: Sequence[int], factors: Sequence[int]) -> tuple[int, ...]:
@@ -80,13 +88,15 @@ def bin_means(
 
     `pixels` is (depth, height, width, channels). A bin with no pixel inside is NaN.
     """
-    depth, height, width, channels = pixels.shape
+    depth, height, _, channels = pixels.shape
     out = np.empty((channels, *binned_shape(pixels.shape[:3], factors)), np.float32)
     lines = pixels.reshape(depth, height, -1)
 
     def task(start: int, stop: int) -> None:
-        sums, counts = np.empty(width * channels), np.empty(width, np.int32)
-        _bin_rows(lines, mask, factors, origin, unit, sums, counts, out, start, stop)
+        columns = out.shape[3]
+        padded = columns * factors[2]
+        buffers = tuple(np.zeros(size) for size in (padded * channels, padded, columns, columns))
+        _bin_rows(lines, mask, factors, origin, unit, buffers, out, start, stop)
 
     map_ranges(task, math.prod(out.shape[1:3]), 0.5 * pixels.size + 3 * out.size, workers)
     return out
@@ -97,7 +107,7 @@ class Between(NamedTuple):
 
     bins: np.ndarray  # (pixels, 2): the one before each, and the one after
     shares: np.ndarray  # (pixels, 2): the weights of those
-    ends: np.ndarray  # of the spans of pixels that have the same two bins
+    spans: np.ndarray  # of pixels that have the same two bins: those, the start and the stop
 
 
 def between_bins(pixels: slice, factor: int, bins: slice) -> Between:
@@ -105,8 +115,9 @@ def between_bins(pixels: slice, factor: int, bins: slice) -> Between:
     before, rest = np.divmod(2 * np.arange(pixels.start, pixels.stop) + 1 - factor, 2 * factor)
     share = rest / (2 * factor)
     pairs = np.column_stack([before, before + 1]).clip(bins.start, bins.stop - 1) - bins.start
-    ends = np.flatnonzero(np.diff(before, append=before[-1] + 1)) + 1
-    return Between(pairs, np.column_stack([1 - share, share]), ends)
+    starts = np.flatnonzero(np.diff(before, prepend=before[0] - 1))
+    spans = np.column_stack([pairs[starts], starts, np.append(starts[1:], len(before))])
+    return Between(pairs, np.column_stack([1 - share, share]).astype(np.float32), spans)
 
 
 class _Corners(NamedTuple):
@@ -175,17 +186,20 @@ def _outline_rows(
         result = out[row]
         for x in range(unsigned(len(result))):
             result[x] = -1
-        end = unsigned(0)
-        for span in range(unsigned(len(along.ends))):
-            first, end = end, unsigned(along.ends[span])
-            left, right = unsigned(along.bins[first, 0]), unsigned(along.bins[first, 1])
-            label = max(greatest[left], greatest[right])
-            if label < 0:
+        for span in range(unsigned(len(along.spans))):
+            left, right = unsigned(along.spans[span, 0]), unsigned(along.spans[span, 1])
+            if max(heights[left], heights[right]) <= 0:
                 continue
-            is_alone = min(least[left], least[right]) == label
-            for x in range(first, end):
-                if along.shares[x, 0] * heights[left] + along.shares[x, 1] * heights[right] > 0:
-                    result[x] = label if is_alone else _vote(labels, corners, count, along, x)
+            label = max(greatest[left], greatest[right])
+            before, after = heights[left], heights[right]
+            pixels = range(unsigned(along.spans[span, 2]), unsigned(along.spans[span, 3]))
+            for x in pixels:
+                height_here = along.shares[x, 0] * before + along.shares[x, 1] * after
+                result[x] = label if height_here > 0 else -1
+            if min(least[left], least[right]) != label:
+                for x in pixels:
+                    if result[x] >= 0:
+                        result[x] = _vote(labels, corners, count, along, x)
 
 
 def outline_labels(
@@ -203,8 +217,8 @@ def outline_labels(
     margins = as_readonly_contiguous(margins).reshape(-1, width)
 
     def task(start: int, stop: int) -> None:
-        columns = np.empty(width), np.empty(width, np.uint32), np.empty(width, np.int32)
-        corners = _Corners(np.empty(4, np.intp), np.empty(4), *columns)
+        columns = (np.empty(width, dtype) for dtype in (np.float32, np.uint32, np.int32))
+        corners = _Corners(np.empty(4, np.intp), np.empty(4, np.float32), *columns)
         _outline_rows(labels, margins, height, tuple(axes), corners, rows, start, stop)
 
     map_ranges(task, len(rows), 2 * out.size, workers)
