@@ -6,17 +6,13 @@ that `--help` does, and each writer imports what it needs.
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from ..core.checks import check_float
 from ..core.optional import import_optional
-from ..core.options import Flag, Options, option
 from ..files.geopackage import MAX_FIELDS, POLYGONS_SUFFIX
 from ..files.picture import Georeference, Picture, spatial_axes
 from ..files.write.tables import TABLE_SUFFIX, encode_csv
@@ -33,17 +29,6 @@ DRAWINGS = "mosaic", "boundaries", "graph", "segmentation"
 _FIELDS_PER_BAND = 4
 _MAX_OTHER_FIELDS = 22
 MAX_POLYGON_BANDS = (MAX_FIELDS - _MAX_OTHER_FIELDS) // _FIELDS_PER_BAND
-
-
-@dataclass(frozen=True, kw_only=True)
-class OutputOptions(Options):
-    """Options that change some outputs and not the labels. Each `Output` names its own."""
-
-    simplify: float = option(
-        0.0,
-        lambda value, name: check_float(value, name, 0, math.inf),
-        Flag("Simplify the polygons by up to so many pixels, with no gap or overlap.", "TOLERANCE"),
-    )
 
 
 class Output(NamedTuple):

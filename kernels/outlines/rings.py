@@ -92,7 +92,7 @@ def _follow(
         is_ahead_right = vertices.labels[at, unsigned(direction)] == label
         turn = -1 if is_ahead_left else 0
         direction = (direction + (turn if is_ahead_right else 1)) & 3
-        if is_ahead_left & ~is_ahead_right:  # the label touches itself at this corner
+        if is_ahead_left & (not is_ahead_right):  # the label touches itself at this corner
             place = signed(sweep.places[at])
             if 0 <= place < length and sweep.path[place] == vertex:
                 _add_ring(sweep, place, length, polygon, True)

@@ -75,7 +75,7 @@ def _corner_edges(outlines: _Outlines, vertex: int) -> tuple[int, int]:
 def _is_cut(position: int, other: int) -> bool:
     """Whether an edge's end is pinned by the grid, given the places of both ends along it."""
     is_near = (position - _REACH <= other) & (other < position)
-    return (position >> _CELL_SHIFT != other >> _CELL_SHIFT) & ~is_near
+    return (position >> _CELL_SHIFT != other >> _CELL_SHIFT) & (not is_near)
 
 
 @kernel
@@ -203,6 +203,8 @@ def _is_blocked(
         top, bottom = min(top, y), max(bottom, y)
         across = dx * (y - y0) - dy * (x - x0)
         least, greatest = min(least, across), max(greatest, across)
+    if max(-least, greatest) < max(abs(dx), abs(dy)):
+        return False  # it strays by less than a row or a column, so no pixel corner lies between
 
     for y in range(top, bottom + 1):
         start, stop = vertices_between(index, left, right, y)

@@ -18,8 +18,9 @@ def _encode(box: Box, pixels: int, block: np.ndarray) -> Tile:
 
 
 def tiled_outlines(labels: Any, tolerance: float, workers: int) -> Vertices:
+    check_integers(labels, "labels")
     sides = tuple(max(round(side / CELL), 1) * CELL for side in labels.chunksize)
-    tiles = TiledArray.of(check_integers(labels, "labels").rechunk(sides), 2, "labels")
+    tiles = TiledArray.of(labels.rechunk(sides), 2, "labels")
     blocks = zip(tiles.tiling.boxes, tiles.blocks, strict=True)
     encoded = compute(*(task(_encode, box, labels.size)(block) for box, block in blocks))
     return join_vertices(trace_tiles(encoded, labels.shape, tolerance, workers))

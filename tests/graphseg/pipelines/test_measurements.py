@@ -180,7 +180,7 @@ def test_a_volume_gets_a_table_and_no_polygons(tmp_path, monkeypatch):
     for _ in range(2):
         report = smalti.process_collection(path, out := tmp_path / "out", **BOTH)
         assert "it is a volume" in report.errors["a.ome.tif"] and not report.edited
-        monkeypatch.setattr(labeling.Labeler, "finish", None)  # a second run computes nothing
+        monkeypatch.setattr(labeling, "label_stills", None)  # a second run computes nothing
     stem = "a.ome.tif.superpixels"
     assert set(visible_files(out)) == {f"{stem}.tif", f"{stem}.csv", "manifest.jsonl"}
     assert manifest(out)[0]["previous"]["outputs"] == [f"{stem}.csv", f"{stem}.tif"]
@@ -215,7 +215,7 @@ def test_the_most_bands_that_polygons_hold(tmp_path, bands):
 
 
 def test_refusals_come_before_any_work(tmp_path, bands, monkeypatch):
-    with pytest.raises(ValueError, match="are for segment and superpixels"):
+    with pytest.raises(ValueError, match="are not for cosegment"):
         smalti.process_collection([bands], tmp_path / "out", job="cosegment", table=True)
     monkeypatch.setitem(sys.modules, "pyogrio", None)
     with pytest.raises(ModuleNotFoundError, match="geo extra"):
