@@ -55,8 +55,6 @@ def _look_up(table: np.ndarray, block: np.ndarray) -> np.ndarray:
 
 def _apply_to_chunk(labels: np.ndarray, function: Callable[..., Any], like: np.ndarray) -> Any:
     """`like` is a result with no pixels."""
-    if np.ma.is_masked(labels):
-        labels = np.ma.filled(labels.astype(np.int64), -1)
     if not labels.size:
         return np.empty(labels.shape + like.shape[labels.ndim :], like.dtype)
     return np.asarray(function(labels, workers=1))
