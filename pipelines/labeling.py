@@ -121,7 +121,15 @@ class Labeler(Writer):
                 if windowed and all(s.open_windowed(self.max_tiled_pixels) for s in sides.values()):
                     return Oversized(windowed)
             raise
-        return Pending(working_bytes, outputs)
+        self.refuse_outputs(outputs, self._header(outputs))
+        return Pending(working_bytes, outputs) if outputs.missing else outputs.written()
+
+    def _header(self, outputs: Outputs) -> Picture:
+        """A picture with the axes and the bands of the one that is measured."""
+        if side := outputs.side_files.get(IMAGE):
+            with side.open() as image:
+                return image.header
+        return self._with_channels_last(outputs)
 
     def _side_bytes(self, sides: Mapping[str, SideFile]) -> int:
         total = 0
@@ -159,21 +167,14 @@ class Labeler(Writer):
 
     def finish(self, states: list[Outputs], threads: int) -> list[Written]:
         read = [self._read(outputs) for outputs in states]
-        for outputs, (picture, _) in zip(states, read, strict=True):
-            self.refuse_outputs(outputs, picture)
-        stills = [
-            stills_of(picture, sides) if outputs.missing and LABELS not in sides else []
-            for outputs, (picture, sides) in zip(states, read, strict=True)
-        ]
+        stills = [[] if LABELS in sides else stills_of(picture, sides) for picture, sides in read]
         found = iter(self.label([still for own in stills for still in own], threads))
         for outputs, (picture, sides), own in zip(states, read, stills, strict=True):
             if own:
                 frames = [next(found) for _ in own]
                 outputs.image_type = frames[0].image_type
-            elif outputs.missing:
-                frames = given_frames(picture, sides[LABELS], threads)
             else:
-                continue
+                frames = given_frames(picture, sides[LABELS], threads)
             measured = self.as_measured(picture)
             self.write(LabeledInMemory(measured, frames, outputs.start_label, threads), outputs)
         return [outputs.written() for outputs in states]

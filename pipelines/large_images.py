@@ -21,7 +21,7 @@ from ..graphseg.backends.tiled.running import TiledJob, checkpoint, one_by_one, 
 from ..graphseg.backends.tiled.running import task as lazy
 from ..graphseg.backends.tiled.side_inputs.loading import merge_inputs_of_file
 from ..graphseg.inputs.images import check_images, make_raster
-from ..graphseg.inputs.merging import reads_pixels
+from ..graphseg.inputs.merging import asks_for_slic, reads_pixels
 from ..graphseg.morphology.objects.driver import find_objects
 from ..graphseg.morphology.objects.options import ObjectOptions
 from ..graphseg.options import SegmentOptions, SlicOptions, image_type_of
@@ -51,9 +51,9 @@ _CHECKPOINT_LAYOUT = "3"
 
 def _starts_from_basins(options: LabelingOptions | MeasureOptions) -> bool:
     """Whether a watershed takes the place of SLIC."""
-    if not isinstance(options, SegmentOptions) or reads_pixels(options):
+    if not isinstance(options, SegmentOptions):
         return False
-    return options.n_segments is None and options.region_size is None
+    return not reads_pixels(options) and not asks_for_slic(options)
 
 
 def _tiling(
@@ -181,7 +181,7 @@ def label_large_image(
     if not outputs.missing:
         return outputs.written()
     costs = _costs(task, inputs)
-    if max_bytes is not None:
+    if max_bytes is not None and not _starts_from_basins(task.options):  # whose count is a guess
         costs.check(max_bytes)
     workers = max(sum(client.nthreads().values()), 1) if client else threads
     tiling = _tiling(task, inputs, costs, source.is_store, workers)

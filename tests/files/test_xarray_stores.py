@@ -88,7 +88,7 @@ def test_each_date_is_labeled_alone_and_placed(tmp_path, zarr_format):
 
     options = {"graphs": True, "table": True, "polygons": True}
     stem = assert_same_in_tiles(path, tmp_path, options, {"max_bytes": 10**5, "workers": 2})
-    np.testing.assert_array_equal(smalti.read_labels(f"{stem}.zarr") >= 0, [INSIDE, INSIDE])
+    np.testing.assert_array_equal(smalti.read_labels(f"{stem}.zarr") > 0, [INSIDE, INSIDE])
     layer = pyogrio.read_info(f"{stem}.gpkg")
     assert layer["crs"] == "EPSG:32633"
     assert layer["total_bounds"] == (500_000, 4_598_200, 501_200, 4_600_000)

@@ -43,15 +43,15 @@ def test_a_mask_and_superpixels(tmp_path, budget, weight, has_superpixels):
 
 
 @BUDGETS
-def test_a_volume_of_membranes_in_a_store(tmp_path, budget):
+@pytest.mark.parametrize("grid", [{}, {"region_size": 12}])
+def test_a_volume_of_membranes_in_a_store(tmp_path, budget, grid):
+    options = {"weight": "boundary", **grid}
     volume = np.rint(255 * membranes((40, 140, 50))).astype(np.uint8)
     zarr.create_array(tmp_path / "a.zarr", data=volume, chunks=(16, 64, 64))
-    assert not process(tmp_path / "a.zarr", tmp_path, budget=budget, weight="boundary").errors
+    assert not process(tmp_path / "a.zarr", tmp_path, budget=budget, **options).errors
     stored = zarr.open_array(tmp_path / "a.zarr.segments.zarr/0")
     assert stored.fill_value == 0
-    np.testing.assert_array_equal(
-        stored, smalti.segment(volume, channel_axis=None, weight="boundary") + 1
-    )
+    np.testing.assert_array_equal(stored, smalti.segment(volume, channel_axis=None, **options) + 1)
 
 
 @BUDGETS
