@@ -8,6 +8,7 @@ SECTIONS = {
     "test_regions": "Merging and measuring",
     "test_morphology": "Components and distances",
     "test_multicut": "Multicut",
+    "test_objects": "Objects",
     "test_watershed": "The watershed",
     "test_polygons": "Polygons",
     "test_growth": "Growth on hard graphs",
@@ -57,6 +58,7 @@ _TITLES = {
         "distances_vs_edt": "`distance_transform`, {}, {} objects, vs edt",
         "relabel_vs_fastremap": "`relabel`, {}, {} bits, {} ids, vs fastremap",
     },
+    "test_objects": {"nuclei_vs_recipe": "`segment_objects`, {}, vs a SciPy recipe"},
     "test_multicut": {
         "multicut_vs_bioimage_cpp": "`multicut`, 100,000 nodes, {}, vs bioimage-cpp",
     },
