@@ -35,12 +35,13 @@ def bin_signal(
 ) -> np.ndarray:
     """Each bin's brightness, or with `weights` its amount of stain. A masked bin is NaN."""
     low, high = float(image.ranges[..., 0].min()), float(image.ranges[..., 1].max())
-    origin = low if weights is None else 0.0
-    unit = high - origin if high > origin else 1.0
+    black = low if weights is None else 0.0
+    unit = high - black if high > black else 1.0
+    origin = black if weights is None else -_DARKEST * unit
     planes = bin_means(image.pixels, image.raster.mask, grid.factors, origin, unit, workers)
     if weights is not None:
-        np.maximum(planes, 0, out=planes)
-        planes += _DARKEST
+        if image.pixels.dtype.kind != "u":
+            np.maximum(planes, _DARKEST, out=planes)
         np.log(planes, out=planes)
         planes *= -weights[:, None, None, None]
     return sum(planes[1:], planes[0])

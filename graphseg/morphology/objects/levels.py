@@ -67,8 +67,8 @@ def _noise(sample: Layers, gain: float) -> tuple[float, float]:
 
 def _shading(grid: BinGrid, background: np.ndarray) -> float:
     """How much uneven light may be left in the contrast. In a small field it curves more."""
-    low, high = np.percentile(background, [10, 90], method="nearest")
-    share = np.clip(3 * (max(grid.diameters) / max(grid.shape)) ** 2, 0.02, 0.1)
+    low, high = np.sort(background)[[len(background) // 10, -1 - len(background) // 10]]
+    share = np.clip(3 * (max(grid.diameters) / max(grid.shape)) ** 2, 0.02, 0.2)
     return float(share * (high - low) + _ROUNDING * max(abs(low), abs(high)))
 
 

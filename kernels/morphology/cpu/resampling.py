@@ -17,12 +17,18 @@ _LARGEST = 1e6  # of a scaled mean, so that sums of them keep within float32
 def _add_columns(row: np.ndarray, factor: int, stride: int, first: int, out: np.ndarray) -> None:
     """The sum of each `factor` of the values `row[first::stride]`."""
     step = unsigned(factor * stride)
-    for j in range(unsigned(len(out))):
-        out[j] = 0
-    for offset in range(factor):
-        values = row[first + offset * stride :]
+    values = row[first:]
+    if factor == 2:  # in one pass, since such small bins are many
+        others = values[stride:]
         for j in range(unsigned(len(out))):
-            out[j] += values[j * step]
+            out[j] = values[j * step] + others[j * step]
+        return
+    for j in range(unsigned(len(out))):
+        out[j] = values[j * step]
+    for offset in range(1, factor):
+        others = values[offset * stride :]
+        for j in range(unsigned(len(out))):
+            out[j] += others[j * step]
 
 
 @kernel
@@ -41,7 +47,7 @@ def _bin_rows(
     channels, _, rows, columns = out.shape
     depth, height, length = pixels.shape
     width = length // channels
-    sums, counts, totals, weights = buffers
+    sums, counts, totals, weights, scales = buffers
     for row in range(start, stop):
         k, i = divmod(row, rows)
         for at in range(unsigned(len(sums))):
@@ -63,11 +69,13 @@ def _bin_rows(
                         for at in range(x * channels, (x + 1) * channels):
                             sums[unsigned(at)] += line[unsigned(at)]
         _add_columns(counts, factors[2], 1, 0, weights)
+        for j in range(unsigned(columns)):
+            scales[j] = 1 / (weights[j] * unit)
         for channel in range(channels):
             _add_columns(sums, factors[2], channels, channel, totals)
             result = out[channel, k, i]
             for j in range(unsigned(columns)):
-                mean = (totals[j] / weights[j] - origin) / unit  # NaN for an empty bin
+                mean = (totals[j] - origin * weights[j]) * scales[j]  # NaN for an empty bin
                 mean = _LARGEST if mean > _LARGEST else mean
                 result[j] = -_LARGEST if mean < -_LARGEST else mean
 
@@ -95,7 +103,7 @@ def bin_means(
     def task(start: int, stop: int) -> None:
         columns = out.shape[3]
         padded = columns * factors[2]
-        buffers = tuple(np.zeros(size) for size in (padded * channels, padded, columns, columns))
+        buffers = tuple(map(np.zeros, (padded * channels, padded, columns, columns, columns)))
         _bin_rows(lines, mask, factors, origin, unit, buffers, out, start, stop)
 
     map_ranges(task, math.prod(out.shape[1:3]), 0.5 * pixels.size + 3 * out.size, workers)
