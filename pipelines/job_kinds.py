@@ -34,11 +34,12 @@ class JobKind(NamedTuple):
     stem: str  # of its files' names, after the input's
     options: type[LabelingOptions | MeasureOptions]
     roles: tuple[str, ...]  # of its side files, which are its keywords and flags too
+    has_background: bool = False  # what lies outside its regions is data, and is drawn
 
 
 JOB_KINDS = {
     "superpixels": JobKind(".superpixels", SlicOptions, (MASK,)),
     "segment": JobKind(".segments", SegmentOptions, (MASK, SUPERPIXELS)),
-    "objects": JobKind(".objects", ObjectOptions, (MASK,)),
-    "measure": JobKind(".regions", MeasureOptions, (IMAGE,)),
+    "objects": JobKind(".objects", ObjectOptions, (MASK,), has_background=True),
+    "measure": JobKind(".regions", MeasureOptions, (IMAGE,), has_background=True),
 }

@@ -101,6 +101,7 @@ class Labeled(ABC):
     """
 
     options: OutputOptions
+    has_background = False  # whether the drawings show the image outside the regions
 
     def __init__(self, picture: Picture, frames: list[Frame], start_label: int) -> None:
         self.picture = picture

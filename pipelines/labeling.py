@@ -155,6 +155,7 @@ class Labeler(Writer):
         """Put the files that are missing."""
         derived = suffixes_of(self.job, self.output_names)
         labeled.options = self.output_options
+        labeled.has_background = JOB_KINDS[self.job].has_background
         for suffix in list(outputs.missing):
             outputs.begin(suffix)
             if suffix not in derived:

@@ -55,19 +55,25 @@ def _write_graph(labeled: Labeled, outputs: Outputs, suffix: str) -> None:
     outputs.put(suffix, encode_graph(labeled.graph(), outputs.stamp))
 
 
-def draw(name: str, pixels: np.ndarray, labels: Labels) -> np.ndarray:
+def draw(
+    name: str, pixels: np.ndarray, labels: Labels, background: int | None = None
+) -> np.ndarray:
     """One of `DRAWINGS`."""
     from ..graphseg.regions import drawing
 
-    return getattr(drawing, f"draw_{name}")(pixels, labels)
+    return getattr(drawing, f"draw_{name}")(pixels, labels, background=background)
 
 
 def _write_drawing(labeled: Labeled, outputs: Outputs, suffix: str) -> None:
     from ..files.write.encoding import encode_picture
 
     name = suffix.split(".")[2]
-    shown = labeled.shown(is_final=name == "segmentation", has_outlines=name != "mosaic")
-    outputs.put(suffix, encode_picture(draw(name, *shown), outputs.stamp))
+    pixels, labels = labeled.shown(is_final=name == "segmentation", has_outlines=name != "mosaic")
+    if labeled.has_background:
+        drawn = draw(name, pixels, labels + 1, background=0)
+    else:
+        drawn = draw(name, pixels, labels)
+    outputs.put(suffix, encode_picture(drawn, outputs.stamp))
 
 
 def _write_table(labeled: Labeled, outputs: Outputs, suffix: str) -> None:

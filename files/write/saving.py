@@ -9,11 +9,13 @@ from pathlib import Path
 
 import numpy as np
 
+from ...core.arrays import is_dataarray
 from ...core.checks import check_int
 from ...core.typing import HostArrayLike, Labels
 from ..atomic import atomic_write, written_by_smalti
 from ..marks import FORMAT_KEY, SIDECAR_SUFFIX
 from ..picture import Georeference, Pages
+from ..read.dataarrays import Axes, as_picture
 from ..read.images import check_pages, reading
 from ..read.labels import open_labels, read_description, stored_start_label
 from .encoding import dump_arrays, dump_picture, encode_json, encode_labels, encode_sidecar
@@ -39,10 +41,16 @@ def write_labels(
     """Save labels as a compressed int32 TIFF. They may have gaps, and are written as they are.
 
     `start_label` is what they count from, which the file records. Its nodata value is then -1 for
-    0, and 0 for 1. The other options are the attributes of the `Picture` that was labeled. Labels
-    are 2-D or 3-D, after the first axis of a time series.
+    0, and 0 for 1. The other options are the attributes of the `Picture` that was labeled; a
+    `DataArray` brings its own. Labels are 2-D or 3-D, after the first axis of a time series.
     """
     start_label = check_int(start_label, "start_label", 0, 1)
+    if is_dataarray(labels):
+        own = as_picture(labels, Axes.of(labels, "labels", None))
+        labels = own.pixels.squeeze(-1)
+        geotags, is_time_series = geotags or own.geotags, own.is_time_series
+        if spacing is None:
+            spacing, unit = own.spacing, own.unit
     given, is_time_series = np.asarray(labels), bool(is_time_series)
     axes = given.ndim - is_time_series
     if axes not in (2, 3) or given.size == 0 or given.dtype.kind not in "iu":

@@ -9,7 +9,7 @@ from typing import Any, TypeVar, cast
 
 from ...core.arrays import is_dataarray
 from ...files.picture import Picture
-from .dataarrays import (
+from ...files.read.dataarrays import (
     Axes,
     as_picture,
     masked_where,

@@ -9,8 +9,8 @@ from ...core.arrays import is_dask, shape_of
 from ...core.devices import asnumpy
 from ...core.typing import ArrayLike
 from ...files.picture import Picture
+from ...files.read.dataarrays import masked_where
 from ..options import ImageOptions, SideInputs
-from .dataarrays import masked_where
 from .images import check_mask
 
 OptionsT = TypeVar("OptionsT", bound=ImageOptions)

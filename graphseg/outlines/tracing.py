@@ -11,9 +11,9 @@ from ...core.checks import check_float
 from ...core.optional import import_optional
 from ...core.typing import ArrayLike
 from ...files.picture import Picture
+from ...files.read.dataarrays import Axes, masked_where
 from ..backends import get_backend
 from ..inputs.dataarray_calls import Arguments, measuring, takes_dataarrays
-from ..inputs.dataarrays import Axes, masked_where
 from ..inputs.labels import without_background
 from ..regions.picture_columns import georeference_of
 

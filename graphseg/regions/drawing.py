@@ -1,8 +1,8 @@
 """Pictures of regions. Each function takes a 2-D image and its labels, and returns 8-bit RGB.
 
 8-bit images keep their colours, and others are stretched over their value range. The first three
-channels that hold a picture are shown, or one as grey. Pixels whose label is -1, masked or the
-`background` are dark grey.
+channels that hold a picture are shown, or one as grey. Pixels whose label is -1 or masked are dark
+grey. Those of the `background` show the image, except in a mosaic.
 """
 
 import numpy as np
@@ -42,6 +42,9 @@ def _canvas(
             f"not {array.shape}"
         )
     inside = checked.raster[0] >= 0
+    if background is not None:
+        is_background = np.ma.filled(np.asanyarray(labels) == background, False)
+        inside = inside | (is_background & np.isfinite(np.atleast_3d(array)).all(axis=-1))
     canvas = as_rgb(array, inside).copy()
     canvas[~inside] = _MASKED
     return canvas, checked.raster[0]
@@ -135,4 +138,5 @@ def draw_segmentation(
     hues = np.arange(regions.max() + 1)[:, None] * 0.618034 + np.array([0, 1 / 3, 2 / 3])
     tints = (128 + 127 * np.cos(2 * np.pi * hues)).astype(np.uint8)
     tinted = canvas // 2 + paint(regions, tints, fill=_MASKED) // 2
+    tinted[regions < 0] = canvas[regions < 0]
     return asarray_like(_outline(tinted, regions, _WHITE), image)

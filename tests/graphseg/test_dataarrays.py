@@ -63,6 +63,15 @@ def test_a_hierarchy_s_cuts_keep_the_coordinates(scene):
     assert tree.boundary_strength().x.equals(scene.x)
 
 
+def test_saved_labels_lie_on_the_scene(scene, path):
+    labels = smalti.slic(scene, 30)
+    smalti.write_labels(saved := path.with_name("labels.tif"), labels.T)
+    with rasterio.open(saved) as dataset:
+        assert dataset.crs == scene.rio.crs
+        assert dataset.xy(2, 5) == (scene.x[2], scene.y[5])
+        np.testing.assert_array_equal(dataset.read(1), labels.T)
+
+
 def test_the_table_and_the_graph_are_the_file_s(scene, path):
     labels, picture = smalti.slic(scene, 30), smalti.read_image(path)
     table, expected = (

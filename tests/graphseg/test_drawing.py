@@ -40,3 +40,12 @@ def test_any_depth_is_drawn_alike(photo, draw):
     assert draw(photo[..., 0], labels).shape == photo.shape
     with pytest.raises(ValueError, match="2-D"):
         draw(photo, np.zeros(photo.shape, int))
+
+
+@pytest.mark.parametrize("draw", [smalti.draw_boundaries, smalti.draw_segmentation])
+def test_the_background_shows_the_image(photo, draw):
+    labels = np.zeros(photo.shape[:2], int)
+    labels[50:90, 50:90], labels[-20:] = 3, -1
+    drawn = draw(photo, labels, background=0)
+    np.testing.assert_array_equal(drawn[:40], photo[:40])
+    assert (drawn[-10:] == 48).all()

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...core.arrays import is_dask
-from ...files.picture import Georeference, Picture, with_band_names
-from ...files.read import cf
+from ..picture import Georeference, Picture, with_band_names
+from . import cf
 
 _MAX_COLORS = 4
 _MAX_MISALIGNMENT = 0.01  # of a pixel's side
