@@ -28,7 +28,7 @@ def write_scene(path):
     """Eight fluorescent nuclei, in pixels of half a micrometer."""
     rows, columns = np.indices((160, 240))
     is_nucleus = np.zeros(rows.shape, bool)
-    for centers, radius in [(LOBES + OTHERS, DIAMETER / 2), (SMALL_PAIR, 7)]:
+    for centers, radius in [(LOBES + OTHERS, DIAMETER / 2), (SMALL_PAIR, 8)]:
         for row, column in centers:
             is_nucleus |= np.hypot(rows - row, columns - column) <= radius
     light = scipy.ndimage.gaussian_filter(100.0 + 900 * is_nucleus, 1)

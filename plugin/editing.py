@@ -15,7 +15,7 @@ Point = tuple[int, ...]
 Pixels = tuple[np.ndarray, ...]  # as `numpy.nonzero` gives them
 
 _MAX_DETACHED = 0.8  # of a region's area, so that a click does more than shave off a sliver
-_MIN_NECK_DEPTH = 1.0  # in pixels; the grid itself makes shallower ones
+_NECK_DEPTHS = 1.0, 0.5  # in pixels, and tried in turn; the grid itself makes shallower ones
 
 
 def region_at(labels: np.ndarray, point: Point) -> int:
@@ -48,7 +48,7 @@ def _branch_at(
     pairs = np.column_stack([members, np.full_like(members, superpixels[point])])
     _, branches = np.unique(tree.merge_order(pairs), return_inverse=True)
     branch_areas = np.bincount(branches, areas).cumsum()
-    count = np.count_nonzero(branch_areas <= _MAX_DETACHED * areas.sum())
+    count = int(np.count_nonzero(branch_areas <= _MAX_DETACHED * areas.sum()))
     return inside & np.isin(superpixels, members[branches < max(count, 1)])
 
 
@@ -56,8 +56,11 @@ def _lobe_at(region: np.ndarray, point: Point, spacing: Sequence[float]) -> np.n
     """The part of the region on the point's side of its necks."""
     padded = np.pad(region, 1)
     depth = distance_transform(padded, spacing=np.divide(spacing, min(spacing)).tolist())
-    leveled = skimage.morphology.reconstruction(depth - _MIN_NECK_DEPTH, depth)
-    peaks = skimage.measure.label(skimage.morphology.local_maxima(leveled) & padded)
+    for neck_depth in _NECK_DEPTHS:
+        leveled = skimage.morphology.reconstruction(depth - neck_depth, depth)
+        peaks = skimage.measure.label(skimage.morphology.local_maxima(leveled) & padded)
+        if peaks.max() > 1:
+            break
     lobes = watershed(-depth, markers=peaks, mask=padded)[(slice(1, -1),) * region.ndim]
     return region & (lobes == lobes[point])
 

@@ -35,10 +35,10 @@ def placement(header: Picture) -> State:
     """The keywords that give a layer the picture's voxel size."""
     spacing = header.spacing or (1,) * spatial_axes(header)
     try:
-        unit = pint.Unit(header.unit or "pixel")
+        unit = str(pint.Unit(header.unit or "pixel"))
     except Exception:  # a file may name any unit, and pint's parser has many errors
         unit = "pixel"
-    keywords = {"scale": spacing, "units": (str(unit),) * len(spacing)}
+    keywords = {"scale": spacing, "units": (unit,) * len(spacing)}
     return with_first_axis(keywords) if header.is_time_series else keywords
 
 

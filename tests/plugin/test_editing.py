@@ -89,6 +89,12 @@ def test_painting_outside_the_mask_is_kept_and_negative_labels_are_refused(tree)
     assert is_one_region(cuts.cut(0.2, labels), labels == 999)
 
 
+def test_everything_may_be_pinned(tree):
+    cuts = CorrectedHierarchy(tree)
+    merged = np.minimum(cuts.cut(0), 1)
+    assert np.array_equal(cuts.cut(0.3, merged), merged)
+
+
 def test_a_time_series_is_corrected_in_one_time_point(photo):
     frames = np.stack([photo[:40, :40]] * 2)
     series = smalti.hierarchy(smalti.Picture(frames, is_time_series=True), n_segments=16)

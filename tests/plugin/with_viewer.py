@@ -98,6 +98,13 @@ def test_any_labels_are_saved_with_their_layer_s_voxel_size(tmp_path):
     assert saved.spacing == pytest.approx((2000, 500, 500)) and saved.unit == "nm"
 
 
+def test_negative_labels_are_saved_as_they_are_or_refused(tmp_path):
+    ViewerModel().add_labels(LABELS).save(str(tmp_path / "a.tif"), plugin="smalti")
+    assert np.array_equal(smalti.read_labels(tmp_path / "a.tif", start_label=0), LABELS)
+    with pytest.raises(OSError, match="from -1"):
+        ViewerModel().add_labels(LABELS - 1).save(str(tmp_path / "a.tif"), plugin="smalti")
+
+
 def test_an_image_is_never_saved_over(tmp_path):
     tifffile.imwrite(path := tmp_path / "image.tif", np.eye(4))
     with pytest.raises(FileExistsError):

@@ -1,5 +1,6 @@
 """The widget in a real window, used with the mouse. `test_in_napari.py` runs this under Xvfb."""
 
+import gc
 import runpy
 import sys
 import threading
@@ -58,22 +59,22 @@ class User:
         return self.viewer.screenshot(flash=False)[place.y(), place.x(), :3]
 
 
-@pytest.fixture(scope="module")
-def window():
-    user = User(napari.Viewer())
-    yield user
-    user.viewer.close()
+@pytest.fixture(autouse=True)
+def fail_on_errors_in_callbacks(monkeypatch):
+    errors = []  # Qt's callbacks have no caller to raise to
+    monkeypatch.setattr(sys, "excepthook", lambda *error: errors.append(error[1]))
+    yield
+    gc.collect()  # so that no other thread frees Qt's objects
+    if errors:
+        raise ExceptionGroup("in callbacks", errors)
 
 
 @pytest.fixture
-def user(window, monkeypatch):
-    errors = []  # Qt's callbacks have no caller to raise to
-    monkeypatch.setattr(sys, "excepthook", lambda *error: errors.append(error[1]))
-    yield window
-    window.widget.click.value = "Nothing"
-    window.viewer.layers.clear()
-    if errors:
-        raise ExceptionGroup("in callbacks", errors)
+def user():
+    """A window for each test, since VisPy can crash in one whose layers were all removed."""
+    user = User(napari.Viewer())
+    yield user
+    user.viewer.close()
 
 
 def test_labels_open_with_every_region_visible(user, tmp_path):
@@ -168,7 +169,7 @@ def test_the_example_of_nuclei(tmp_path, monkeypatch):
 
     monkeypatch.setattr(napari, "run", correct)
     found, corrected = example["main"](tmp_path)
-    small, usual = np.pi * 3.5**2, np.pi * 7.5**2
+    small, usual = np.pi * 4**2, np.pi * 7.5**2
     assert found == pytest.approx([2 * small, *[usual] * 7], rel=0.2)
     assert corrected == pytest.approx([small, small, *[usual] * 5, 2 * usual], rel=0.2)
     assert sum(corrected) == sum(found)
