@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -167,7 +168,8 @@ class Hierarchy:
 
     def _stills(self) -> Array:
         """The superpixels of a time series, as a plain array."""
-        return self.superpixels.data if is_dataarray(self.superpixels) else self.superpixels
+        superpixels: Any = self.superpixels
+        return superpixels.data if is_dataarray(superpixels) else superpixels
 
     def _forest(self) -> MergeForest:
         merges = self._superpixel_pairs(self.merges, "merges")

@@ -83,7 +83,7 @@ def _joined(inside: Any, given: Any) -> Any:
     return inside & (checked.reshape(inside.shape) != 0) if checked.size else inside
 
 
-def frames_of(image: ArrayLike | Picture, side: SideInputs) -> list[Frame]:
+def frames_of(image: ArrayLike | Picture | None, side: SideInputs) -> list[Frame]:
     """Each time point of an image. A `Picture`'s mask is joined with the caller's."""
     if not isinstance(image, Picture):
         return [Frame(image, side)]

@@ -47,7 +47,7 @@ def _as_int32(markers: Array) -> Labels:
 
 
 def _check_markers(backend: Backend, given: ArrayLike, shape: tuple[int, ...]) -> Labels:
-    markers = backend.asarray(
+    markers: Any = backend.asarray(
         np.ma.filled(given, 0) if np.ma.isMaskedArray(given) else given, "markers"
     )
     if markers.dtype.kind not in "iu" or markers.shape != shape:
@@ -143,7 +143,7 @@ def watershed(
     start_label = check_start_label(start_label)
     results = []
     for time, (band, inside) in enumerate(band_frames(heights, "heights", mask)):
-        own = at_time(markers, "markers", heights, time) if is_time_series(heights) else markers
+        own = at_time(markers, "markers", heights, time) if isinstance(heights, Picture) else markers
         results.append(_watershed(band, own, inside, workers))
     if markers is None:
         labels = stack_labels(results) if is_time_series(heights) else results[0]

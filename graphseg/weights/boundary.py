@@ -44,7 +44,8 @@ class Boundary(Weight):
         # A basin in a thick membrane or an organelle has high edges, but it is high inside too.
         low, high, _ = regions.boundary_range
         top = float(heights.max(initial=high))
-        reliefs = merge_reliefs(merges, heights, *regions.boundary_sums, float(low), top)
+        areas, sums = regions.boundary_sums
+        reliefs = merge_reliefs(merges, heights, areas, sums, float(low), top)
         order = reliefs.argsort(stable=True)
         links = weakest_edges(merges, count, asnumpy(edges), asnumpy(means))
         return [Dendrogram(count, links[order], reliefs[order])]

@@ -165,7 +165,8 @@ CALLS = {
 def test_a_background_or_a_mask_is_outside(name, kind):
     call = CALLS[name]
     expected = call(np.where(CELLS == 0, -1, CELLS.astype(int)))
-    np.testing.assert_allclose(call(kind(CELLS), background=0), expected, atol=1e-7)
+    if name == "draw_mosaic" or not name.startswith("draw"):  # the others show the background
+        np.testing.assert_allclose(call(kind(CELLS), background=0), expected, atol=1e-7)
     np.testing.assert_allclose(call(kind(np.ma.masked_equal(CELLS, 0))), expected, atol=1e-7)
 
 

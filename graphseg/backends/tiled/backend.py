@@ -124,7 +124,7 @@ class TiledBackend(CpuBackend):
         tiling = image.pixels.tiling
         return TiledArray(tiling, [apply_to_window(image, clipped_pixels, b) for b in tiling.boxes])
 
-    def label_components(self, labels: TiledArray, raster: Raster) -> Labeling:
+    def label_components(self, labels: Any, raster: Raster) -> Labeling:
         found, count = tiled_components(labels, raster.mask, 1, None, 0)
         return Labeling(found, [count])
 
@@ -147,7 +147,7 @@ class TiledBackend(CpuBackend):
         return LazyHeights.of(values, self.inside(raster), raster, value_range)
 
     def find_basins(
-        self, values: Any, raster: Raster, markers: Array | None, name: str
+        self, values: Any, raster: Raster, markers: Any, name: str
     ) -> tuple[Labeling, np.ndarray]:
         if not (markers is None or isinstance(markers, TiledArray)):
             markers = TiledArray.of(markers, raster.axes, "markers", values.tiling)
