@@ -1,4 +1,4 @@
-"""`segment_objects` against the usual recipe for nuclei in SciPy and scikit-image, on one thread."""
+"""`segment_objects` against the usual recipe in SciPy and scikit-image, on one thread."""
 
 import numpy as np
 import pytest

@@ -24,7 +24,7 @@ KINDS = {
     "histology": {"diameter": 22, "stain": "hematoxylin"},
 }
 CHOICES = Constants(
-    faintest=(0.15, 0.25), clutter=(2, 4), local=(0.55, 0.65, 0.75), neck=(0.8, 0.9)
+    faintest=(0.15, 0.25), clutter=(2, 3), local=(0.55, 0.65, 0.75), neck=(0.8, 0.9)
 )
 
 

@@ -47,13 +47,15 @@ def bin_signal(
     return sum(planes[1:], planes[0])
 
 
-def _background(grid: BinGrid, signal: np.ndarray, fine: np.ndarray, workers: int) -> np.ndarray:
-    """A wide opening. A narrow one keeps it under the objects where it overshoots at the frame."""
+def _background(
+    grid: BinGrid, signal: np.ndarray, fine: np.ndarray, workers: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """A wide opening; and a narrow one, which holds it under the objects at the frame."""
     # The blur fills the dips of the noise, but must not round off the rim of a bright plateau.
     filled = np.maximum(fine, grid.blur(signal, _FILLING, workers))
     wide, narrow = (_opening(grid, filled, radius, workers) for radius in (_WIDE, _NARROW))
-    np.minimum(filled, wide, out=filled)
-    return np.minimum(filled, narrow, out=filled)
+    np.minimum(narrow, filled, out=narrow)
+    return np.minimum(narrow, wide, out=filled), narrow
 
 
 def _opening(grid: BinGrid, values: np.ndarray, radius: float, workers: int) -> np.ndarray:
@@ -96,7 +98,7 @@ class Layers(NamedTuple):
     """Rasters of bins, or samples of them."""
 
     contrast: Any  # above the background
-    background: Any
+    light: Any  # the signal without the objects
     detail: Any  # the fine blur less the broad one
     roughness: Any
     nearby: Any  # the greatest contrast within a diameter
@@ -109,7 +111,7 @@ def layers_halo(grid: BinGrid) -> list[int]:
 
 def find_layers(grid: BinGrid, workers: int, signal: np.ndarray) -> Layers:
     fine = grid.blur(signal, FINE, workers)
-    background = _background(grid, signal, fine, workers)
+    background, light = _background(grid, signal, fine, workers)
     broad = grid.blur(signal, _BROAD, workers)
     nearby = maximum_filter(broad, grid.radii(_NEAR), workers) - background
-    return Layers(fine - background, background, fine - broad, _roughness(signal), nearby)
+    return Layers(fine - background, light, fine - broad, _roughness(signal), nearby)

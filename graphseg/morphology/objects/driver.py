@@ -31,8 +31,8 @@ _SPECK = 0.4  # of the diameter: what is narrower is dropped
 class Constants(NamedTuple):
     """What `python -m benchmarks.tools.fit_objects` chooses."""
 
-    faintest: float = 0.2  # an object's least contrast on a clean background, in typical contrasts
-    clutter: float = 4.0  # how much the background's clutter adds to that
+    faintest: float = 0.15  # an object's least contrast on a clean background, in typical contrasts
+    clutter: float = 3.0  # how much the background's clutter adds to that
     local: float = 0.55  # the share of the local mean contrast in the threshold
     neck: float = 0.9  # a pass that is shallower than this share of a basin parts it from another
 

@@ -1,7 +1,7 @@
 """Finds bright or stained objects on a background."""
 
 from collections.abc import Sequence
-from typing import Any, overload
+from typing import TypedDict, Unpack, overload
 
 from ....core.devices import asarray_like
 from ....core.typing import ArrayLike, HostArrayLike, Labels, TensorT
@@ -17,10 +17,21 @@ from .driver import find_objects
 from .options import ObjectOptions, Stain
 
 
+class _Keywords(TypedDict, total=False):
+    stain: Stain | None
+    mask: ArrayLike | None
+    spacing: Sequence[float] | None
+    channel_axis: ChannelAxis
+    start_label: int
+    workers: int | None
+
+
 @overload
-def segment_objects(image: HostArrayLike | Picture, diameter: float, **options: Any) -> Labels: ...
+def segment_objects(
+    image: HostArrayLike | Picture, diameter: float, **options: Unpack[_Keywords]
+) -> Labels: ...
 @overload
-def segment_objects(image: TensorT, diameter: float, **options: Any) -> TensorT: ...
+def segment_objects(image: TensorT, diameter: float, **options: Unpack[_Keywords]) -> TensorT: ...
 @takes_dataarrays(giving_pixels)
 def segment_objects(
     image: ArrayLike | Picture,

@@ -56,7 +56,7 @@ def _noise(sample: Layers, gain: float) -> tuple[float, float]:
     it is trusted only if it is Gaussian. `gain` is what the fine blur leaves of white noise.
     """
     # Padding is flat, and says nothing of the noise.
-    varies = np.abs(sample.detail) > _ROUNDING * np.abs(sample.contrast + sample.background)
+    varies = np.abs(sample.detail) > _ROUNDING * np.abs(sample.contrast + sample.light)
     if not varies.any():
         return 0.0, 0.0
     detail, roughness = sample.detail[varies], sample.roughness[varies]
@@ -65,9 +65,9 @@ def _noise(sample: Layers, gain: float) -> tuple[float, float]:
     return max(spread, white) if _is_gaussian(detail, spread) else white, white
 
 
-def _shading(grid: BinGrid, background: np.ndarray) -> float:
+def _shading(grid: BinGrid, light: np.ndarray) -> float:
     """How much uneven light may be left in the contrast. In a small field it curves more."""
-    low, high = np.sort(background)[[len(background) // 10, -1 - len(background) // 10]]
+    low, high = np.sort(light)[[len(light) // 10, -1 - len(light) // 10]]
     share = np.clip(3 * (max(grid.diameters) / max(grid.shape)) ** 2, 0.02, 0.2)
     return float(share * (high - low) + _ROUNDING * max(abs(low), abs(high)))
 
@@ -86,7 +86,7 @@ def find_levels(grid: BinGrid, sample: Layers) -> Levels | None:
     sample = Layers._make(layer[inside] for layer in sample)
     gain = math.prod(float(np.linalg.norm(gaussian_weights(each))) for each in grid.sigmas(FINE))
     noise, white = _noise(sample, gain)
-    shading = _shading(grid, sample.background)
+    shading = _shading(grid, sample.light)
     # Correlated noise comes in patches, which no object's size makes less likely.
     doubt = 2 * (noise - white) + shading
     prominence = np.minimum(sample.detail, sample.contrast)

@@ -14,7 +14,7 @@ def merge_basins(
     region joins the neighbor across its deepest pass, unless that pass is a neck: one with no more
     than the share `neck` of the region's own depth.
     """
-    objects = np.arange(len(depths))
+    objects: np.ndarray = np.arange(len(depths))
     order = np.argsort(-passes, stable=True)
     edges, passes = edges[order], passes[order]
     while len(edges):

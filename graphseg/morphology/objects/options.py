@@ -6,7 +6,7 @@ from typing import Literal, get_args
 
 from ....core.checks import check_choice, check_float
 from ....core.options import Flag, option
-from ...options import ImageOptions
+from ...options import ImageOptions, ImageType, ValueRange
 
 Stain = Literal["hematoxylin", "eosin", "dab"]
 
@@ -15,6 +15,9 @@ Stain = Literal["hematoxylin", "eosin", "dab"]
 class ObjectOptions(ImageOptions):
     """The size of the objects, and what makes them stand out."""
 
+    # These have no effect on objects, so the command does not offer them.
+    image_type: ImageType | None = None
+    value_range: ValueRange | None = None
     diameter: float | None = option(
         None,
         partial(check_float, least=2, most=10_000),

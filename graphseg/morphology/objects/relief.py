@@ -25,6 +25,7 @@ _BRIGHTEST = 1.5  # typical contrasts: a brighter object counts as no more, so t
 _DARKEST = -0.25  # nor does a dark patch make its rim stand out
 _EDGE_SHARE = 0.3  # of the brightest bin in reach, below which a bin is only its glow
 _FAINTEST = 0.05
+_HOLLOW = 0.3  # the least contrast that a filled hole counts as, so that a ring stays whole
 
 
 class Relief(NamedTuple):
@@ -94,7 +95,9 @@ def find_relief(
         workers,
     )
     inside = margins > 0
-    inside |= _holes(grid, inside, workers)
+    holes = _holes(grid, inside, workers)
+    inside |= holes
+    clipped[holes] = np.maximum(clipped[holes], _HOLLOW)
     if grid.is_masked:
         inside &= ~np.isnan(contrast)
     depths = _depths(grid, inside, _DEEPEST, workers)

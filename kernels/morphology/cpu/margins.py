@@ -33,12 +33,12 @@ class Threshold(NamedTuple):
 
 
 @helper
-def _or_zero(value: float) -> float:
+def _or_zero(value: np.float32) -> np.float32:
     return value if value == value else np.float32(0)
 
 
 @helper
-def _as_cue(value: float) -> int:
+def _as_cue(value: np.float32) -> np.int16:
     return np.int16(np.int32(np.float32(STEPS) * min(_or_zero(value), np.float32(_MOST))))
 
 

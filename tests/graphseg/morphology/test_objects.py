@@ -187,6 +187,11 @@ def test_bad_arguments(image, options, message):
         smalti.segment_objects(image, **options)
 
 
+def test_a_gpu_array_is_refused_by_name(cupy):
+    with pytest.raises(TypeError, match="segment_objects"):
+        smalti.segment_objects(cupy.asarray(IMAGE), 22)
+
+
 @pytest.mark.parametrize(("kind", "least"), [("u2os", 0.93), ("nih3t3", 0.94), ("histology", 0.72)])
 def test_real_nuclei(data_set, kind, least):
     pairs = nuclei(data_set("nuclei").parent, kind)
