@@ -31,5 +31,7 @@ class ObjectOptions(ImageOptions):
 
     def check(self) -> None:
         super().check()
+        if self.value_range is not None:
+            raise ValueError("objects are found by their own contrast; omit value_range")
         if self.diameter is None:
             raise ValueError("give diameter, the width of a typical object in pixels")
