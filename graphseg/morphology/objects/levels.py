@@ -74,8 +74,8 @@ def _shading(grid: BinGrid, light: np.ndarray) -> float:
 
 def _clutter(sample: Layers, typical: float) -> float:
     """The median size of the contrast between objects, and so not on a slide's empty glass."""
-    near = np.abs(sample.contrast[sample.nearby > typical / 2])
-    return _median(near[near < typical / 2])
+    near = np.abs(sample.contrast.compress(sample.nearby > typical / 2))
+    return _median(near.compress(near < typical / 2))
 
 
 def find_levels(grid: BinGrid, sample: Layers) -> Levels | None:
@@ -83,7 +83,8 @@ def find_levels(grid: BinGrid, sample: Layers) -> Levels | None:
     inside = ~np.isnan(sample.contrast)
     if not inside.any():
         return None
-    sample = Layers._make(layer[inside] for layer in sample)
+    if grid.is_masked:
+        sample = Layers._make(layer[inside] for layer in sample)
     gain = math.prod(float(np.linalg.norm(gaussian_weights(each))) for each in grid.sigmas(FINE))
     noise, white = _noise(sample, gain)
     shading = _shading(grid, sample.light)
@@ -91,12 +92,16 @@ def find_levels(grid: BinGrid, sample: Layers) -> Levels | None:
     doubt = 2 * (noise - white) + shading
     prominence = np.minimum(sample.detail, sample.contrast)
     significant = _SIGNIFICANT * noise + doubt
-    typical = _median(sample.contrast[prominence > significant])
+    typical = _median(sample.contrast.compress(prominence > significant))
     if typical == 0:
         return None
     # Where the noise is low, the texture of tissue is significant too. Objects stand out from it.
-    for _ in range(_ROUNDS):
-        least = max(_ABOVE_CLUTTER * _clutter(sample, typical), significant)
-        typical = _median(sample.contrast[prominence > least]) or typical
     clutter = _clutter(sample, typical)
+    for _ in range(_ROUNDS):
+        if _ABOVE_CLUTTER * clutter <= significant:
+            break
+        typical = (
+            _median(sample.contrast.compress(prominence > _ABOVE_CLUTTER * clutter)) or typical
+        )
+        clutter = _clutter(sample, typical)
     return Levels(typical, clutter / typical, white / gain / typical, doubt / typical)

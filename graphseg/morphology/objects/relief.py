@@ -51,7 +51,7 @@ def _depths(grid: BinGrid, inside: np.ndarray, most: float, workers: int) -> np.
     raster = grid.raster._replace(shape=inside.shape, spacing=sides)
     depths = find_distances(inside, raster, workers)
     depths *= np.float32(1 / widest)
-    return np.minimum(depths, most, out=depths)
+    return depths.clip(0, most, out=depths)
 
 
 def _holes(grid: BinGrid, inside: np.ndarray, workers: int) -> np.ndarray:

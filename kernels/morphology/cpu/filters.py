@@ -23,25 +23,35 @@ _NARROW = 3  # the radius of the boxes that a wide one is made of
 class _Taps(NamedTuple):
     """One pass along an axis. Each weight is for the two pixels that lie so many steps away."""
 
-    steps: np.ndarray  # rising
+    steps: np.ndarray  # rising, and an even number
     weights: np.ndarray
 
 
 @helper
-def _add_pair(
-    operation: int, weight: float, one: np.ndarray, other: np.ndarray, out: np.ndarray
+def _add_taps(
+    operation: int, weights: tuple[float, float], lines: tuple[np.ndarray, ...], out: np.ndarray
 ) -> None:
+    """Two taps, of two lines each, so that `out` is read and written half as often."""
+    a, b, c, d = lines
     if operation == _SUM:
         for x in range(unsigned(len(out))):
-            out[x] += weight * (one[x] + other[x])
+            out[x] += weights[0] * (a[x] + b[x]) + weights[1] * (c[x] + d[x])
     elif operation == _MINIMUM:
         for x in range(unsigned(len(out))):
-            least = one[x] if one[x] < out[x] else out[x]
-            out[x] = other[x] if other[x] < least else least
+            out[x] = _lesser(_lesser(_lesser(_lesser(out[x], a[x]), b[x]), c[x]), d[x])
     else:
         for x in range(unsigned(len(out))):
-            most = one[x] if one[x] > out[x] else out[x]
-            out[x] = other[x] if other[x] > most else most
+            out[x] = _greater(_greater(_greater(_greater(out[x], a[x]), b[x]), c[x]), d[x])
+
+
+@helper
+def _lesser(least: float, value: float) -> float:
+    return value if value < least else least
+
+
+@helper
+def _greater(most: float, value: float) -> float:
+    return value if value > most else most
 
 
 @kernel
@@ -72,16 +82,27 @@ def _filter_rows(
         result = out[z, y]
         for x in range(unsigned(width)):
             result[x] = identity
-        for tap in range(len(taps.steps)):
-            before, after = radius - taps.steps[tap], radius + taps.steps[tap]
+        for tap in range(0, len(taps.steps), 2):
+            near, far = taps.steps[tap], taps.steps[tap + 1]
+            weights = taps.weights[tap], taps.weights[tap + 1]
+            a, b, c, d = radius - near, radius + near, radius - far, radius + far
             if axis == 2:
-                _add_pair(operation, taps.weights[tap], padded[before:], padded[after:], result)
+                shifted = padded[a:], padded[b:], padded[c:], padded[d:]
+                _add_taps(operation, weights, shifted, result)
                 continue
             if axis == 1:
-                one, other = values[z, mirrored[y + before]], values[z, mirrored[y + after]]
+                at = mirrored[y:]
+                lines = values[z, at[a]], values[z, at[b]], values[z, at[c]], values[z, at[d]]
             else:
-                one, other = values[mirrored[z + before], y], values[mirrored[z + after], y]
-            _add_pair(operation, taps.weights[tap], one, other, result)
+                at = mirrored[z:]
+                lines = values[at[a], y], values[at[b], y], values[at[c], y], values[at[d], y]
+            _add_taps(operation, weights, lines, result)
+
+
+def _taps_of(steps: np.ndarray, weights: np.ndarray) -> _Taps:
+    """An odd number is made even by repeating the last step with no weight."""
+    spare = (0, len(steps) % 2)
+    return _Taps(np.pad(steps, spare, "edge"), np.pad(weights, spare).astype(np.float32))
 
 
 @functools.lru_cache(64)
@@ -131,9 +152,9 @@ def gaussian_weights(sigma: float) -> np.ndarray:
 
 @functools.lru_cache(64)
 def _gaussian_passes(sigma: float) -> list[_Taps]:
-    half = gaussian_weights(sigma)[gaussian_radius(sigma) :].astype(np.float32)
+    half = gaussian_weights(sigma)[gaussian_radius(sigma) :]
     half[0] /= 2  # the center is paired with itself
-    return [_Taps(np.arange(len(half)), half)] if len(half) > 1 else []
+    return [_taps_of(np.arange(len(half)), half)] if len(half) > 1 else []
 
 
 @functools.lru_cache(64)
@@ -143,7 +164,7 @@ def _box_passes(radius: int) -> list[_Taps]:
     if radius > 3 * _NARROW:
         outer = np.arange(radius - _NARROW, -_NARROW, -(2 * _NARROW + 1)).clip(0)
         passes = [np.arange(_NARROW + 1), np.union1d(outer, [0])]
-    return [_Taps(steps, np.ones(len(steps), np.float32)) for steps in passes]
+    return [_taps_of(steps, np.ones(len(steps))) for steps in passes]
 
 
 def gaussian_filter(values: np.ndarray, sigmas: Sequence[float], workers: int) -> np.ndarray:
