@@ -60,3 +60,29 @@ def flood_levels(heights, inside, seeds):
             for other in _neighbors(pixel, pixels):
                 heapq.heappush(front, (max(level, heights[other]), other))
     return levels
+
+
+def smoothed(values, inside, reach, floor):
+    """Weights of 1, 2 and 1 along the axes with a `reach`, where a masked neighbor is the pixel."""
+    heights = values.astype(float)
+    for axis in np.flatnonzero(reach):
+        places = np.arange(heights.shape[axis])
+        total = 2 * heights
+        for step in (-1, 1):
+            beside = (places + step).clip(0, places[-1])
+            total += np.where(inside.take(beside, axis), heights.take(beside, axis), heights)
+        heights = total / 4
+    return np.where(heights < floor[0], heights, np.maximum(heights, floor[1]))
+
+
+def reliefs(merges, heights, means):
+    """Those of the merges of regions that have equal areas, in a map from 0 to 1."""
+    members, greatest, found = [{leaf} for leaf in range(len(means))], np.zeros(len(means)), []
+    for pair, height in zip(merges, heights, strict=True):
+        higher = max(pair, key=lambda leaf: means[list(members[leaf])].mean())
+        inside = means[list(members[higher])].mean()
+        found.append(max((height - inside) / max(1 - inside, 0.4), greatest[higher]))
+        joined = members[pair[0]] | members[pair[1]]
+        greatest[list(joined)] = max(found[-1], *greatest[pair])
+        members = [joined if leaf in joined else own for leaf, own in enumerate(members)]
+    return found
