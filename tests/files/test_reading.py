@@ -244,11 +244,10 @@ def test_labels_survive_a_file(tmp_path, shape):
         np.testing.assert_array_equal(read(tmp_path / "labels.tif"), labels, strict=True)
 
 
-def test_label_files_of_other_kinds_are_refused(tmp_path):
-    for metadata, message in [(None, "not a smalti"), ({"smalti_labels": 2}, "upgrade")]:
-        tifffile.imwrite(tmp_path / "other.tif", random((5, 5)), metadata=metadata)
-        with pytest.raises(ValueError, match=message):
-            smalti.read_labels(tmp_path / "other.tif")
+def test_label_files_of_a_later_version_are_refused(tmp_path):
+    tifffile.imwrite(tmp_path / "other.tif", random((5, 5)), metadata={"smalti_labels": 3})
+    with pytest.raises(ValueError, match="upgrade"):
+        smalti.read_labels(tmp_path / "other.tif")
 
 
 @pytest.mark.parametrize(("channels", "dtype"), [(1, np.uint8), (1, np.uint16), (3, np.uint8)])

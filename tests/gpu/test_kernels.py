@@ -257,7 +257,7 @@ def test_sketch_and_its_measures(cupy, rng, shape):
         expected = cues.sketch(levels[image, ..., :channels], block)
         np.testing.assert_allclose(values, expected, rtol=1e-5, atol=1e-4)
         cues.check_texture(all_counts[image], values.astype(float), small)
-        edges = smalti.region_graph(labels[image]).edges
+        edges = smalti.region_graph(labels[image], batched=False).edges
         expected = cues.boundary_steps(values.astype(float), small, edges)
         np.testing.assert_allclose(all_steps[image, : len(edges)], expected, rtol=1e-4, atol=1e-3)
 
@@ -293,7 +293,7 @@ def test_edge_cues(cupy, rng, shape):
         levels, weigher, 1.0, np.empty(0), before_round=lambda now: seen.append(now.weights.get())
     )
     for image, weights in enumerate([*seen, levels.weights.get()][min(len(seen), 1)]):
-        edges = smalti.region_graph(labels[image]).edges
+        edges = smalti.region_graph(labels[image], batched=False).edges
         expected = cues.edge_cues(sums[image], edges, edge_sums[image, : len(edges)])
         expected = np.exp(coefficients @ expected + offsets[image])
         np.testing.assert_allclose(weights[: len(edges)], expected, rtol=1e-4)

@@ -58,6 +58,8 @@ def run_every_image_kernel(cupy, patch):
     smalti.agglomerate(smalti.region_graph(labels, boundary=image[..., 0]))
     smalti.slic(image.astype(np.float32), 4, max_num_iter=0)
     smalti.connected_components(labels, 2)
+    smalti.watershed(image[..., 0])
+    smalti.watershed(image[..., 0].astype(np.float32), labels)
     for dtype in (np.uint8, np.float32):
         smalti.reduce_regions(labels, image.astype(dtype), statistic="max")
     smalti.reduce_regions(labels, image[:3, :3].astype(np.float32), channel_axis=-1)

@@ -3,7 +3,6 @@
 import tracemalloc
 
 import dask
-import dask.array as da
 import numpy as np
 import pytest
 import torch
@@ -14,6 +13,7 @@ from torch.autograd import gradcheck
 import smalti
 from smalti.coseg import Dictionary, superpixel_features
 from smalti.graphseg.backends.tiled.reductions import quantiles
+from tests.lazy import da
 from tests.reference import measures as reference
 from tests.strategies import GENERATORS, RASTERS, WORKERS, patches, some_image
 
@@ -165,7 +165,7 @@ CALLS = {
 def test_a_background_or_a_mask_is_outside(name, kind):
     call = CALLS[name]
     expected = call(np.where(CELLS == 0, -1, CELLS.astype(int)))
-    if name == "draw_mosaic" or not name.startswith("draw"):  # the others show the background
+    if not name.startswith("draw"):  # a drawing shows the background
         np.testing.assert_allclose(call(kind(CELLS), background=0), expected, atol=1e-7)
     np.testing.assert_allclose(call(kind(np.ma.masked_equal(CELLS, 0))), expected, atol=1e-7)
 

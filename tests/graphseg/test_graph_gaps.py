@@ -1,6 +1,5 @@
 """The region graph of labels with gaps and a background, and what is made from it."""
 
-import dask.array as da
 import numpy as np
 import pytest
 import torch
@@ -8,6 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import smalti
+from tests.lazy import da
 from tests.strategies import GENERATORS, RASTERS, SPACINGS, some_labels
 
 LABELS = np.array([[0, 0, 2, 2], [5, 5, 5, 6]], np.uint8)

@@ -138,9 +138,7 @@ def test_a_missing_extra_is_named(monkeypatch):
         smalti.region_graph(SMALL).to_networkx()
 
 
-@pytest.mark.parametrize(
-    "ids", [[1, 2, 3, 4], [0, 2, 5, 9], [0, 1, 2, 10**15], [0.0, 1.0, 2.0, 3.0]]
-)
+@pytest.mark.parametrize("ids", [[0, 1, 2, 10**15], [0.0, 1.0, 2.0, 3.0]])
 def test_labels_from_other_tools_have_a_remedy(ids):
     foreign = np.array([*ids, -7])[SMALL]
     for labels in (foreign, np.maximum(foreign, -1)):

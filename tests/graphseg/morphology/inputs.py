@@ -1,8 +1,8 @@
 """Random labels and chunks for the tests of components, distances and new numbers."""
 
-import dask.array as da
 import numpy as np
 
+from tests.lazy import da
 from tests.strategies import patches
 
 _DTYPES = bool, np.uint8, np.int8, np.int32, ">i4", np.float32, np.uint64, np.int64, np.float64

@@ -1,6 +1,5 @@
 """The weight "boundary", from a map alone to its cells."""
 
-import dask.array as da
 import numpy as np
 import pytest
 from scipy import ndimage
@@ -9,6 +8,7 @@ from skimage.segmentation import find_boundaries
 import smalti
 from smalti import metrics
 from tests.checks import assert_valid, ball
+from tests.lazy import da
 
 
 def voronoi(shape, count, seed=0):

@@ -1,6 +1,5 @@
 """`segment_objects` on generated scenes, in memory and in tiles, and on real nuclei."""
 
-import dask.array as da
 import numpy as np
 import pytest
 import skimage.data
@@ -11,6 +10,7 @@ import smalti
 from benchmarks.tools.fit_objects import KINDS, nuclei
 from smalti import metrics
 from smalti.graphseg.backends.tiled.morphology import binning
+from tests.lazy import da
 
 Y, X = np.mgrid[-1:1:200j, -1:1:220j]
 

@@ -1,6 +1,5 @@
 """`watershed` against its reference, in memory and in tiles."""
 
-import dask.array as da
 import numpy as np
 import pytest
 import skimage.segmentation
@@ -9,6 +8,7 @@ from hypothesis import strategies as st
 from scipy import ndimage
 
 import smalti
+from tests.lazy import da
 from tests.reference import watershed as reference
 from tests.strategies import GENERATORS, RASTERS, WORKERS, patches, some_mask
 
