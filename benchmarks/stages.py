@@ -9,7 +9,7 @@ from smalti.core.threads import default_workers
 from smalti.graphseg.backends import get_memory_backend
 from smalti.graphseg.ghs import finest_regions
 from smalti.graphseg.inputs.images import check_images, check_raster
-from smalti.graphseg.inputs.merging import MergeInputs
+from smalti.graphseg.inputs.side_arrays import MergeInputs
 from smalti.graphseg.options import HierarchyOptions, ImageOptions
 from smalti.graphseg.weights import WEIGHTS
 

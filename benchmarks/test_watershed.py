@@ -7,6 +7,8 @@ from scipy import ndimage
 import smalti
 from smalti import metrics
 
+_BIAS = 0.1
+
 
 @pytest.fixture(scope="module")
 def peer():
@@ -62,10 +64,10 @@ def test_from_markers(race, request, peer, kind):
 
 
 def distance_watershed_and_multicut(peer, boundary):
-    """The field's usual pipeline, with the defaults of its `elf` package."""
+    """The field's usual pipeline, with the blur and the bias that score best on the EM volume."""
     distances = peer.distance.distance_transform(boundary < 0.25)
     distances = np.asarray(distances, np.float32)
-    smooth = peer.filters.gaussian_smoothing(distances, 2.0)
+    smooth = peer.filters.gaussian_smoothing(distances, 1.0)
     peaks = smooth
     for axis in range(3):  # a maximum filter, which is faster as slices than in SciPy
         moved = np.moveaxis(peaks, axis, 0)
@@ -74,7 +76,7 @@ def distance_watershed_and_multicut(peer, boundary):
         np.maximum(grown[:-1], moved[1:], out=grown[:-1])
         peaks = np.moveaxis(grown, 0, axis)
     seeds = peer.segmentation.label((peaks == smooth) & (smooth > 0)).astype(np.uint32)
-    heights = 0.9 * peer.filters.gaussian_smoothing(boundary, 2.0)
+    heights = 0.9 * peer.filters.gaussian_smoothing(boundary, 1.0)
     heights += np.float32(0.1) * (1 - distances / distances.max())
     fragments = peer.segmentation.watershed(heights, seeds)
     graph = peer.graph.region_adjacency_graph(fragments, number_of_threads=1)
@@ -83,7 +85,8 @@ def distance_watershed_and_multicut(peer, boundary):
     ).T
     means = means.clip(0.001, 0.999)
     solvers = peer.graph.multicut
-    objective = solvers.MulticutObjective(graph, np.log((1 - means) / means) * sizes / sizes.max())
+    costs = np.log((1 - means) / means) + np.log((1 - _BIAS) / _BIAS)
+    objective = solvers.MulticutObjective(graph, costs * sizes / sizes.max())
     solver = solvers.ChainedMulticutSolvers(
         [solvers.GreedyAdditiveMulticut(), solvers.KernighanLinMulticut()]
     )

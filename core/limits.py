@@ -8,8 +8,11 @@ import os
 import sys
 from pathlib import Path, PurePosixPath
 
+import numpy as np
+
 _CGROUP_ROOT, _OWN_CGROUPS = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
 _ASSUMED_MEMORY = 8 << 30  # where the system does not say
+_HEAP_BYTES = 16 << 20
 
 
 def _cgroup_folders(controller: str) -> list[Path]:
@@ -70,3 +73,8 @@ def usable_memory() -> float:
         for name in ("memory.max", "memory.limit_in_bytes")
     ]
     return min(physical if physical > 0 else _ASSUMED_MEMORY, *limits)
+
+
+def keep_freed_memory() -> None:
+    """Free one large block. glibc then reuses smaller ones, which spares their page faults."""
+    np.empty(_HEAP_BYTES, np.uint8)

@@ -15,8 +15,7 @@ from concurrent.futures import BrokenExecutor, Future
 from functools import partial
 from typing import Any, NamedTuple
 
-import numpy as np
-
+from ..core.limits import keep_freed_memory
 from ..core.threads import inside_task
 from ..kernels.runtime.blas import single_threaded_blas
 from .inputs import Item, OverBudget
@@ -26,7 +25,6 @@ from .worker_pool import WorkerPool
 # Long beside the cost of sending a chunk, and short because the last one runs alone.
 _CHUNK_SECONDS, _THREAD_CHUNK_SECONDS = 0.2, 0.08
 _MAX_CHUNK_ITEMS = 256
-_HEAP_BYTES = 16 << 20
 _MAX_CHUNK_BYTES = 16 << 20
 _FATAL_ERRNOS = errno.ENOSPC, errno.EDQUOT, errno.EROFS
 
@@ -127,8 +125,7 @@ def _run_chunk(
     task: Task, items: list[Item], allowance: float, threads: int, stop: threading.Event | None
 ) -> _ChunkResult:
     """The outcomes of a chunk's first items, and the seconds taken. Runs on a worker."""
-    # Once glibc has freed so large a block, it stops handing each image's memory back and forth.
-    np.empty(_HEAP_BYTES, np.uint8)
+    keep_freed_memory()
     outcomes: list[Any] = []
     with inside_task(stop), single_threaded_blas():
         task.start()

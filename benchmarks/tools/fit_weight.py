@@ -26,7 +26,7 @@ from smalti.graphseg.backends.cpu.contrast import Cues, gather_cues, linkage_of_
 from smalti.graphseg.backends.cpu.merging import merge_in_rounds
 from smalti.graphseg.ghs import finest_regions
 from smalti.graphseg.hierarchy import Hierarchy
-from smalti.graphseg.inputs.merging import MergeInputs
+from smalti.graphseg.inputs.side_arrays import MergeInputs
 from smalti.graphseg.options import HierarchyOptions
 from smalti.graphseg.weights import WEIGHTS
 from smalti.graphseg.weights.contrast import EDGE_COEFFICIENTS, IMAGE_COEFFICIENTS

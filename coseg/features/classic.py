@@ -11,7 +11,7 @@ from ...graphseg.backends.cpu.backend import CpuBackend
 from ...graphseg.ghs import finest_regions
 from ...graphseg.hierarchy import Hierarchy
 from ...graphseg.inputs.images import check_image
-from ...graphseg.inputs.merging import MergeInputs
+from ...graphseg.inputs.side_arrays import MergeInputs
 from ...graphseg.options import HierarchyOptions
 from ...graphseg.weights import WEIGHTS
 from ..superpixel_image import SuperpixelImage, superpixel_image

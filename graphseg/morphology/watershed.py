@@ -143,7 +143,9 @@ def watershed(
     start_label = check_start_label(start_label)
     results = []
     for time, (band, inside) in enumerate(band_frames(heights, "heights", mask)):
-        own = at_time(markers, "markers", heights, time) if isinstance(heights, Picture) else markers
+        own = (
+            at_time(markers, "markers", heights, time) if isinstance(heights, Picture) else markers
+        )
         results.append(_watershed(band, own, inside, workers))
     if markers is None:
         labels = stack_labels(results) if is_time_series(heights) else results[0]

@@ -2,7 +2,6 @@
 
 import tracemalloc
 
-import dask
 import numpy as np
 import pytest
 import torch
@@ -32,6 +31,8 @@ VALUES = np.arange(12.0).reshape(3, 4)
 
 @pytest.fixture(autouse=True)
 def one_thread():
+    import dask
+
     with dask.config.set(scheduler="synchronous"):
         yield
 

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ....core.limits import keep_freed_memory
 from ....kernels.morphology.cpu.margins import STEPS
 from ...backends.base import Backend
 from ...backends.cpu.binning import BinStages
@@ -117,6 +118,7 @@ def find_objects(
 ) -> Labeling:
     """What `segment_objects` gives for a checked image."""
     assert options.diameter is not None
+    keep_freed_memory()
     grid = BinGrid.of(image.raster, options.diameter)
     stages = backend.bin_stages(image, grid.factors)
     if image.raster.all_masked:

@@ -75,8 +75,11 @@ def _descend(
             in_row = first_lanes(width - x, _LANES)
             not_finite |= bits((own - own != 0) & (result != OUTSIDE) & in_row)
             is_flat = (result == FLAT) & in_row
+            if not bits(is_flat):
+                store_first(out, pixel, result, width - x)
+                continue
             lowest = own
-            for direction in range(DIRECTIONS if bits(is_flat) else 0):
+            for direction in range(DIRECTIONS):
                 is_open = is_flat
                 if direction == 0:
                     is_open = is_open & (lane_numbers(_LANES) > -x)

@@ -9,7 +9,6 @@ from skimage.color import rgb_from_hdx, rgb_from_hed
 import smalti
 from benchmarks.tools.fit_objects import KINDS, nuclei
 from smalti import metrics
-from smalti.graphseg.backends.tiled.morphology import binning
 from tests.lazy import da
 
 Y, X = np.mgrid[-1:1:200j, -1:1:220j]
@@ -156,8 +155,9 @@ LAZY = {
 
 @pytest.mark.parametrize("case", LAZY)
 def test_chunks_change_nothing(monkeypatch, case):
-    monkeypatch.setattr(binning, "PICTURE_SIDE", 67)
-    monkeypatch.setattr(binning, "VOLUME_SIDE", 41)
+    binning = "smalti.graphseg.backends.tiled.morphology.binning"
+    monkeypatch.setattr(f"{binning}.PICTURE_SIDE", 67)
+    monkeypatch.setattr(f"{binning}.VOLUME_SIDE", 41)
     image, chunks, options = LAZY[case]
     labels = smalti.segment_objects(da.from_array(image, chunks), **options)
     assert isinstance(labels, da.Array)
