@@ -18,7 +18,7 @@ _MAX_AHEAD = 3
 _AHEAD = """
 import gc
 gc.disable()
-from ..graphseg.backends.cpu.warm_up import late_stages
+from smalti.graphseg.backends.cpu.warm_up import late_stages
 for stage in late_stages({}, {})[{}::{}]:
     stage()
 """

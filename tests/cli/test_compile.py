@@ -34,6 +34,8 @@ LATE_STAGES = """if True:
 
 def test_what_is_compiled_ahead_is_what_a_job_needs():
     subprocess.run([sys.executable, "-c", LATE_STAGES], check=True)
+    # The command hides this program's errors.
+    subprocess.run([sys.executable, "-c", compiling._AHEAD.format(True, False, 0, 1)], check=True)
 
 
 def test_a_forked_worker_starts_no_compilers_of_its_own(monkeypatch):
