@@ -42,7 +42,8 @@ def check_integers(array: Array, name: str) -> Array:
 
 
 def _is_float(array: object) -> bool:
-    return "float" in str(getattr(array, "dtype", ""))
+    dtype = getattr(array, "dtype", "")
+    return dtype.kind == "f" if isinstance(dtype, np.dtype) else "float" in str(dtype)
 
 
 def check_background(background: object) -> int | None:
@@ -197,7 +198,8 @@ def check_labels(labels: ArrayLike, most: int | None = None) -> CheckedLabels:
 
 def check_means(means: Array, area: Array) -> None:
     """Refuse means that are not finite, but for those of labels with no `area`."""
-    if not (namespace(means).isfinite(means) | (area == 0)[:, None]).all():
+    is_finite = namespace(means).isfinite(means)
+    if not (is_finite.all() or (is_finite | (area == 0)[:, None]).all()):
         raise ValueError("image holds NaN or infinity in a region; label those pixels -1")
 
 
