@@ -13,12 +13,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..core.arrays import check_image_array
+from ..core.arrays import check_image_array, is_dataarray
 from ..core.devices import asnumpy
 from ..files.discovery import Found, find_images
 from ..files.gdal.sidecars import find_sidecars
 from ..files.manifest import Entry
 from ..files.picture import MAX_PIXELS, Extent, Pages, Picture
+from ..files.read.dataarrays import Axes, as_picture
 from ..files.read.image_file import Opener
 from ..files.read.images import ALL_MASKED, open_image, reading
 from ..files.read.zarr.images import describe_store
@@ -166,6 +167,7 @@ class Reader(NamedTuple):
     bytes_per_pixel: int = 12  # besides the image's copies
     region_bytes: Callable[[Extent], int] | None = None  # what the task holds for its regions
     opener: Opener = open_image
+    channel_axis: object = "auto"  # of a `DataArray`
 
     def working_bytes(self, extent: Extent) -> int:
         """An estimate of the memory that working on an image takes.
@@ -206,10 +208,9 @@ class Reader(NamedTuple):
             raise ValueError(f"{item.path}: {ALL_MASKED}")
         return Opened(picture, digest, source.stat, working_bytes)
 
-    @staticmethod
-    def _open_array(item: Item, is_wanted: Callable[[str], bool] | None) -> Opened:
+    def _open_array(self, item: Item, is_wanted: Callable[[str], bool] | None) -> Opened:
         """`open` for an array, whose hash covers its values, mask and metadata."""
-        picture = _as_picture(item.array)
+        picture = _as_picture(item.array, self.channel_axis)
         if is_wanted is None:
             return Opened(picture, "", None, item.working_bytes)
         metadata = {
@@ -245,7 +246,10 @@ class Spooled(NamedTuple):
     path: str
 
 
-def _as_picture(given: object) -> Picture:
+def _as_picture(given: Any, channel_axis: object = "auto") -> Picture:
+    if is_dataarray(given):
+        axes = Axes.of(given, "image", channel_axis)
+        return as_picture(given.compute(), axes)
     if isinstance(given, Spooled):
         return Picture(np.load(given.path))
     if isinstance(given, Picture):
@@ -258,13 +262,13 @@ def _as_picture(given: object) -> Picture:
 def array_item(name: str, given: object, reader: Reader, copy: bool = False) -> Item:
     """The work item for an array or a `Picture`, with its memory estimate."""
     with contextlib.suppress(TypeError, ValueError):  # the worker reports it, as it does a bad file
-        picture = _as_picture(given)
+        picture = _as_picture(given, reader.channel_axis)
         pixels = picture.pixels
         channels = min(pixels.shape[2:] or (1,))
         working_bytes = reader.working_bytes(
             Extent(pixels.size // max(channels, 1), channels, pixels.itemsize)
         )
-        kept = picture if isinstance(given, Picture) else pixels
+        kept = picture if isinstance(given, Picture) or is_dataarray(given) else pixels
         return Item(name, None, deepcopy(kept) if copy else kept, pixels.nbytes, working_bytes)
     return Item(name, None, given)
 

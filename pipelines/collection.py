@@ -171,7 +171,8 @@ def process_collection(
     if executor is None or not device.startswith("cuda"):  # else the GPUs are the workers'
         device = check_device(device)
     limit = None if max_pixels is None else check_int(max_pixels, "max_pixels", 1)
-    reader = Reader(limit or MAX_PIXELS, pages, pixel_bytes(outputs))
+    channel_axis = None if job == "measure" else options.get("channel_axis", "auto")
+    reader = Reader(limit or MAX_PIXELS, pages, pixel_bytes(outputs), channel_axis=channel_axis)
 
     if job == "cosegment":
         from ..coseg.job.collection import cosegment_job

@@ -163,7 +163,13 @@ def under_labels(labels: Picture, image: Picture | None) -> Picture:
 def labels_of_array(given: Any, background: int | None) -> Picture:
     """A caller's labels as `open_labels` gives a file's."""
     if isinstance(given, Picture):
-        raise TypeError("the inputs of the job measure are labels: files or integer arrays")
+        if given.pixels.shape[-1] != 1:
+            raise TypeError("the inputs of the job measure are labels: files or integer arrays")
+        plane = given.pixels[..., 0]
+        if given.mask is not None:
+            plane = np.ma.MaskedArray(plane, ~given.mask)
+        labels = check_integers(without_background(plane, background), "labels")
+        return replace(given, pixels=labels[..., None], mask=None)
     labels = check_integers(without_background(given, background), "labels")
     check_axes(labels.shape, "labels")
     return Picture(labels[..., None])

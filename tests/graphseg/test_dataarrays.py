@@ -143,3 +143,22 @@ def test_unnamed_dimensions(photo):
 def test_xarray_is_not_imported():
     code = "import sys, smalti; smalti.slic([[0, 1]]); sys.exit('xarray' in sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_a_collection_of_scenes_gets_the_results_of_their_files(path, scene, tmp_path):
+    smalti.process_collection([path], tmp_path / "file", table=True)
+    report = smalti.process_collection({"a": scene}, tmp_path / "array", table=True)
+    assert report.written == 1
+    for suffix in "tif", "csv":
+        (expected,), (found,) = ((tmp_path / n).glob(f"a*.{suffix}") for n in ("file", "array"))
+        read = smalti.read_labels if suffix == "tif" else lambda table: table.read_text()
+        np.testing.assert_array_equal(read(found), read(expected))
+
+
+def test_labels_on_a_map_are_measured_as_their_file_is(scene, tmp_path):
+    labels = smalti.segment(scene, n_regions=6).compute()
+    smalti.write_labels(tmp_path / "labels.tif", labels)
+    smalti.process_collection([tmp_path / "labels.tif"], tmp_path / "file", job="measure")
+    smalti.process_collection([labels], tmp_path / "array", job="measure")
+    (expected,), (found,) = ((tmp_path / name).glob("*.csv") for name in ("file", "array"))
+    assert found.read_text() == expected.read_text()
