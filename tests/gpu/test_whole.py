@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import tifffile
 import torch
 from PIL import Image
 
@@ -33,12 +34,12 @@ def test_the_public_batch_call(cupy, photo):
 
 
 def test_a_collection_runs_on_the_device(cupy, photo, tmp_path):
-    """With `spacing`, tifffile writes the labels, so this needs no imagecodecs."""
+    """With `spacing`, tifffile writes the labels, so this needs neither imagecodecs nor GDAL."""
     pictures = [photo[:90], photo[90:180], photo[:70, :, 0]]
     report = smalti.process_collection(pictures, tmp_path, device="cuda", spacing=(2, 1))
     assert report.written == 3, report.errors
     for number, picture in enumerate(pictures):
-        found = smalti.read_labels(tmp_path / f"{number:06}.segments.tif")
+        found = tifffile.imread(tmp_path / f"{number:06}.segments.tif")
         expected = smalti.segment(cupy.asarray(picture), spacing=(2, 1))
         np.testing.assert_array_equal(found, expected.get())
 
@@ -46,6 +47,7 @@ def test_a_collection_runs_on_the_device(cupy, photo, tmp_path):
 @pytest.mark.parametrize("command", ["superpixels", "segment"])
 def test_commands_take_a_device(cupy, photo, tmp_path, command):
     pytest.importorskip("imagecodecs")
+    pytest.importorskip("rasterio")
     pytest.importorskip("typer")
     from typer.testing import CliRunner
 

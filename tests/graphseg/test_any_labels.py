@@ -11,11 +11,11 @@ from torch.autograd import gradcheck
 
 import smalti
 from smalti.coseg import Dictionary, superpixel_features
-from smalti.graphseg.backends.tiled.reductions import quantiles
 from tests.lazy import da
 from tests.reference import measures as reference
 from tests.strategies import GENERATORS, RASTERS, WORKERS, patches, some_image
 
+QUANTILES = "smalti.graphseg.backends.tiled.reductions.quantiles"  # by name: it imports Dask
 OPTIONS = [
     *(
         {"statistic": name}
@@ -66,7 +66,7 @@ def test_against_reference(tiny_pieces, options, rng, shape, dtype, skipna, work
 @settings(max_examples=8)
 @given(GENERATORS, RASTERS, st.sampled_from([np.uint8, np.float64]), st.booleans())
 def test_any_chunks_give_the_rows_in_memory(monkeypatch, options, rng, shape, dtype, skipna):
-    monkeypatch.setattr(quantiles, "_MAX_BINS", 4)  # so that quantiles take several passes
+    monkeypatch.setattr(f"{QUANTILES}._MAX_BINS", 4)  # so that quantiles take several passes
     labels, _, values = some_case(rng, shape, dtype)
     options = options | {"skipna": skipna, "background": 0, "batched": False}
     chunks = [int(rng.integers(size // 2, size)) + 1 for size in values.shape]
@@ -109,7 +109,7 @@ def test_memory_does_not_grow_with_the_pixels(statistic):
 
 
 def test_a_lazy_mode_refuses_to_hold_every_value(monkeypatch):
-    monkeypatch.setattr(quantiles, "_MAX_PAIRS", 10)
+    monkeypatch.setattr(f"{QUANTILES}._MAX_PAIRS", 10)
     with pytest.raises(ValueError, match="compute"):
         smalti.reduce_regions(np.zeros((20, 20), int), da.random.random((20, 20)), statistic="mode")
 
@@ -172,7 +172,7 @@ def test_a_background_or_a_mask_is_outside(name, kind):
 
 
 @pytest.mark.parametrize("huge", [10**8, 10**15, 2**64 - 1])
-@pytest.mark.parametrize("kind", [np.asarray, da.asarray])
+@pytest.mark.parametrize("kind", [np.asarray, lambda array: da.asarray(array)])
 def test_a_huge_label_is_refused_unless_it_is_the_background(huge, kind):
     labels = kind(np.array([[1, huge]], np.uint64))
     with pytest.raises(ValueError, match="relabel"):
