@@ -185,6 +185,8 @@ def test_a_gpu_takes_batches(cupy, photo, tmp_path, monkeypatch):
     assert_same_graph(batch.graph_of(3), smalti.region_graph(batch.labels[3], images[3]), 1e-9)
     assert isinstance(smalti.process_batch(cupy.asarray(images), n_segments=9).labels, cupy.ndarray)
 
+    pytest.importorskip("imagecodecs")
+    pytest.importorskip("rasterio")
     sizes, work = [], CudaBackend.map_groups
     monkeypatch.setattr(
         CudaBackend, "map_groups", lambda *a: sizes.append(a[1].n_images) or work(*a)
