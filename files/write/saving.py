@@ -18,7 +18,7 @@ from ..picture import Georeference, Pages
 from ..read.dataarrays import Axes, as_picture
 from ..read.images import check_pages, reading
 from ..read.labels import open_labels, read_description, stored_start_label
-from .encoding import dump_arrays, dump_picture, encode_json, encode_labels, encode_sidecar
+from .encoding import dump_arrays, dump_picture, encode_labels, encode_sidecar
 
 
 def _check_spacing(spacing: Sequence[float], axes: int) -> tuple[float, ...]:
@@ -168,9 +168,3 @@ def read_arrays(path: str | PathLike[str], kind: str, version: int) -> dict[str,
     if arrays["version"] not in range(1, version + 1):
         raise ValueError(f"{path} has {kind} format {arrays['version']}; upgrade smalti to read it")
     return arrays
-
-
-def write_json(path: Path, kind: str, version: int, **content: object) -> None:
-    """Save a JSON object that names its format and version."""
-    with atomic_write(path) as stream:
-        stream.write(encode_json(kind, version, content))
