@@ -9,7 +9,7 @@ import pytest
 ROOT = Path(__file__).parent
 
 
-# Numba's cache does not tell code with bounds checks from code without.
+# Numba's own cache, which the CUDA kernels use, does not tell code with bounds checks apart.
 _CACHE = "checked" if os.environ.get("NUMBA_BOUNDSCHECK") == "1" else "plain"
 os.environ["NUMBA_CACHE_DIR"] = str(ROOT / ".cache" / "numba" / _CACHE)
 

@@ -1,6 +1,6 @@
 """Fails if the bounds-checked tests reached no kernel of some module.
 
-`make test-bounds` runs this after them. A kernel that they compiled has an index in their cache.
+`make test-bounds` runs this after them. A kernel that they compiled has a file in their cache.
 """
 
 import re
@@ -15,8 +15,9 @@ def unreached_modules():
     """The modules that define CPU kernels, of which none is in the cache."""
     for path in sorted(ROOT.glob("kernels/**/*.py")):
         names = re.findall(r"^@.*kernel.*\ndef (\w+)", path.read_text("utf-8"), re.MULTILINE)
-        indexes = [index for name in names for index in CACHE.glob(f"*/{path.stem}.{name}-*.nbi")]
-        if names and not indexes and path.parent.name != "cuda":
+        module = ".".join(path.relative_to(ROOT / "kernels").with_suffix("").parts)
+        files = [file for name in names for file in CACHE.glob(f"smalti/*/{module}.{name}-*.bin")]
+        if names and not files and path.parent.name != "cuda":
             yield path.relative_to(ROOT).as_posix()
 
 

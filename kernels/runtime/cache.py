@@ -1,45 +1,123 @@
-"""Numba's disk cache, made to notice an edit to any kernel module that a kernel imports.
+"""Loads a kernel's machine code from the package or from the user's cache, and saves it there.
 
-Numba looks only at the kernel's own file, so an edited helper or constant would leave stale machine
-code.
+A file is named by a hash of the kernel's source and argument types, and its folder by the
+processor and the compiler. So it holds wherever the package lies, and is never rewritten.
 """
 
 import contextlib
 import functools
 import hashlib
-import re
+import json
+import logging
+import os
+import pickle
+import uuid
+import zlib
 from pathlib import Path
 from typing import Any
 
-_KERNELS = Path(__file__).resolve().parent.parent
-_IMPORT = re.compile(r"^from (\.+|smalti\.kernels\.)([\w.]+) import", re.MULTILINE)
+from numba.core import config, serialize
+from numba.core.caching import NullCache
+from numba.core.compiler import CompileResult
+from numba.misc.appdirs import AppDirs
+
+from .digests import source_digest
+from .signatures import encode
+from .targets import runnable_folders
+
+PACKAGED = Path(__file__).with_name("compiled")  # filled when the package is built
+LOG_VARIABLE = "SMALTI_KERNEL_LOG"  # a file that gets a line for each kernel in use
+
+KERNELS: dict[str, Any] = {}  # every kernel that has been imported, by name
 
 
 @functools.cache
-def _source(path: Path) -> tuple[bytes, list[Path]]:
-    """A module's text, and the files under `kernels` that it imports from."""
-    text, imported = path.read_bytes(), []
-    for start, module in _IMPORT.findall(text.decode()):
-        folder = path.parents[len(start) - 1] if start[0] == "." else _KERNELS
-        imported.append(folder.joinpath(*module.split(".")).with_suffix(".py"))
-    return text, [file for file in imported if file.is_relative_to(_KERNELS) and file.is_file()]
+def cache_folder() -> Path:
+    """Where this process saves what it compiles."""
+    if config.CACHE_DIR:
+        root = Path(config.CACHE_DIR, "smalti")
+    elif os.access(PACKAGED.parent, os.W_OK):
+        root = PACKAGED.with_name("__pycache__")
+    else:
+        root = Path(AppDirs("smalti", appauthor=False).user_cache_dir)
+    return root / runnable_folders()[0]
 
 
 @functools.cache
-def source_digest(file: str) -> str:
-    """A hash of a module and of every kernel module that it imports, directly or not."""
-    digest, reached = hashlib.sha256(), [Path(file).resolve()]
-    for path in reached:
-        text, imported = _source(path)
-        digest.update(text)
-        reached += [other for other in dict.fromkeys(imported) if other not in reached]
-    return digest.hexdigest()
+def packaged_folders() -> list[Path]:
+    """The package's own folders of code that this processor can run, the fastest first."""
+    return [PACKAGED / name for name in runnable_folders() if (PACKAGED / name).is_dir()]
 
 
-def enable_caching(dispatcher: Any) -> None:
-    """Cache a Numba function on disk. With no writable folder, each process compiles for itself."""
-    with contextlib.suppress(RuntimeError, OSError):
-        digest = source_digest(dispatcher.py_func.__code__.co_filename)
-        dispatcher.enable_caching()
-        # Numba compares this version before it unpickles an index, whose types may have moved.
-        dispatcher._cache._cache_file._version += f"+{digest}"
+@functools.cache
+def _say_once_that_kernels_compile() -> None:
+    cause = "these argument types" if packaged_folders() else "this processor, Python and Numba"
+    logging.getLogger("smalti.compiling").warning(
+        "smalti is compiling kernels for %s. Later runs will find them cached.", cause
+    )
+
+
+def _log_use(name: str, signature: Any, is_found: bool) -> None:
+    if log := os.environ.get(LOG_VARIABLE):
+        with open(log, "a", encoding="utf-8") as file:
+            file.write(json.dumps([is_found, name, list(map(encode, signature))]) + "\n")
+
+
+class KernelCache(NullCache):
+    """Takes the place of Numba's disk cache in one kernel's dispatcher."""
+
+    def __init__(self, name: str, dispatcher: Any) -> None:
+        self._name, self._function = name, dispatcher.py_func
+        self._options = sorted(dispatcher.targetoptions.items())
+        self._digest = source_digest(self._function.__code__.co_filename)
+
+    def file_name(self, signature: Any) -> str:
+        """The name of the file with the code for these argument types."""
+        constants = [cell.cell_contents for cell in self._function.__closure__ or ()]
+        key = repr((self._digest, self._options, constants, list(map(encode, signature))))
+        stem = self._name.removeprefix("smalti.kernels.").replace("<locals>.", "")
+        return f"{stem}-{hashlib.sha256(key.encode()).hexdigest()[:16]}.bin"
+
+    def find(self, signature: Any) -> list[Path]:
+        """The files that have the code."""
+        name = self.file_name(signature)
+        paths = [folder / name for folder in (*packaged_folders(), cache_folder())]
+        return [path for path in paths if os.path.isfile(path)]
+
+    def load_overload(self, signature: Any, target_context: Any) -> Any:
+        """The compiled kernel, or None if Numba must compile it."""
+        for path in self.find(signature):
+            try:
+                payload = zlib.decompress(path.read_bytes())
+            except (OSError, zlib.error):  # the checksum keeps damaged code from running
+                continue
+            _log_use(self._name, signature, is_found=True)
+            return CompileResult._rebuild(target_context, *pickle.loads(payload))
+        _log_use(self._name, signature, is_found=False)
+        _say_once_that_kernels_compile()
+        return None
+
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        """Save the code. With no writable folder, each process compiles for itself."""
+        if compiled.library.has_dynamic_globals:  # addresses in this process
+            return
+        # The annotation is a listing of the source, which nothing reads.
+        payload = serialize.dumps(compiled._replace(type_annotation="")._reduce())
+        path = cache_folder() / self.file_name(signature)
+        temporary = path.with_suffix(f".{uuid.uuid4().hex}")
+        with contextlib.suppress(OSError):
+            path.parent.mkdir(parents=True, exist_ok=True)
+            try:
+                temporary.write_bytes(zlib.compress(payload))
+                temporary.replace(path)
+            finally:
+                temporary.unlink(missing_ok=True)
+
+
+def attach_cache(dispatcher: Any) -> None:
+    """Register a kernel, and keep its machine code on disk if its source is in a file."""
+    function = dispatcher.py_func
+    name = f"{function.__module__}.{function.__qualname__}"
+    with contextlib.suppress(OSError):
+        dispatcher._cache = KernelCache(name, dispatcher)
+        KERNELS[name] = dispatcher

@@ -8,7 +8,7 @@ import numba
 import numpy as np
 from numba.core import event
 
-from .cache import enable_caching
+from .cache import attach_cache
 
 # Casts for indices. An unsigned index skips Numba's test for a negative one. Never add the two
 # kinds together: the sum would be a float.
@@ -45,7 +45,7 @@ def kernel(function: Callable[..., Any], *, nogil: bool = True) -> Any:
     compiled = numba.njit(nogil=nogil, error_model="numpy", no_cfunc_wrapper=True, _nrt=False)(
         function
     )
-    enable_caching(compiled)
+    attach_cache(compiled)
     return compiled
 
 

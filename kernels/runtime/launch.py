@@ -17,7 +17,7 @@ from cuda import core
 from numba import cuda
 
 from ...core.arrays import namespace
-from .cache import enable_caching
+from .digests import enable_caching
 
 THREADS = 256  # a block of this size can start whatever number of registers its kernel takes
 TILE = 32  # pixels along a tile's side: a power of two, and a warp to each row

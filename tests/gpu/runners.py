@@ -17,7 +17,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 from numba.np.arrayobj import populate_array
 
-from smalti.kernels.runtime.cache import enable_caching, source_digest
+from smalti.kernels.runtime.digests import enable_caching, source_digest
 from tests.gpu import stand_in
 
 LANES, SMALL_TILE = 3, 8  # a block's threads and a tile's side, where kernels run as Python
