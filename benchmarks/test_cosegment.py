@@ -9,8 +9,9 @@ import skimage.segmentation
 import smalti
 from benchmarks import data
 from smalti import coseg
-from smalti.coseg.features.deep import DEFAULT_MODEL, load_model
+from smalti.coseg.features.deep import DEFAULT_MODEL, REMEDIES
 from smalti.coseg.sources import as_sources
+from smalti.graphseg.network.models import load_backbone
 from smalti.kernels.runtime.blas import single_threaded_blas
 
 
@@ -83,7 +84,7 @@ def test_classic_vs_scikit_image_s_first_steps(race, cows):
 def test_dinov2_vs_its_forward_passes(race, cows):
     torch = pytest.importorskip("torch")
     try:
-        model = load_model(DEFAULT_MODEL)
+        model = load_backbone(DEFAULT_MODEL, "cpu", REMEDIES).model
     except (ImportError, OSError) as error:
         pytest.skip(str(error))
     smalls = [

@@ -4,10 +4,11 @@ import os
 from typing import Any, NamedTuple
 
 from ..core.checks import check_choice, check_int
+from ..graphseg.network.models import load_backbone, model_fingerprint
 from .consensus import recipe
 from .consensus.tuning import CLASSIC_TUNING, DEEP_TUNING, Tuning
 from .features.classic import ClassicExtractor
-from .features.deep import DEFAULT_MODEL, DeepExtractor, model_fingerprint
+from .features.deep import DEFAULT_MODEL, REMEDIES, DeepExtractor
 from .features.dictionary import Dictionary
 from .features.protocol import FeatureExtractor
 
@@ -35,7 +36,9 @@ class CosegmentOptions(NamedTuple):
 
     def fingerprint(self) -> str | None:
         """A hash of the model that this process has under the name. None for classic features."""
-        return None if self.model is None else model_fingerprint(self.model, self.device)
+        if self.model is None:
+            return None
+        return model_fingerprint(load_backbone(self.model, self.device, REMEDIES).model)
 
 
 def check_options(

@@ -1,12 +1,11 @@
 """The images of a collection, which are read again when they are needed at full size."""
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import TypeAlias
 
 import numpy as np
-from PIL import Image
 
 from ..core.arrays import check_image_array
 from ..core.devices import asnumpy
@@ -14,6 +13,7 @@ from ..core.typing import ArrayLike
 from ..files.picture import Picture
 from ..files.read.alpha import split_alpha
 from ..files.read.images import read_image
+from ..graphseg.network.backbone import resized
 from ..graphseg.regions.display import as_rgb
 from ..jobs.inputs import Item, check_not_one_image
 
@@ -77,14 +77,6 @@ def source_of(item: Item, picture: Picture) -> ImageSource:
     """
     is_bare = item.path is None and not isinstance(item.array, Picture)
     return ImageSource(picture.pixels if is_bare else picture, item.label)
-
-
-def resized(rgb: np.ndarray, shape: Sequence[float], multiple: int) -> np.ndarray:
-    """`rgb` at about `shape`, with sides that `multiple` divides."""
-    height, width = (multiple * max(round(side / multiple), 1) for side in shape)
-    return np.asarray(
-        Image.fromarray(rgb).resize((width, height), Image.Resampling.BICUBIC, reducing_gap=2)
-    )
 
 
 def _as_source(given: ImageInput, number: int) -> ImageSource:

@@ -50,6 +50,9 @@ class Hierarchy:
     is_time_series : bool
         Whether the first axis of `superpixels` is time. No region spans two time points, and
         `n_regions` counts the regions of them all.
+    features : (n_superpixels, 384) float32 NumPy array or None
+        With `features="dinov2"`, each superpixel's mean token in the network's last layer. The
+        tokens are unit vectors, so a row is shorter where they disagree.
     """
 
     superpixels: Array
@@ -58,6 +61,7 @@ class Hierarchy:
     heights: np.ndarray
     image_type: ImageType | None = None
     is_time_series: bool = False
+    features: np.ndarray | None = None
 
     def __repr__(self) -> str:
         return f"<Hierarchy of {self.n_superpixels} superpixels>"
@@ -194,6 +198,7 @@ def stack_hierarchies(trees: Sequence[Hierarchy]) -> Hierarchy:
     merges = np.concatenate([tree.merges + at for tree, at in zip(trees, starts, strict=False)])
     heights = np.concatenate([tree.heights for tree in trees])
     order = heights.argsort(stable=True)
+    features = [tree.features for tree in trees if tree.features is not None]
     return Hierarchy(
         superpixels=stack_labels([tree.superpixels for tree in trees]),
         n_superpixels=starts[-1],
@@ -201,6 +206,7 @@ def stack_hierarchies(trees: Sequence[Hierarchy]) -> Hierarchy:
         heights=heights[order],
         image_type=trees[0].image_type,
         is_time_series=True,
+        features=np.concatenate(features) if features else None,
     )
 
 

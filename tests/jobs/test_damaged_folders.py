@@ -7,8 +7,8 @@ import pytest
 
 import smalti
 from smalti.coseg import options as coseg_options
-from smalti.coseg.features import deep
 from smalti.files.stamps import has_valid_checksum, is_damaged
+from smalti.graphseg.network import models
 from tests.folders import contents, make_folder
 
 CLASSIC = {"job": "cosegment", "features": "classic", "cutout": True}
@@ -97,13 +97,13 @@ def test_a_changed_model_describes_every_image_again(tmp_path, photo, monkeypatc
 
     def run(out):
         if source == "hub":
-            deep._load_once.cache_clear()  # as in a new process
+            models._load_once.cache_clear()  # as in a new process
         return smalti.process_collection(paths, tmp_path / out, **options)
 
     for _ in range(2):
         transformers.Dinov2Model(config).save_pretrained(folder)
         assert (run("out").written, run("out").reused) == (2, 2)
-    deep._load_once.cache_clear()
+    models._load_once.cache_clear()
     run("fresh")
     assert contents(tmp_path / "out") == contents(tmp_path / "fresh")
 

@@ -9,7 +9,7 @@ _TOKENS = {}
 def features(request):
     if request.param == "dinov2":
         try:
-            deep.load_model(deep.DEFAULT_MODEL)
+            deep.DeepExtractor(deep.DEFAULT_MODEL)
         except OSError as error:
             pytest.skip(str(error))
     return request.param

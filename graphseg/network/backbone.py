@@ -1,10 +1,11 @@
 """Runs a vision transformer for its patch tokens and its class token's attention."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
+from PIL import Image
 
 if TYPE_CHECKING:
     import torch
@@ -29,6 +30,15 @@ _PATCHES_LAST = (
 )
 _PATCHES_AFTER_CLASS_TOKEN = ("yolos",)
 MODEL_TYPES = _PATCHES_LAST + _PATCHES_AFTER_CLASS_TOKEN
+_MEAN, _STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)  # ImageNet's, as DINO expects
+
+
+def resized(rgb: np.ndarray, shape: Sequence[float], multiple: int) -> np.ndarray:
+    """`rgb` at about `shape`, with sides that `multiple` divides."""
+    height, width = (multiple * max(round(side / multiple), 1) for side in shape)
+    return np.asarray(
+        Image.fromarray(rgb).resize((width, height), Image.Resampling.BICUBIC, reducing_gap=2)
+    )
 
 
 class BackboneOutput(NamedTuple):
@@ -54,16 +64,25 @@ class Backbone:
             raise ValueError(f"model must take square patches of RGB pixels, and {name} does not")
         if config.model_type == "vit_mae":
             config.mask_ratio = 0.0
-        self._model, self.patch_size = model, sides.pop()
+        self.model, self.patch_size = model, sides.pop()
+
+    def standardized(self, images: np.ndarray) -> "torch.Tensor":
+        """The model's input for (images, height, width, 3) pixels from 0 to 255."""
+        import torch
+
+        pixels = torch.tensor(images, device=self.model.device).permute(0, 3, 1, 2)
+        pixels = pixels.contiguous().float()
+        mean, std = 255 * pixels.new_tensor([_MEAN, _STD])[..., None, None]
+        return pixels.sub_(mean).div_(std)
 
     def __call__(self, pixels: "torch.Tensor") -> BackboneOutput:
         """The tokens of normalized (images, 3, height, width) pixels, a whole number of patches."""
         import torch
 
         rows, columns = (side // self.patch_size for side in pixels.shape[2:])
-        count, model_type = rows * columns, self._model.config.model_type
+        count, model_type = rows * columns, self.model.config.model_type
         options: dict[str, object] = {}
-        if "interpolate_pos_encoding" in inspect.signature(self._model.forward).parameters:
+        if "interpolate_pos_encoding" in inspect.signature(self.model.forward).parameters:
             options["interpolate_pos_encoding"] = True
         if model_type == "vit_mae":  # it sorts its patches by this
             options["noise"] = torch.arange(count).to(pixels).expand(len(pixels), -1)
@@ -86,7 +105,7 @@ class Backbone:
 
         with torch.inference_mode():
             with CaptureAttention():
-                tokens = self._model(pixels, **options).last_hidden_state.cpu().numpy()
+                tokens = self.model(pixels, **options).last_hidden_state.cpu().numpy()
             if not last:
                 raise ValueError(
                     f"the {model_type} model does not use torch's scaled_dot_product_attention; "

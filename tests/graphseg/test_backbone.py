@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from smalti.coseg.features.backbone import MODEL_TYPES, Backbone
+from smalti.graphseg.network.backbone import MODEL_TYPES, Backbone
 
 torch = pytest.importorskip("torch")
 transformers = pytest.importorskip("transformers")
