@@ -3,8 +3,9 @@ BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet
 # Each worker starts on a stretch of neighboring tests, so few kernels are compiled twice.
 PYTEST := $(BIN)/python -m pytest --numprocesses logical --maxprocesses 4 --dist worksteal
+TARGETS ?= $(if $(filter x86_64,$(shell uname -m)),x86-64-v3 x86-64-v4,host)
 
-.PHONY: demo test test-kernels test-bounds test-install lint bench peers
+.PHONY: demo test test-kernels test-bounds test-install lint bench peers dist kernel-list
 
 demo: .venv/core.stamp
 	$(BIN)/smalti demo
@@ -28,6 +29,13 @@ lint: .venv/dev.stamp
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy -p smalti
 	$(BIN)/lint-imports --no-cache
+
+# x86-64 wheels carry code for two levels of processor, and others for the machine that builds them.
+dist: .venv/dev.stamp
+	SMALTI_TARGETS="$(TARGETS)" $(BIN)/python -m build
+
+kernel-list: .venv/dev.stamp
+	NUMBA_CACHE_DIR=$(CURDIR)/.cache/numba/plain $(BIN)/python tools/list_kernels.py
 
 bench: peers
 	$(BIN)/python -m pytest --benchmark-only --benchmark-autosave $(ARGS)

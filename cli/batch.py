@@ -1,13 +1,11 @@
 """Runs one job over files and folders, and reports on the terminal."""
 
 import contextlib
-import os
 import time
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from numba.core import event
 from rich.markup import escape
 from rich.progress import TaskID
 
@@ -17,8 +15,7 @@ from ..files.discovery import Found, find_images
 from ..jobs.processes import CAN_FORK
 from ..jobs.session import JobProgress, Report
 from ..pipelines.collection import process_collection
-from .compiling import compile_ahead
-from .console import complain, errors, printable, progress_bars, reserve_standard_streams, say
+from .console import complain, printable, progress_bars, reserve_standard_streams, say
 from .executors import collection_processes, dask_cluster
 
 _RESULTS = {
@@ -29,28 +26,6 @@ _RESULTS = {
     "cosegment": "masks",
 }
 _MIN_IMAGES_TO_SPAWN = 8  # a process that is not forked takes about a second to start
-
-
-class _CompileNotice(event.Listener):
-    """When the first kernel compiles, starts on the later ones, and says why the run is slow."""
-
-    def __init__(self, job: str, options: dict[str, Any]) -> None:
-        self._job, self._options, self._has_begun = job, options, False
-        self._process = os.getpid()  # a forked worker inherits the listener
-
-    def on_start(self, _: object = None) -> None:
-        if self._has_begun or os.getpid() != self._process:
-            return
-        self._has_begun, options = True, self._options
-        if errors.is_terminal:
-            errors.print("Compiling kernels for this machine. Later runs will find them cached.")
-        has_slic = self._job not in ("objects", "measure") and options.get("weight") != "boundary"
-        if has_slic and options.get("device", "cpu") == "cpu":
-            is_ward = options.get("weight") == "ward"
-            compile_ahead(self._job == "segment", is_ward, options.get("workers"))
-
-    def on_end(self, _: object) -> None:
-        pass
 
 
 def _list_inputs(inputs: Sequence[Path], with_labels: bool) -> Found:
@@ -76,7 +51,6 @@ def _executor(
     processes: bool | None,
     options: dict[str, Any],
     count: int,
-    notice: _CompileNotice,
 ) -> contextlib.AbstractContextManager[Any]:
     """A context that gives the executor for so many images, or None for threads."""
     if scheduler is not None and processes:
@@ -89,7 +63,7 @@ def _executor(
     if not processes:
         return contextlib.nullcontext()
     limit = min(check_workers(options.get("workers")), count)
-    return collection_processes(limit, options.get("features") == "dinov2", notice.on_start)
+    return collection_processes(limit, options.get("features") == "dinov2")
 
 
 def _summarize(job: str, report: Report, folder: Path, seconds: float) -> None:
@@ -121,8 +95,6 @@ def run(
     found, started = _list_inputs(inputs, job == "measure"), time.perf_counter()
     bars, stack = progress_bars(), contextlib.ExitStack()
     bars_of: dict[str, TaskID] = {}
-    notice = _CompileNotice(job, options)
-    stack.enter_context(event.install_listener("numba:compile", notice))
 
     def show(progress: JobProgress) -> None:
         if progress.error:
@@ -140,7 +112,7 @@ def run(
                 bars_of[key], description=title, completed=progress.done, total=progress.total
             )
 
-    with _executor(scheduler, processes, options, len(found.images), notice) as executor, stack:
+    with _executor(scheduler, processes, options, len(found.images)) as executor, stack:
         report = process_collection(
             found, folder, job=job, executor=executor, progress=show, **options
         )

@@ -74,6 +74,11 @@ def say(text: str) -> None:
     output.print(printable(text))
 
 
+def say_from_any_process(text: str) -> None:
+    """`say` without rich, whose lock a forked worker may have inherited in a held state."""
+    _OptionalStream("stdout").write(f"{text}\n")
+
+
 def complain(text: object) -> None:
     """Print an error line on standard error."""
     errors.print(printable(f"smalti: {text}"))

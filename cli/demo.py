@@ -20,7 +20,7 @@ from .nerf.rendering import depth_picture, depth_range
 def _segment(folder: Path) -> None:
     """Segment a sample photograph, and save its four drawings as one picture."""
     image = skimage.data.coffee()
-    say("Segmenting scikit-image's coffee cup. The first run compiles the kernels.")
+    say("Segmenting scikit-image's coffee cup.")
     smalti.segment(image)
     started = time.perf_counter()
     labels = smalti.segment(image)

@@ -6,7 +6,7 @@ import multiprocessing
 import os
 import signal
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
 from typing import TYPE_CHECKING
 
@@ -38,12 +38,10 @@ def _start_process() -> None:
     end_with_parent()
 
 
-def collection_processes(
-    limit: int, loads_model: bool, on_compile: Callable[[], object]
-) -> contextlib.closing[WorkerProcesses]:
+def collection_processes(limit: int, loads_model: bool) -> contextlib.closing[WorkerProcesses]:
     """A context with the worker processes of a collection, which are ended on exit."""
     each = _BYTES_WITH_MODEL if loads_model else _BYTES_PER_PROCESS
-    return contextlib.closing(WorkerProcesses(limit, each, _start_worker, on_compile))
+    return contextlib.closing(WorkerProcesses(limit, each, _start_worker))
 
 
 @contextlib.contextmanager

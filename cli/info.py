@@ -44,11 +44,15 @@ def describe() -> list[tuple[str, str]]:
     from llvmlite.binding import get_host_cpu_name
 
     from ..core.threads import default_workers
+    from ..kernels.runtime.cache import cache_folder, packaged_folders
 
     origin = "SMALTI_WORKERS" if os.environ.get("SMALTI_WORKERS", "").strip() else "usable cores"
+    built_for = [folder.name.rpartition("-")[0] for folder in packaged_folders()]
+    kernels = f"built in for {built_for[0]}" if built_for else "compiled on first use"
     return [
         ("versions", ", ".join(_versions())),
         ("cpu", f"{get_host_cpu_name()} ({platform.machine()}), {os.cpu_count()} cores"),
+        ("kernels", f"{kernels}; the cache is {cache_folder()}"),
         ("threads", f"{default_workers()} ({origin})"),
         *_gpus(),
     ]

@@ -7,9 +7,10 @@ from pathlib import Path
 import typer
 from PIL import Image
 
+from ..core import notices
 from . import info
 from .collections import Output, add_commands
-from .console import complain
+from .console import complain, say_from_any_process
 from .nerf import commands as nerf
 
 app = typer.Typer(
@@ -22,7 +23,7 @@ add_commands(app)
 
 @app.command("compile")
 def compile_kernels() -> None:
-    """Compile the common kernels now, as when building a container, and cache them."""
+    """Compile and cache any common kernels that this installation lacks."""
     from . import compiling
 
     compiling.run()
@@ -44,6 +45,7 @@ def main() -> None:
     """Run the command line, and report any expected error in one line."""
     Image.MAX_IMAGE_PIXELS = None  # --max-pixels is the limit here
     logging.disable()  # a bad file or a missing model gets one line, from us
+    notices.report = say_from_any_process
     try:
         sys.exit(app(sys.argv[1:] or ["--help"], prog_name="smalti", standalone_mode=False))
     except typer.TyperException as error:

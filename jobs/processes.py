@@ -20,12 +20,10 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from .compile_turns import compile_in_turns
-
 # A forked worker starts in milliseconds, and shares the modules' memory. Elsewhere it is unsafe.
 CAN_FORK = sys.platform == "linux"
 MAX_WINDOWS_PROCESSES = 61  # it waits on at most 63 handles
-_DONE, _FAILED, _NOTE, _WANTS_TURN, _ENDS_TURN = range(5)
+_DONE, _FAILED, _NOTE = range(3)
 
 
 class WorkerCrashed(Exception):
@@ -42,10 +40,6 @@ class _Line:
         message = pickle.dumps((kind, content), pickle.HIGHEST_PROTOCOL)
         with self._lock:
             self.connection.send_bytes(message)
-
-    def ask_for_turn(self) -> bool:
-        self.send(_WANTS_TURN)
-        return bool(self.connection.recv())
 
 
 def _portable(error: Exception) -> Exception:
@@ -74,7 +68,6 @@ def _serve(connection: Any, initializer: Callable[[], object]) -> None:
     end_with_parent()
     initializer()
     line = _Line(connection)
-    compile_in_turns(line.ask_for_turn, partial(line.send, _ENDS_TURN))
     with contextlib.suppress(EOFError, ConnectionError):  # the caller is gone
         while True:
             work, wants_notes = connection.recv()
@@ -110,25 +103,16 @@ class _Worker:
 
 
 class WorkerProcesses:
-    """Up to `limit` processes, started as they are needed. They compile each kernel only once.
+    """Up to `limit` processes, started as they are needed.
 
-    Each runs `initializer` first, and takes `bytes_each` before it has an image. `on_compile` is
-    called here whenever one begins to compile.
+    Each runs `initializer` first, and takes `bytes_each` before it has an image.
     """
 
-    def __init__(
-        self,
-        limit: int,
-        bytes_each: int,
-        initializer: Callable[[], object],
-        on_compile: Callable[[], object],
-    ) -> None:
+    def __init__(self, limit: int, bytes_each: int, initializer: Callable[[], object]) -> None:
         self.limit = min(limit, MAX_WINDOWS_PROCESSES) if sys.platform == "win32" else limit
-        self.bytes_each, self._initializer, self._on_compile = bytes_each, initializer, on_compile
+        self.bytes_each, self._initializer = bytes_each, initializer
         self._workers: list[_Worker] = []
         self._queue: deque[_Call] = deque()
-        self._compiling: _Worker | None = None
-        self._awaiting_turn: list[_Worker] = []
 
     def submit(self, work: Callable[[], Any]) -> Future[Any]:
         """A future that only `wait` completes."""
@@ -159,7 +143,6 @@ class WorkerProcesses:
         while self._workers:
             self._workers.pop().end()
         self._queue.clear()
-        self._compiling, self._awaiting_turn = None, []
 
     def _start(self) -> _Worker:
         context: Any = multiprocessing.get_context("fork" if CAN_FORK else "spawn")
@@ -179,12 +162,8 @@ class WorkerProcesses:
             if (call := self._queue.popleft()).future.set_running_or_notify_cancel():
                 worker = worker or self._start()
                 worker.call = call
-                self._send(worker, (call.work, call.notify is not None))
-
-    @staticmethod
-    def _send(worker: _Worker, message: object) -> None:
-        with contextlib.suppress(ConnectionError):  # `wait` finds that it has died
-            worker.connection.send(message)
+                with contextlib.suppress(ConnectionError):  # `wait` finds that it has died
+                    worker.connection.send((call.work, call.notify is not None))
 
     def _receive(self, worker: _Worker) -> None:
         call = worker.call
@@ -195,25 +174,9 @@ class WorkerProcesses:
             worker.process.join(1)  # its own status, and not that of the kill
             worker.end()
             self._workers.remove(worker)
-            self._end_turn(worker)
             kind, content = _FAILED, WorkerCrashed(_cause_of_death(worker.process.exitcode))
         if kind in (_DONE, _FAILED):
             worker.call = None
             (call.future.set_result if kind == _DONE else call.future.set_exception)(content)
-        elif kind == _NOTE and call.notify:
+        elif call.notify:
             call.notify(content)
-        elif kind == _ENDS_TURN:
-            self._end_turn(worker)
-        elif self._compiling:
-            self._awaiting_turn.append(worker)
-        else:
-            self._compiling = worker
-            self._send(worker, True)
-            self._on_compile()
-
-    def _end_turn(self, worker: _Worker) -> None:
-        """If it was compiling, send those that waited to look in the cache again."""
-        if worker is self._compiling:
-            self._compiling = None
-            while self._awaiting_turn:
-                self._send(self._awaiting_turn.pop(), False)

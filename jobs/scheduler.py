@@ -127,7 +127,7 @@ def _run_chunk(
     """The outcomes of a chunk's first items, and the seconds taken. Runs on a worker."""
     keep_freed_memory()
     outcomes: list[Any] = []
-    with inside_task(stop), single_threaded_blas():
+    with inside_task(stop), single_threaded_blas(import_scipy=False):
         task.start()
         started, seconds = time.perf_counter(), 0.0
         while len(outcomes) < len(items) and seconds < 3 * _CHUNK_SECONDS:

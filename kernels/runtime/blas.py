@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import os
+import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar
@@ -14,6 +15,7 @@ Result = TypeVar("Result")
 
 _lock = threading.Lock()
 _holders = 0
+_limits_scipy = False
 _limit = contextlib.ExitStack()
 
 
@@ -27,20 +29,27 @@ if hasattr(os, "register_at_fork"):
 
 
 @functools.cache
-def _libraries() -> Any:
-    import scipy.linalg  # noqa: F401  (it brings a BLAS of its own, which must be found too)
+def _libraries(with_scipy: bool) -> Any:
+    """The BLAS libraries in this process. SciPy brings one of its own."""
     from threadpoolctl import ThreadpoolController
 
     return ThreadpoolController().select(internal_api="openblas")
 
 
 @contextlib.contextmanager
-def single_threaded_blas() -> Iterator[None]:
-    """The setting is the whole process's, so the last thread to leave restores it."""
-    global _holders
+def single_threaded_blas(import_scipy: bool = True) -> Iterator[None]:
+    """The setting is the whole process's, so the last thread to leave restores it.
+
+    Importing SciPy's BLAS takes a quarter of a second, which work that may not need it can spare.
+    """
+    global _holders, _limits_scipy
+    if import_scipy:
+        import scipy.linalg  # noqa: F401
     with _lock:
-        if _holders == 0:
-            _limit.enter_context(_libraries().limit(limits=1))
+        has_scipy = "scipy.linalg._fblas" in sys.modules
+        if _holders == 0 or has_scipy != _limits_scipy:
+            _limit.enter_context(_libraries(has_scipy).limit(limits=1))
+            _limits_scipy = has_scipy
         _holders += 1
     try:
         yield

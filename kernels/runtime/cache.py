@@ -8,7 +8,6 @@ import contextlib
 import functools
 import hashlib
 import json
-import logging
 import os
 import pickle
 import uuid
@@ -16,11 +15,13 @@ import zlib
 from pathlib import Path
 from typing import Any
 
+import llvmlite.binding as llvm
 from numba.core import config, serialize
 from numba.core.caching import NullCache
 from numba.core.compiler import CompileResult
 from numba.misc.appdirs import AppDirs
 
+from ...core.notices import tell_compiling
 from .digests import source_digest
 from .signatures import encode
 from .targets import runnable_folders
@@ -49,18 +50,24 @@ def packaged_folders() -> list[Path]:
     return [PACKAGED / name for name in runnable_folders() if (PACKAGED / name).is_dir()]
 
 
-@functools.cache
-def _say_once_that_kernels_compile() -> None:
-    cause = "these argument types" if packaged_folders() else "this processor, Python and Numba"
-    logging.getLogger("smalti.compiling").warning(
-        "smalti is compiling kernels for %s. Later runs will find them cached.", cause
-    )
-
-
 def _log_use(name: str, signature: Any, is_found: bool) -> None:
     if log := os.environ.get(LOG_VARIABLE):
         with open(log, "a", encoding="utf-8") as file:
             file.write(json.dumps([is_found, name, list(map(encode, signature))]) + "\n")
+
+
+def _rebuild(target_context: Any, library: Any, descriptor: Any, *rest: Any) -> Any:
+    """A compiled kernel from its saved parts.
+
+    Its bitcode is parsed only if another kernel inlines it, which halves the time to load.
+    """
+    name, kind, (machine_code, bitcode) = library
+    bare = name, kind, (machine_code, llvm.parse_assembly("").as_bitcode())
+    # Numba would learn from the bitcode that the entry point exists.
+    target_context.codegen()._engine._defined_symbols.add(descriptor.llvm_cpython_wrapper_name)
+    compiled = CompileResult._rebuild(target_context, bare, descriptor, *rest)
+    compiled.library._get_module_for_linking = functools.partial(llvm.parse_bitcode, bitcode)
+    return compiled
 
 
 class KernelCache(NullCache):
@@ -92,17 +99,19 @@ class KernelCache(NullCache):
             except (OSError, zlib.error):  # the checksum keeps damaged code from running
                 continue
             _log_use(self._name, signature, is_found=True)
-            return CompileResult._rebuild(target_context, *pickle.loads(payload))
+            return _rebuild(target_context, *pickle.loads(payload))
         _log_use(self._name, signature, is_found=False)
-        _say_once_that_kernels_compile()
+        tell_compiling("these argument types" if packaged_folders() else "this machine")
         return None
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
         """Save the code. With no writable folder, each process compiles for itself."""
         if compiled.library.has_dynamic_globals:  # addresses in this process
             return
-        # The annotation is a listing of the source, which nothing reads.
-        payload = serialize.dumps(compiled._replace(type_annotation="")._reduce())
+        # Nothing reads the listing of the source, or the environments of inlined functions, which
+        # would import their modules on loading.
+        *parts, _ = compiled._replace(type_annotation="")._reduce()
+        payload = serialize.dumps((*parts, ()))
         path = cache_folder() / self.file_name(signature)
         temporary = path.with_suffix(f".{uuid.uuid4().hex}")
         with contextlib.suppress(OSError):

@@ -7,30 +7,33 @@ code.
 import contextlib
 import functools
 import hashlib
+import os
 import re
-from pathlib import Path
 from typing import Any
 
-_KERNELS = Path(__file__).resolve().parent.parent
-_IMPORT = re.compile(r"^from (\.+|smalti\.kernels\.)([\w.]+) import", re.MULTILINE)
-_CACHE = _KERNELS / "runtime" / "cache.py"  # it has no part in the machine code
+# Paths are strings here: every kernel is hashed on import, and pathlib would triple that time.
+_KERNELS = os.path.dirname(os.path.dirname(os.path.realpath(__file__)))
+_CACHE = os.path.join(_KERNELS, "runtime", "cache.py")  # it has no part in the machine code
+_IMPORT = re.compile(rb"\nfrom (\.+|smalti\.kernels\.)([\w.]+) import")
 
 
 @functools.cache
-def _source(path: Path) -> tuple[bytes, list[Path]]:
+def _source(path: str) -> tuple[bytes, list[str]]:
     """A module's text, and the files under `kernels` that it imports from."""
-    text, imported = path.read_bytes(), []
-    for start, module in _IMPORT.findall(text.decode()):
-        folder = path.parents[len(start) - 1] if start[0] == "." else _KERNELS
-        imported.append(folder.joinpath(*module.split(".")).with_suffix(".py"))
-    inside = [file for file in imported if file.is_relative_to(_KERNELS) and file != _CACHE]
-    return text, [file for file in inside if file.is_file()]
+    with open(path, "rb") as file:
+        text = file.read()
+    imported = []
+    for start, module in _IMPORT.findall(b"\n" + text):
+        folder = os.path.join(path, *[".."] * len(start)) if start.startswith(b".") else _KERNELS
+        imported.append(os.path.normpath(os.path.join(folder, *module.decode().split("."))) + ".py")
+    inside = [name for name in imported if name.startswith(_KERNELS + os.sep) and name != _CACHE]
+    return text, list(filter(os.path.isfile, inside))
 
 
 @functools.cache
 def source_digest(file: str) -> str:
     """A hash of a module and of every kernel module that it imports, directly or not."""
-    digest, reached = hashlib.sha256(), [Path(file).resolve()]
+    digest, reached = hashlib.sha256(), [os.path.realpath(file)]
     for path in reached:
         text, imported = _source(path)
         digest.update(text)

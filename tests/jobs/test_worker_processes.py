@@ -25,8 +25,8 @@ from tests.folders import contents, make_folder, manifest, save
 forks = pytest.mark.skipif(not processes.CAN_FORK, reason="the workers must inherit a patch")
 
 
-def workers(limit, on_compile=int):
-    return contextlib.closing(WorkerProcesses(limit, 100, int, on_compile))
+def workers(limit):
+    return contextlib.closing(WorkerProcesses(limit, 100, int))
 
 
 @forks
@@ -72,33 +72,6 @@ def test_results_errors_and_crashes_come_back(monkeypatch, can_fork):
         crash.result()
 
 
-KERNELS = """
-import os, numba
-@numba.njit(cache=True)
-def inner(x):
-    return x + 1
-@numba.njit(cache=True)
-def outer(x):
-    return 2 * inner(x)
-def compilations():
-    assert outer(1) == 4
-    return os.getpid(), sum((inner.stats.cache_misses + outer.stats.cache_misses).values())
-"""
-
-
-def test_each_kernel_is_compiled_once(tmp_path, monkeypatch):
-    (tmp_path / "fresh_kernels.py").write_text(KERNELS)
-    monkeypatch.syspath_prepend(tmp_path)
-    monkeypatch.setattr("numba.core.config.CACHE_DIR", str(tmp_path / "cache"))
-    from fresh_kernels import compilations
-
-    notices = []
-    with workers(3, lambda: notices.append(1)) as pool:
-        futures = [pool.submit(compilations) for _ in range(3)]
-        found = dict(pool.wait([future])[0].result() for future in futures)
-    assert sorted(found.values()) == [0, 0, 2] and notices
-
-
 @pytest.mark.parametrize(("max_bytes", "size"), [(150, 1), (650, 4), (10**6, 8)])
 def test_the_processes_count_against_the_budget(max_bytes, size):
     with workers(8) as own, open_pool(own, 8, max_bytes) as pool:
@@ -112,7 +85,7 @@ BUSY = """if True:
         os.write(1, b"busy\\n")
         time.sleep(100)
     with contextlib.suppress(KeyboardInterrupt):
-        with contextlib.closing(WorkerProcesses(2, 1, int, int)) as pool:
+        with contextlib.closing(WorkerProcesses(2, 1, int)) as pool:
             pool.wait([pool.submit(work), pool.submit(work)])
 """
 
