@@ -1,6 +1,3 @@
-import os
-import subprocess
-import sys
 import timeit
 import tracemalloc
 from functools import partial
@@ -39,27 +36,3 @@ def test_50_megapixels(benchmark, note, photos, superpixels):
         f"{benchmark.stats['min'] * 20:.0f} ns a pixel, against {small_seconds * 320:.0f} at 3 MP"
     )
     note(f"{peak / 50e6:.1f} bytes a pixel at peak; {per_pixel}")
-
-
-@pytest.mark.parametrize("cache", ["warm", "cold", "cold, one thread"])
-def test_import_and_first_slic(benchmark, note, tmp_path, cache):
-    program = (
-        "import numpy, smalti; smalti.slic(numpy.eye(300, dtype='u1')[..., None].repeat(3, 2))"
-    )
-    environment = os.environ | ({} if cache == "warm" else {"NUMBA_CACHE_DIR": str(tmp_path)})
-    environment |= {"SMALTI_WORKERS": "1"} if "one thread" in cache else {}
-    start = partial(subprocess.run, [sys.executable, "-c", program], env=environment, check=True)
-    benchmark.pedantic(start, **({"rounds": 5, "warmup_rounds": 1} if cache == "warm" else {}))
-    note(f"{benchmark.stats['median']:.2f} s in a new process")
-
-
-@pytest.mark.parametrize("cache", ["warm", "empty"])
-def test_first_command(benchmark, note, photos, tmp_path, cache):
-    smalti.write_picture(photo := tmp_path / "photo.png", photos[0])
-    command = [sys.executable, "-m", "smalti", "segment", photo, "--workers", "2", "-o"]
-    own = {} if cache == "warm" else {"NUMBA_CACHE_DIR": str(tmp_path / "cache")}
-    start = partial(subprocess.run, env=os.environ | own, check=True, capture_output=True)
-    if cache == "warm":
-        start([*command, tmp_path / "first"])
-    benchmark.pedantic(start, ([*command, tmp_path / "out"],))
-    note(f"{benchmark.stats['median']:.2f} s on two cores")

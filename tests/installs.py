@@ -3,6 +3,7 @@
     python tests/installs.py [--git] [--extras]
 
 By default: the core, from a wheel that was built from the sdist.
+The common jobs must compile nothing.
 """
 
 import argparse
@@ -103,23 +104,32 @@ assert graph.to_pyg().num_nodes == len(graph.to_networkx())
 def check(work, from_git, with_extras):
     settings = {k: v for k, v in os.environ.items() if k not in ("PYTHONPATH", "NUMBA_CACHE_DIR")}
 
-    def run(*words):
-        subprocess.run(words, check=True, cwd=work, env=settings)
+    # A build copies from the tests' cache whatever that has compiled already.
+    build_settings = settings | {"NUMBA_CACHE_DIR": str(ROOT / ".cache/numba/plain")}
+
+    def run(*words, folder=work, settings=settings):
+        subprocess.run(words, check=True, cwd=folder, env=settings)
 
     if from_git:
         source = ROOT.as_uri().replace("file://", "git+file://localhost")
     else:
-        run(sys.executable, "-m", "build", "--quiet", "--outdir", work / "dist", ROOT)
+        build = sys.executable, "-m", "build", "--quiet", "--outdir", work / "dist", ROOT
+        run(*build, settings=build_settings)
         source = next(work.glob("dist/*.whl")).as_uri()
     venv.create(work / "env", with_pip=True)
     python = work / "env/bin/python"
     install = python, "-m", "pip", "install", "--quiet", "--no-compile"
-    run(*install, f"smalti @ {source}")
+    run(*install, f"smalti @ {source}", settings=build_settings)
     run(python, "-c", CORE)
     run(python.with_name("smalti"), "demo")
+    run(*install, "shapely")
+    (work / "jobs").mkdir()
+    run(python, ROOT / "tools/common_jobs.py", folder=work / "jobs")
+    if compiled := sorted(path.name for path in work.glob("env/**/__pycache__/*/*.bin")):
+        sys.exit(f"The package lacks {', '.join(compiled)}. Run `make kernel-list`.")
     for extra, program in EXTRAS.items() if with_extras else ():
         # The pins pick the same build of torch as the tests use.
-        run(*install, "--constraint", work / "pins.txt", f"smalti[{extra}] @ {source}")
+        run(*install, "--constraint", work / "pins.txt", f"smalti[{extra}]")
         run(python, "-c", SAMPLE + program)
         print(f"The {extra} extra works.")
     print("The install works.")

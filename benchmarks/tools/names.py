@@ -13,6 +13,7 @@ SECTIONS = {
     "test_polygons": "Polygons",
     "test_growth": "Growth on hard graphs",
     "test_segment": "Segmentation",
+    "test_startup": "Starting",
     "test_plugin": "The napari plugin",
     "test_cosegment": "Co-segmentation",
     "test_matting": "Cutouts",
@@ -80,8 +81,10 @@ _TITLES = {
         "photographs_vs_felzenszwalb": "`segment`, photographs, vs `felzenszwalb`",
         "1080p_vs_felzenszwalb": "`segment`, 1080p, vs `felzenszwalb`",
         "50_megapixels": "`segment`, 50 megapixels, superpixels: {}",
-        "import_and_first_slic": "Import and first `slic`, {}",
-        "first_command": "`smalti segment` of one photograph, {} cache",
+    },
+    "test_startup": {
+        "new_process": "A {} on one photograph, in a new process",
+        "install_from_a_git_url": "`pip install` from a git URL, on two cores",
     },
     "test_plugin": {
         "scale_slider_on_4_megapixels": "The scale slider, 4 megapixels, {} weight, after {}",
