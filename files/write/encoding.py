@@ -8,11 +8,11 @@ from typing import Any, BinaryIO
 
 import numpy as np
 import tifffile
-from PIL import Image, PngImagePlugin
 
 from ..marks import FORMAT_KEY, IMAGE_TYPE_KEY, LABELS_KEY, LABELS_VERSIONS, SOFTWARE
 from ..picture import Georeference
 from ..read.tiff.microscopy import imagej_description
+from .png import png_chunks
 
 _MAX_PIXELS_IN_A_STRIP = 1 << 22
 _ASCII, _SHORT, _LONG = 2, 3, 4
@@ -161,19 +161,9 @@ def encode_sidecar(geotags: Georeference | tuple[()], stamp: str) -> bytes | Non
     return encode_crs_sidecar(geotags, **{FORMAT_KEY: "crs", "smalti_stamp": stamp})
 
 
-def dump_picture(stream: BinaryIO, pixels: np.ndarray, stamp: str = "") -> None:
-    """Write a PNG with smalti's Software tag, and the stamp if there is one."""
-    metadata = PngImagePlugin.PngInfo()
-    metadata.add_text("Software", SOFTWARE)
-    if stamp:
-        metadata.add_text("smalti_stamp", stamp)
-    Image.fromarray(pixels).save(stream, "PNG", pnginfo=metadata, compress_level=3)
-
-
 def encode_picture(pixels: np.ndarray, stamp: str) -> bytes:
     """The bytes of a stamped PNG."""
-    dump_picture(stream := io.BytesIO(), pixels, stamp)
-    return stream.getvalue()
+    return b"".join(png_chunks(pixels, stamp))
 
 
 def dump_arrays(stream: BinaryIO, kind: str, version: int, arrays: dict[str, Any]) -> None:

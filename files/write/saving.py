@@ -18,7 +18,8 @@ from ..picture import Georeference, Pages
 from ..read.dataarrays import Axes, as_picture
 from ..read.images import check_pages, reading
 from ..read.labels import open_labels, read_description, stored_start_label
-from .encoding import dump_arrays, dump_picture, encode_labels, encode_sidecar
+from .encoding import dump_arrays, encode_labels, encode_sidecar
+from .png import png_chunks
 
 
 def _check_spacing(spacing: Sequence[float], axes: int) -> tuple[float, ...]:
@@ -144,8 +145,10 @@ def write_picture(path: str | PathLike[str], pixels: HostArrayLike) -> None:
             "pixels must be uint8 or floats, with up to 4 channels on the last axis, "
             f"not {np.asarray(pixels).dtype} of shape {given.shape}"
         )
+    if not array.size:
+        raise ValueError(f"pixels must not be empty, but has shape {given.shape}")
     with atomic_write(Path(path)) as stream:
-        dump_picture(stream, array)
+        stream.writelines(png_chunks(array))
 
 
 def write_arrays(path: str | PathLike[str], kind: str, version: int, **arrays: object) -> None:

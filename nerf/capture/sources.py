@@ -12,7 +12,7 @@ from PIL import Image
 from ...files.atomic import written_by_smalti
 from ...files.discovery import find_images
 from ...files.picture import Picture, upright
-from ...files.write.encoding import dump_picture
+from ...files.write.png import png_chunks
 from ...kernels.runtime.blas import map_items
 from ..files.video_frames import VIDEO_SUFFIXES, read_frames, sharp_frames
 from ..files.views import Lens, load_image, read_lens
@@ -101,7 +101,7 @@ def copy_photographs(
             return name, f"cannot be read: {str(error).removeprefix(f'cannot use {files[name]}: ')}"
         pixels = upright(Picture(loaded.pixels), loaded.orientation).pixels
         with (path := folder / f"{number}.png").open("wb") as stream:
-            dump_picture(stream, pixels)
+            stream.writelines(png_chunks(pixels))
         return WorkingCopy(name, path, (pixels.shape[1], pixels.shape[0]), lens)
 
     items, step = list(enumerate(files)), _FILES_PER_REPORT * workers

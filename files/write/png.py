@@ -1,0 +1,82 @@
+"""A fast PNG encoder: Paeth's filter in NumPy, and Intel's ISA-L for Deflate.
+
+libpng, in Pillow, OpenCV and imagecodecs, takes several times as long at its fastest setting.
+"""
+
+import struct
+from collections.abc import Iterator
+
+import numpy as np
+from isal import isal_zlib
+
+from ...core.threads import check_stop
+from ..marks import SOFTWARE
+
+_SIGNATURE = b"\x89PNG\r\n\x1a\n"
+_COLOR_TYPES = {1: 0, 2: 4, 3: 2, 4: 6}  # by the number of channels
+_PAETH = 4
+_STRIP_BYTES = 1 << 16  # the filter's temporary arrays stay in the cache
+# In a filtered photograph a distant match is chance, and takes more bits than it saves.
+_WINDOW_BITS = 9
+
+
+def _chunk(kind: bytes, content: bytes) -> bytes:
+    checksum = isal_zlib.crc32(content, isal_zlib.crc32(kind))
+    return struct.pack(">I4s", len(content), kind) + content + struct.pack(">I", checksum)
+
+
+def _paeth(left: np.ndarray, above: np.ndarray, corner: np.ndarray) -> np.ndarray:
+    """Whichever of the three is nearest to `left + above - corner`, in 8-bit arithmetic."""
+    low, high = np.minimum(left, above), np.maximum(left, above)
+    nearest = np.minimum(np.maximum(corner, low), high)
+    rise, fall = high - nearest, nearest - low
+    # The corner itself wins only in the middle third of the way from `low` to `high`.
+    nearest += rise * (fall <= rise // 2).view(np.uint8)
+    nearest -= fall * (rise <= fall // 2).view(np.uint8)
+    return nearest
+
+
+def _stored_rows(pixels: np.ndarray) -> np.ndarray:
+    """Each row's bytes, as PNG lays them out."""
+    rows = pixels.reshape(len(pixels), -1)
+    if rows.dtype == bool:
+        return np.packbits(rows, axis=1)
+    return np.ascontiguousarray(rows, rows.dtype.newbyteorder(">")).view(np.uint8)
+
+
+def _filtered_strips(pixels: np.ndarray) -> Iterator[np.ndarray]:
+    """Scanlines, each of a filter's number and then the errors of its prediction."""
+    step, height = pixels[0, 0].nbytes, max(_STRIP_BYTES // pixels[0].nbytes, 1)
+    length = _stored_rows(pixels[:1]).size
+    # The row above the strip, and a pixel of zeros before each row.
+    padded = np.zeros((height + 1, step + length), np.uint8)
+    for top in range(0, len(pixels), height):
+        check_stop()
+        rows = _stored_rows(pixels[top : top + height])
+        padded[0] = padded[-1]
+        own, before = padded[1 : len(rows) + 1], padded[: len(rows)]
+        own[:, step:] = rows
+        lines = np.full((len(rows), 1 + length), _PAETH, np.uint8)
+        predicted = _paeth(own[:, :-step], before[:, step:], before[:, :-step])
+        np.subtract(rows, predicted, out=lines[:, 1:])
+        yield lines
+
+
+def png_chunks(pixels: np.ndarray, stamp: str = "") -> Iterator[bytes]:
+    """The pieces of a PNG with smalti's Software tag, and the stamp if there is one.
+
+    `pixels` is bool, uint8 or uint16, with any channels last.
+    """
+    height, width, channels = np.atleast_3d(pixels).shape
+    depth = 1 if pixels.dtype == bool else 8 * pixels.itemsize
+    yield _SIGNATURE
+    yield _chunk(b"IHDR", struct.pack(">IIBB3x", width, height, depth, _COLOR_TYPES[channels]))
+    yield _chunk(b"tEXt", b"Software\0" + SOFTWARE.encode())
+    if stamp:
+        yield _chunk(b"tEXt", b"smalti_stamp\0" + stamp.encode())
+    compressor = isal_zlib.compressobj(level=2, wbits=_WINDOW_BITS)
+    for lines in _filtered_strips(pixels):
+        if compressed := compressor.compress(lines.data):
+            yield _chunk(b"IDAT", compressed)
+    yield _chunk(b"IDAT", compressor.flush())
+    yield _chunk(b"IEND", b"")
