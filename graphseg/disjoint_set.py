@@ -133,11 +133,11 @@ class DisjointSet:
                 as_readonly_contiguous(side) for side in np.broadcast_arrays(ones, others)
             )
         shape, ones, others = ones.shape, ones.reshape(-1), others.reshape(-1)
-        merged = np.empty(len(ones), bool)
+        merged, apart = np.zeros(len(ones), bool), np.empty((union_find.BLOCK, 3), np.intp)
         for start, stop in split(len(ones), _WORK_PER_ITEM * len(ones)):
             piece = slice(start, stop)
             union_find.union_many(
-                self._forest, ones[piece], others[piece], merged[piece], self._merges
+                self._forest, ones[piece], others[piece], merged[piece], self._merges, apart
             )
         return asarray_like(merged.reshape(shape), a) if shape else bool(merged[0])
 

@@ -33,7 +33,7 @@ WAYS = {
 
 
 @pytest.mark.parametrize("way", WAYS)
-@given(GENERATORS, st.integers(1, 120), st.integers(0, 150))
+@given(GENERATORS, st.integers(1, 120), st.integers(0, 600))
 def test_against_reference(way, rng, count, unions):
     sets, pairs = DisjointSet(count), rng.integers(0, count, (unions, 2))
     leaders, apart = unite(count, pairs)
