@@ -23,8 +23,17 @@ from .reducing import reduce_regions
 Color = tuple[int, int, int]
 
 _MASKED = 48
+_LINE, _DOT = 1, 2
 _YELLOW, _RED, _WHITE = (255, 235, 60), (230, 40, 40), (255, 255, 255)
+_PIXELS_PER_BAND = 1 << 16  # which stay in the cache while they are outlined
 _PIXELS_PER_LINE_WIDTH = 1200  # lines thicken on large images, to be seen when zoomed out
+
+
+def _fill(canvas: np.ndarray, chosen: np.ndarray, color: Color) -> None:
+    """`canvas[chosen] = color`, several times as fast, since a pixel is copied as one item."""
+    item = np.empty(3, np.uint8)
+    item[:] = color
+    canvas.view("V3")[..., 0][chosen] = item.view("V3")[0]
 
 
 def _canvas(
@@ -46,7 +55,7 @@ def _canvas(
         is_background = np.ma.filled(np.asanyarray(labels) == background, False)
         inside = inside | (is_background & np.isfinite(np.atleast_3d(array)).all(axis=-1))
     canvas = as_rgb(array, inside).copy()
-    canvas[~inside] = _MASKED
+    _fill(canvas, ~inside, (_MASKED,) * 3)
     return canvas, checked.raster[0]
 
 
@@ -56,9 +65,15 @@ def _line_width(labels: np.ndarray) -> int:
 
 def _outline(canvas: np.ndarray, labels: np.ndarray, color: Color) -> np.ndarray:
     """Draw the region boundaries on the canvas, in place."""
-    for reach in range(1, _line_width(labels) + 1):
-        canvas[:, :-reach][labels[:, reach:] != labels[:, :-reach]] = color
-        canvas[:-reach][labels[reach:] != labels[:-reach]] = color
+    width, height = _line_width(labels), max(_PIXELS_PER_BAND // labels.shape[1], 1)
+    for top in range(0, len(labels), height):
+        band = labels[top : top + height]
+        on_line = np.zeros(band.shape, bool)
+        for reach in range(1, width + 1):
+            below = labels[top + reach : top + reach + height]
+            on_line[:, :-reach] |= band[:, reach:] != band[:, :-reach]
+            on_line[: len(below)] |= below != band[: len(below)]
+        _fill(canvas[top : top + height], on_line, color)
     return canvas
 
 
@@ -113,13 +128,16 @@ def draw_graph(
     """
     canvas, regions = _canvas(image, labels, background)
     graph, width = region_graph(regions), _line_width(regions)
-    picture = Image.fromarray(canvas)
-    pen, points = ImageDraw.Draw(picture), graph.centroid[:, ::-1].round()
+    layer = Image.new("L", regions.shape[::-1])  # a byte a pixel is quicker to fetch than RGB
+    pen, points = ImageDraw.Draw(layer), graph.centroid[:, ::-1].round()
     for line in points[graph.edges].reshape(-1, 4).tolist():
-        pen.line(line, fill=tuple(color), width=width)
+        pen.line(line, fill=_LINE, width=width)
     for point in points[graph.area > 0].tolist():
-        pen.circle(point, 2 * width, fill=_RED)
-    return asarray_like(np.array(picture), image)
+        pen.circle(point, 2 * width, fill=_DOT)
+    marks = np.asarray(layer)
+    _fill(canvas, marks == _LINE, color)
+    _fill(canvas, marks == _DOT, _RED)
+    return asarray_like(canvas, image)
 
 
 @takes_dataarrays(measuring)
@@ -137,6 +155,9 @@ def draw_segmentation(
     # Golden-ratio steps around the hue circle keep close numbers far apart in colour.
     hues = np.arange(regions.max() + 1)[:, None] * 0.618034 + np.array([0, 1 / 3, 2 / 3])
     tints = (128 + 127 * np.cos(2 * np.pi * hues)).astype(np.uint8)
-    tinted = canvas // 2 + paint(regions, tints, fill=_MASKED) // 2
-    tinted[regions < 0] = canvas[regions < 0]
-    return asarray_like(_outline(tinted, regions, _WHITE), image)
+    is_outside = regions < 0
+    np.floor_divide(
+        canvas, 2, out=canvas, where=~is_outside[..., None] if is_outside.any() else True
+    )
+    canvas += paint(regions, tints // 2)
+    return asarray_like(_outline(canvas, regions, _WHITE), image)

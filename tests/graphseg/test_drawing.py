@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 import smalti
+from smalti.graphseg.regions import drawing
 
 DRAWINGS = [smalti.draw_mosaic, smalti.draw_boundaries, smalti.draw_graph, smalti.draw_segmentation]
 HALVES = np.repeat([[0, 1]], 21, axis=1).repeat(21, axis=0)
@@ -17,6 +18,15 @@ def test_boundaries_touch_only_the_boundary():
     expected = IMAGE.copy()
     expected[:, 20] = 1, 2, 3
     np.testing.assert_array_equal(smalti.draw_boundaries(IMAGE, HALVES, color=(1, 2, 3)), expected)
+
+
+def test_thick_lines_go_on_from_band_to_band(monkeypatch):
+    monkeypatch.setattr(drawing, "_PIXELS_PER_LINE_WIDTH", 7)
+    monkeypatch.setattr(drawing, "_PIXELS_PER_BAND", 2 * 42)
+    labels, expected = HALVES.copy(), IMAGE.copy()
+    labels[11:] += 2
+    expected[:, 18:21] = expected[8:11] = 0
+    np.testing.assert_array_equal(smalti.draw_boundaries(IMAGE, labels, color=(0, 0, 0)), expected)
 
 
 def test_graph_joins_centroids():

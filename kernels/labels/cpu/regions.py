@@ -10,13 +10,12 @@ from ....core.arrays import as_readonly_contiguous
 from ....core.threads import check_stop
 from ...runtime.jit import kernel, signed, unsigned
 from ...runtime.pool import map_ranges, split, threads_for
-from ...simd.lanes import gather
 from ...simd.vectors import convert, first_lanes, load, load_clipped, prefetch, splat, store, where
 from .runs import find_runs
 
 _LANES = 32
-_ROW_LANES = 16
 _LOOKAHEAD = 16
+_COPIED_BYTES = 16
 
 
 class Members(NamedTuple):
@@ -182,32 +181,45 @@ def extreme_of_regions(
 
 @kernel
 def _look_up(labels: np.ndarray, table: np.ndarray, out: np.ndarray, start: int, stop: int) -> None:
-    columns = table.shape[1]
-    if columns == 1:
-        rest = stop - (stop - start) % _ROW_LANES
-        for pixel in range(start, rest, _ROW_LANES):
-            store(out, pixel, gather(table, load(labels, pixel, _ROW_LANES) + 1))
-        for pixel in range(rest, stop):
-            out[unsigned(pixel)] = table[unsigned(labels[unsigned(pixel)] + 1), 0]
-        return
-    whole = columns - columns % _ROW_LANES
-    for pixel in range(start, stop):
-        source, target = (labels[unsigned(pixel)] + 1) * columns, pixel * columns
-        for column in range(0, whole, _ROW_LANES):
-            store(out, target + column, load(table, source + column, _ROW_LANES))
-        for column in range(whole, columns):
-            out[unsigned(target + column)] = table[unsigned(labels[unsigned(pixel)] + 1), column]
+    for pixel in range(unsigned(start), unsigned(stop)):
+        out[pixel] = table[unsigned(labels[pixel] + 1)]
+
+
+@kernel
+def _copy_rows(
+    labels: np.ndarray, table: np.ndarray, size: int, out: np.ndarray, start: int, stop: int
+) -> None:
+    """Copy rows of `size` bytes by whole vectors. The next pixels overwrite what spills."""
+    rest = max(stop - 1 - _COPIED_BYTES // size, start)
+    if size == 3:  # 8-bit colors, for which the compiler unrolls the loop
+        for pixel in range(unsigned(start), unsigned(rest)):
+            store(out, 3 * signed(pixel), load(table, 3 * (labels[pixel] + 1), 4))
+    elif size <= _COPIED_BYTES:
+        for pixel in range(start, rest):
+            source = (labels[unsigned(pixel)] + 1) * size
+            store(out, pixel * size, load(table, source, _COPIED_BYTES))
+    else:
+        for pixel in range(start, rest):
+            source = (labels[unsigned(pixel)] + 1) * size
+            for at in range(0, size, _COPIED_BYTES):
+                store(out, pixel * size + at, load(table, source + at, _COPIED_BYTES))
+    for pixel in range(rest, stop):
+        for at in range(size):
+            out[pixel * size + at] = table[(labels[pixel] + 1) * size + at]
 
 
 def paint_regions(
     labels: np.ndarray, table: np.ndarray, out: np.ndarray, workers: int
 ) -> np.ndarray:
     """`out[...] = table[labels + 1]`, for a contiguous numeric table. `out` may be `labels`."""
-    if out.size:
-        word = f"u{min(table.itemsize, 8)}"  # only the width matters to a copy
-        rows, flat = table.reshape(len(table), -1).view(word), out.reshape(-1).view(word)
-        look_up = functools.partial(
-            _look_up, as_readonly_contiguous(labels, np.int32).reshape(-1), rows, flat
-        )
-        map_ranges(look_up, labels.size, 0.7 * out.size, workers)
+    if not out.size:
+        return out
+    flat = as_readonly_contiguous(labels, np.int32).reshape(-1)
+    rows, pixels, size = table.reshape(-1), out.reshape(-1), table.nbytes // len(table)
+    if size in (1, 2, 4, 8):  # only the width matters to a copy
+        task = functools.partial(_look_up, flat, rows.view(f"u{size}"), pixels.view(f"u{size}"))
+    else:
+        padded = np.concatenate([rows.view(np.uint8), np.zeros(_COPIED_BYTES, np.uint8)])
+        task = functools.partial(_copy_rows, flat, padded, size, pixels.view(np.uint8))
+    map_ranges(task, len(flat), 0.4 * len(flat) + 0.1 * out.nbytes, workers)
     return out
