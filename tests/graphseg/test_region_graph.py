@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import smalti
+from smalti.kernels.labels.cpu import boundaries
 from tests.reference import regions as reference
 from tests.strategies import DTYPES, GENERATORS, RASTERS, SPACINGS, WORKERS, some_image, some_labels
 
@@ -50,6 +51,31 @@ def test_means_of_small_integers_are_exact(tiny_pieces, rng, shape, channels, dt
     np.testing.assert_allclose(means, reference.reduce(labels, image / 1, np.mean), atol=1e-9)
 
 
+@given(GENERATORS, SHAPES, st.booleans(), WORKERS)
+def test_diagonals_and_a_map_in_one_pass(tiny_pieces, rng, shape, has_map, workers):
+    labels, connectivity = some_labels(rng, shape), int(rng.integers(2 - has_map, len(shape) + 1))
+    if rng.random() < 0.5:  # oblique boundaries
+        labels = np.take_along_axis(labels, np.indices(shape).sum(axis=0) % shape[-1], axis=-1)
+    options = {"connectivity": connectivity, "boundary": rng.random(shape) if has_map else None}
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(boundaries, "_SPANS_PER_CHUNK", 1)
+        graph = smalti.region_graph(labels, workers=workers, **options)
+    lengths = reference.touching_pairs(labels, connectivity)
+    assert list(map(tuple, graph.edges.tolist())) == list(lengths)
+    assert graph.boundary_length.tolist() == list(lengths.values())
+    for name, rows in vars(
+        smalti.region_graph(labels, spacing=[1] * len(shape), **options)
+    ).items():
+        np.testing.assert_array_equal(getattr(graph, name), rows)
+
+
+def test_a_map_s_pass_measures_runs_that_cross_its_spans():
+    labels = np.random.default_rng(0).integers(-1, 9, (3, 50, 25)).repeat(8, axis=-1)[..., 3:]
+    plain, mapped = smalti.region_graph(labels), smalti.region_graph(labels, boundary=labels)
+    for name in ("edges", "boundary_length", "area", "centroid"):
+        np.testing.assert_array_equal(getattr(mapped, name), getattr(plain, name), strict=True)
+
+
 def test_the_sums_of_a_tall_region_do_not_overflow():
     image = np.full((70_000, 2, 1), 65_535, np.uint16)
     assert smalti.region_graph(np.zeros((70_000, 2), int), image, workers=1).mean == 65_535
@@ -58,7 +84,7 @@ def test_the_sums_of_a_tall_region_do_not_overflow():
 @given(
     GENERATORS,
     SHAPES,
-    st.sampled_from([(), (3,), (2, 2)]),
+    st.sampled_from([(), (3,), (2, 2), (5,), (7, 3)]),
     DTYPES,
     st.sampled_from(["mean", "sum", "min", "max"]),
 )

@@ -26,7 +26,7 @@ from ....kernels.slic.cpu.clustering import cluster
 from ....kernels.slic.cpu.connectivity import enforce_connectivity
 from ....kernels.slic.spec import Clustering, Grid
 from ...cuts import Dendrogram
-from ...graph import RegionGraph, concatenate_graphs, offsets_of, with_boundary
+from ...graph import RegionGraph, concatenate_graphs, offsets_of
 from ...inputs.cells import cell_image, upsample
 from ...inputs.graphs import Graph, SparseMatrix
 from ...inputs.images import CheckedImages, check_image
@@ -231,11 +231,7 @@ class CpuBackend(Backend):
     ) -> RegionGraph:
         checked = as_labels(labels, workers=self.workers)
         values = None if pixels is None else as_kernel_array(pixels)
-        graph = build_graph(checked, values, connectivity, spacing, self.workers)
-        if boundary is None:
-            return graph
-        found = measure_boundaries(checked, boundary, connectivity, spacing, self.workers)
-        return with_boundary(graph, found.mean, found.least, found.greatest)
+        return build_graph(checked, values, connectivity, spacing, self.workers, boundary)
 
     def region_measures(
         self, labels: Array, pixels: Array | None, background: int | None

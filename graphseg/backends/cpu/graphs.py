@@ -8,12 +8,16 @@ import numpy as np
 from ....core.arrays import as_kernel_array, as_readonly_contiguous
 from ....core.typing import Labels
 from ....kernels.labels.cpu.adjacency import find_edges
-from ....kernels.labels.cpu.boundaries import BoundaryStatistics, boundary_statistics
+from ....kernels.labels.cpu.boundaries import (
+    BoundaryStatistics,
+    boundary_statistics,
+    scan_boundaries,
+)
 from ....kernels.labels.cpu.column_sums import suits_column_sums
 from ....kernels.labels.cpu.contingency import count_overlaps
-from ....kernels.labels.cpu.rag import scan_regions, suits_one_pass
+from ....kernels.labels.cpu.rag import most_tables, scan_regions, suits_one_pass
 from ....kernels.labels.cpu.regions import list_members, measure_regions, sum_regions
-from ...graph import RegionGraph
+from ...graph import RegionGraph, with_boundary
 from ...inputs.boundaries import check_boundary_means
 from ...inputs.labels import CheckedLabels
 
@@ -27,15 +31,26 @@ def build_graph(
     connectivity: int,
     spacing: tuple[float, ...] | None,
     workers: int,
+    boundary: np.ndarray | None = None,
 ) -> RegionGraph:
-    """The region adjacency graph, with the means of `pixels`, which has its channels last."""
+    """The region adjacency graph, with the means of `pixels`, which has its channels last.
+
+    `boundary`, from `check_boundary`, adds the statistics along each edge.
+    """
     raster, count = labels.raster, labels.n_regions
-    members = sums = None
+    members = sums = found = None
     values = None if pixels is None else pixels.reshape(raster.size, -1)
-    if connectivity == 1 and not spacing and suits_one_pass(raster.size, count):
+    is_plain = not spacing and suits_one_pass(raster.size, count, connectivity)
+    if is_plain and boundary is not None and values is None:
+        threads = min(workers, most_tables(raster.size, count))
+        rows = as_kernel_array(boundary)
+        found, area, positions = scan_boundaries(raster, rows, count, connectivity, threads)
+        check_boundary_means(found.mean)
+        edges, lengths = found.edges, found.length.astype(np.int64)
+    elif is_plain:
         with_values = values is not None and suits_column_sums(values)
         area, positions, edges, lengths, totals = scan_regions(
-            raster, count, workers, values if with_values else None
+            raster, count, workers, values if with_values else None, connectivity
         )
         sums = totals if with_values else None
     else:
@@ -49,7 +64,11 @@ def build_graph(
         mean = np.empty((count, 0)) if sums is None else sums / area[:, None]
     if spacing:
         area, centroid = area * math.prod(spacing), centroid * spacing
-    return RegionGraph(edges, lengths, area, centroid[:, -len(labels.shape) :].copy(), mean)
+    graph = RegionGraph(edges, lengths, area, centroid[:, -len(labels.shape) :].copy(), mean)
+    if boundary is None:
+        return graph
+    found = found or measure_boundaries(labels, boundary, connectivity, spacing, workers)
+    return with_boundary(graph, found.mean, found.least, found.greatest)
 
 
 def measure_boundaries(

@@ -28,6 +28,7 @@ from .edge_sums import (
     rounding_error,
 )
 from .pair_counts import edges_of_keys
+from .rag import add_run
 from .runs import WORD, differences
 
 _SPAN = 4096  # pixels of a plane whose pairs are listed at once
@@ -62,6 +63,7 @@ class _Table(NamedTuple):
     slots: np.ndarray  # the cache: for each hash, the row that was last made for it
     keys: np.ndarray
     rows: np.ndarray  # flat, so that the compiler knows a row's length
+    moments: np.ndarray  # (regions + 1, 4), for `add_run`; with no rows, regions are not measured
 
 
 @helper
@@ -100,7 +102,7 @@ def _add_pairs(
     source: _Source, offset: int, pixels: np.ndarray, table: _Table, used: int, takes_greater: bool
 ) -> int:
     """Add the pairs that start at `pixels` to the `used` rows. Returns their new number."""
-    slots, keys, rows = table
+    slots, keys, rows, _ = table
     _, height, width = source.shape
     dz, dy, dx = source.offsets[offset, 0], source.offsets[offset, 1], source.offsets[offset, 2]
     step = (dz * height + dy) * width + dx
@@ -141,6 +143,22 @@ def _add_pairs(
     return used
 
 
+@helper
+def _add_runs(source: _Source, start: int, ends: np.ndarray, moments: np.ndarray) -> None:
+    """Measure a span's runs. `ends` has their last pixels, but for those that end a row."""
+    _, height, width = source.shape
+    z, taken = start // (height * width), unsigned(0)
+    stop = min(start + _SPAN, (z + 1) * height * width)
+    for row in range(start // width, (stop + width - 1) // width):
+        y, first = row - z * height, row * width
+        begin, limit = max(start, first), min(stop, first + width)
+        while taken < unsigned(len(ends)) and ends[taken] < limit:
+            end = signed(ends[taken]) + 1
+            add_run(moments, source.labels[ends[taken]], z, y, begin - first, end - first)
+            begin, taken = end, taken + unsigned(1)
+        add_run(moments, source.labels[unsigned(limit - 1)], z, y, begin - first, limit - first)
+
+
 @kernel
 def _scan(
     source: _Source, starts: np.ndarray, pixels: np.ndarray, table: _Table
@@ -153,6 +171,8 @@ def _scan(
             return span, used
         for offset in range(len(source.offsets)):
             listed = pixels[: _list_pairs(source, starts[span], offset, pixels)]
+            if offset == 0 and len(table.moments):  # the first offset is along the row
+                _add_runs(source, starts[span], listed, table.moments)
             if source.takes_greater:  # two copies of the loop, with no test in either
                 used = _add_pairs(source, offset, listed, table, used, np.bool_(True))
             else:
@@ -169,9 +189,10 @@ def _span_starts(depth: int, height: int, width: int) -> np.ndarray:
 
 
 def _scan_chunks(
-    source: _Source, starts: np.ndarray, count: int, first: int, last: int
+    source: _Source, starts: np.ndarray, count: int, idle: list[np.ndarray], first: int, last: int
 ) -> list[EdgeSums]:
-    found = []
+    """Each thread borrows one of the `idle` tables of moments."""
+    found, moments = [], idle.pop()
     expected = max(min(_ROWS_PER_REGION * count, len(source.labels)), 1)
     pixels = np.empty(_SPAN + WORD, np.uint32)
     slots = np.empty(2 ** min(expected.bit_length(), _SLOT_BITS), np.uint32)
@@ -181,11 +202,13 @@ def _scan_chunks(
         while len(left):
             sums = EdgeSums(np.empty(room, np.int64), np.empty((room, COLUMNS)))
             slots.fill(0)
-            taken, used = _scan(source, left, pixels, _Table(slots, sums.keys, sums.rows.ravel()))
+            table = _Table(slots, sums.keys, sums.rows.ravel(), moments)
+            taken, used = _scan(source, left, pixels, table)
             sums.keys.resize(used, refcheck=False)  # in place, and gives the rest back
             sums.rows.resize((used, COLUMNS), refcheck=False)
             found.append(sums)
             left = left[taken:]
+    idle.append(moments)
     return found
 
 
@@ -196,15 +219,20 @@ def sum_pairs(
     offsets: Sequence[tuple[int, ...]],
     workers: int,
     takes_greater: bool,
+    moments: np.ndarray | None = None,
 ) -> list[EdgeSums]:
-    """The sums over the pairs at these offsets. See `boundary_statistics` for the arguments."""
+    """The sums over the pairs at these offsets. See `boundary_statistics` for the arguments.
+
+    `moments` has a table for each worker, in which the regions are measured on the way.
+    """
     steps = np.array(offsets, np.int64).reshape(-1, 3)
     flat = labels.reshape(-1), values.reshape(len(values), -1)
     source = _Source(*flat, labels.shape, steps, takes_greater)
     starts = _span_starts(*labels.shape)
     chunks = -(-len(starts) // _SPANS_PER_CHUNK)
     work = len(steps) * labels.size
-    shares = map_ranges(partial(_scan_chunks, source, starts, count), chunks, work, workers)
+    idle = list(np.empty((workers, 0, 4), np.int64) if moments is None else moments)
+    shares = map_ranges(partial(_scan_chunks, source, starts, count, idle), chunks, work, workers)
     return [sums for share in shares for sums in share]
 
 
@@ -229,6 +257,18 @@ def statistics_of(by_weight: dict[float, list[EdgeSums]], count: int) -> Boundar
     np.maximum(mean, least, out=mean)
     np.minimum(mean, greatest, out=mean)
     return BoundaryStatistics(edges, length, mean, least, greatest)
+
+
+def scan_boundaries(
+    labels: np.ndarray, values: np.ndarray, count: int, connectivity: int, workers: int
+) -> tuple[BoundaryStatistics, np.ndarray, np.ndarray]:
+    """`boundary_statistics`, and from the same pass each region's area and sums of (z, y, x)."""
+    moments = np.zeros((workers, count + 1, 4), np.int64)
+    offsets = weighted_offsets(len(labels), connectivity, None)[1]
+    sums = sum_pairs(labels, values, count, offsets, workers, False, moments)
+    totals = moments.sum(axis=0)[1:]
+    totals[:, 3] >>= 1
+    return statistics_of({1: sums}, count), totals[:, 0].copy(), totals[:, 1:]
 
 
 def boundary_statistics(

@@ -1,4 +1,4 @@
-"""Areas, centroids and face adjacency of a label image, in one pass over its pixels.
+"""Areas, centroids and adjacency of a label image, in one pass over its pixels.
 
 Each region keeps its neighbors of lower number in a row that one vector comparison searches. The
 few that do not fit are listed, and added up afterwards.
@@ -13,7 +13,8 @@ import numpy as np
 from ....core.threads import check_stop
 from ...runtime.jit import aligned_zeros, helper, kernel, signed, unsigned
 from ...runtime.pool import map_ranges, split
-from ...simd.vectors import bits, load, lowest_bit, maximum, minimum, splat, store
+from ...simd.vectors import bits, count_bits, load, lowest_bit, maximum, minimum, splat, store
+from .adjacency import weighted_offsets
 from .column_sums import MAX_CHANNELS, sum_columns
 from .pair_counts import add_duplicates, edges_of_keys
 from .runs import WORD, differences, row_behind
@@ -22,6 +23,7 @@ _SLOTS = 16
 _LANES = 32
 MIN_PIXELS_PER_REGION = 40  # with fewer, the rows would take more memory than the labels
 _MIN_OVERFLOW = 4096
+_MAX_OFFSETS = 13  # half of a voxel's neighbors
 
 
 class _Tables(NamedTuple):
@@ -94,7 +96,8 @@ def _count_behind(
 
 
 @helper
-def _add_run(sums: np.ndarray, label: int, z: int, y: int, begin: int, end: int) -> None:
+def add_run(sums: np.ndarray, label: int, z: int, y: int, begin: int, end: int) -> None:
+    """Add part of a row to a region's area, and to its sums of z, y and twice x."""
     row, length = unsigned(label + 1), end - begin
     sums[row, 0] += length
     sums[row, 1] += length * z
@@ -117,15 +120,102 @@ def _scan(raster: np.ndarray, tables: _Tables, start: int, stop: int) -> tuple[i
             while found:
                 end, found = left + lowest_bit(found) + 1, found & (found - 1)
                 own = labels[unsigned(first + end - 1)]
-                _add_run(tables.sums, own, z, y, begin, end)
+                add_run(tables.sums, own, z, y, begin, end)
                 used = _count(tables, own, labels[unsigned(first + end)], signed(1), used)
                 begin = end
             if above >= 0:
                 used = _count_behind(labels, pixel, above * width + left, count, ends, tables, used)
             if front >= 0:
                 used = _count_behind(labels, pixel, front * width + left, count, ends, tables, used)
-        _add_run(tables.sums, labels[unsigned(first + width - 1)], z, y, begin, width)
+        add_run(tables.sums, labels[unsigned(first + width - 1)], z, y, begin, width)
     return stop, used
+
+
+@helper
+def _count_blocks(
+    labels: np.ndarray,
+    pixel: int,
+    behind: int,
+    left: int,
+    is_above: bool,
+    tables: _Tables,
+    used: int,
+) -> int:
+    """Count a word's straight and diagonal pairs with the row behind. The row has `left` pixels.
+
+    They lie in blocks of 2×2 pixels. Nearly every block has at most two labels, and a stretch of
+    such blocks adds to one edge at once. If that row `is_above`, pairs within this one count too.
+    """
+    straight = differences(labels, pixel, behind, left)
+    along = differences(labels, pixel, pixel + 1, left - 1)
+    following = differences(labels, pixel + 1, behind + 1, left - 1)
+    if not straight | along | following:
+        return used
+    along_behind = differences(labels, behind, behind + 1, left - 1)
+    rising = differences(labels, pixel, behind + 1, left - 1)
+    falling = differences(labels, pixel + 1, behind, left - 1)
+    # A block has three labels if some three of its pixels all differ.
+    junctions = along_behind & (straight & rising | following & falling)
+    junctions |= along & (straight & falling | following & rising)
+    plain = (straight | along | following) & ~junctions
+    ends = plain & ~(following & signed(unsigned(plain) >> unsigned(1)))
+    counted_along = along if is_above else 0
+    while ends:
+        stretch = plain & (ends ^ (ends - 1))
+        x, ends, plain = lowest_bit(ends), ends & (ends - 1), plain ^ stretch
+        right = min(x + 1, left - 1)
+        a, b = labels[unsigned(behind + x)], labels[unsigned(behind + right)]
+        c, d = labels[unsigned(pixel + x)], labels[unsigned(pixel + right)]
+        pairs = count_bits(straight & stretch) + count_bits(counted_along & stretch)
+        pairs += count_bits(rising & stretch) + count_bits(falling & stretch)
+        used = _count(tables, min(a, b, c, d), max(a, b, c, d), pairs, used)
+    while junctions:
+        x, junctions = lowest_bit(junctions), junctions & (junctions - 1)
+        a, b = labels[unsigned(behind + x)], labels[unsigned(behind + x + 1)]
+        c, d = labels[unsigned(pixel + x)], labels[unsigned(pixel + x + 1)]
+        for one, other in ((a, c), (a, d), (b, c), (c, d if is_above else c)):
+            if one != other:
+                used = _count(tables, one, other, signed(1), used)
+    return used
+
+
+@kernel
+def _scan_with_diagonals(
+    raster: np.ndarray, steps: np.ndarray, tables: _Tables, start: int, stop: int
+) -> tuple[int, int]:
+    """`_scan` for the rows behind that `_steps_behind` lists."""
+    (_, height, width), labels, used = raster.shape, raster.reshape(raster.size), signed(0)
+    for row in range(start, stop):
+        if used + _MAX_OFFSETS * width >= len(tables.overflow):
+            return row, used
+        z, y, first, begin = row // height, row % height, row * width, 0
+        for left in range(0, width, WORD):
+            pixel, count = first + left, min(WORD, width - left)
+            found = ends = differences(labels, pixel, pixel + 1, width - 1 - left)
+            while found:
+                end, found = left + lowest_bit(found) + 1, found & (found - 1)
+                own = labels[unsigned(first + end - 1)]
+                add_run(tables.sums, own, z, y, begin, end)
+                if y == 0:  # no block holds these pairs
+                    used = _count(tables, own, labels[unsigned(first + end)], signed(1), used)
+                begin = end
+            for step in range(len(steps)):
+                dz, dy, has_diagonals = steps[step, 0], steps[step, 1], steps[step, 2]
+                if z < dz or not 0 <= y - dy < height:
+                    continue
+                behind = pixel - (dz * height + dy) * width
+                if has_diagonals:
+                    used = _count_blocks(labels, pixel, behind, width - left, dz == 0, tables, used)
+                else:
+                    used = _count_behind(labels, pixel, behind, count, ends, tables, used)
+        add_run(tables.sums, labels[unsigned(first + width - 1)], z, y, begin, width)
+    return stop, used
+
+
+def _steps_behind(depth: int, connectivity: int) -> np.ndarray:
+    """For each earlier row with a pixel's neighbors: the steps in z and y, and whether it has 3."""
+    offsets = weighted_offsets(depth, connectivity, None)[1]
+    return np.array([(dz, dy, (dz, dy, 1) in offsets) for dz, dy, dx in offsets if not dx], np.intp)
 
 
 @kernel
@@ -183,13 +273,23 @@ class Scan(NamedTuple):
     totals: np.ndarray  # of the values, if there were any
 
 
-def suits_one_pass(pixels: int, count: int) -> bool:
+def suits_one_pass(pixels: int, count: int, connectivity: int = 1) -> bool:
     """Whether `scan_regions` can take so many regions: its tables are small, and counts 32-bit."""
-    return count * MIN_PIXELS_PER_REGION <= max(pixels, 2**16) and 3 * pixels < 2**32
+    pairs = pixels * (3 if connectivity == 1 else _MAX_OFFSETS)
+    return count * MIN_PIXELS_PER_REGION <= max(pixels, 2**16) and pairs < 2**32
+
+
+def most_tables(pixels: int, count: int) -> int:
+    """How many threads may each have a table of the regions, and take less than the labels."""
+    return pixels // (count * MIN_PIXELS_PER_REGION + 1) or 1
 
 
 def scan_regions(
-    labels: np.ndarray, count: int, workers: int, values: np.ndarray | None = None
+    labels: np.ndarray,
+    count: int,
+    workers: int,
+    values: np.ndarray | None = None,
+    connectivity: int = 1,
 ) -> Scan:
     """For a read-only int32 raster that holds -1 to `count - 1`. Each thread has its own tables.
 
@@ -197,9 +297,12 @@ def scan_regions(
     """
     rows, width = len(labels) * labels.shape[1], labels.shape[2]
     work, spilled = (0.5 if values is None else 1) * labels.size + 100 * count, []
-    bands = (
-        min(workers, rows, int(work / 5e5), labels.size // (count * MIN_PIXELS_PER_REGION + 1)) or 1
-    )
+    scan, offsets = partial(_scan, labels), 3
+    if connectivity > 1:
+        steps = _steps_behind(len(labels), connectivity)
+        scan, offsets = partial(_scan_with_diagonals, labels, steps), _MAX_OFFSETS
+        work *= 1 + len(steps)
+    bands = min(workers, rows, int(work / 5e5), most_tables(labels.size, count)) or 1
 
     def drain(step: Callable[..., tuple[int, int]], tables: _Tables, start: int, stop: int) -> None:
         while start < stop:
@@ -212,11 +315,11 @@ def scan_regions(
     def scan_band(band: int) -> tuple[_Tables, np.ndarray]:
         start, stop = rows * band // bands, rows * (band + 1) // bands
         neighbors = aligned_zeros((count + 1) * 2 * _SLOTS, np.int32)
-        overflow = np.empty((_MIN_OVERFLOW + 6 * width, 2), np.int64)
+        overflow = np.empty((_MIN_OVERFLOW + 2 * offsets * width, 2), np.int64)
         tables = _Tables(np.zeros((count + 1, 4), np.int64), neighbors, overflow)
         totals = aligned_zeros((count + 1) * MAX_CHANNELS * (values is not None), np.int64)
         for first, last in split(stop - start, work / bands):
-            drain(partial(_scan, labels), tables, start + first, start + last)
+            drain(scan, tables, start + first, start + last)
             if values is not None:
                 sum_columns(labels, values, totals, start + first, start + last)
         return tables, totals
