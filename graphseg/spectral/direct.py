@@ -6,8 +6,7 @@ number of eigenvalues that a factorization counts, and further runs find what is
 A run stalls on a cluster of eigenvalues far from the shift, as a hub or a long path makes. The
 shift then moves up to just below the cluster, where the inverse spreads it out.
 
-These stand in for SciPy's solvers since they were timed: on 160 nodes, the dense path is about
-1.5 times as fast as `eigh`.
+These stand in for SciPy's solvers since they were timed, in `benchmarks/test_graphs.py`.
 """
 
 from collections.abc import Callable
@@ -21,8 +20,9 @@ from scipy.sparse.linalg import SuperLU
 
 from ...kernels.runtime.jit import aligned_zeros
 from ...kernels.runtime.pool import split
+from ...kernels.spectral.householder import reflect_back, tridiagonalize
 from ...kernels.spectral.lanczos import LANES, LdlFactor, lanczos_steps
-from ...kernels.spectral.tridiagonal import tridiagonal_vectors
+from ...kernels.spectral.tridiagonal import PANEL, lowest_pairs
 from .eigenpairs import Eigenpairs, Matrix, check_eigenpairs, matrix_scale
 from .factorization import count_below, factorize, find_hubs, ldl_factor, order_hubs_last
 
@@ -36,34 +36,39 @@ _SHIFT_GAIN = 1000  # how many times nearer to a cluster one move takes the shif
 _MIN_MARGIN = 1e-8  # any nearer, and the solves' rounding would show in the residuals
 _MIN_INVERSE_RATIO = 1e-5  # to the greatest, whose rounding swamps any less; those wait for a rerun
 _MAX_RUNS_PER_PAIR = 16
+_MAX_CACHED_ROWS = 400  # a larger dense matrix needs LAPACK, which works in blocks
 
 
-def _tridiagonal_pairs(diagonal: np.ndarray, off_diagonal: np.ndarray, wanted: slice) -> Eigenpairs:
-    """Some eigenpairs of a tridiagonal matrix: by twisted factorization, if well separated."""
-    if len(diagonal) > 1:
-        values, failed = scipy.linalg.lapack.dsterf(diagonal, off_diagonal)
-        gaps = np.diff(values, prepend=-np.inf, append=np.inf)
-        if (
-            not failed
-            and np.minimum(gaps[:-1], gaps[1:])[wanted].min() > _MIN_GAP * abs(values).max()
-        ):
-            return values[wanted], tridiagonal_vectors(diagonal, off_diagonal, values[wanted])
-    values, vectors = scipy.linalg.eigh_tridiagonal(diagonal, off_diagonal)
-    return values[wanted], vectors[:, wanted]
+def _tridiagonal_pairs(diagonal: np.ndarray, couplings: np.ndarray, k: int) -> Eigenpairs:
+    """`lowest_pairs`, with orthogonal vectors even where the values lie together."""
+    bound = abs(diagonal).max() + 2 * abs(couplings).max()
+    values, panels = lowest_pairs(diagonal, couplings, bound, k)
+    if not (values[1:] - values[:-1] > _MIN_GAP * bound).all():
+        values, vectors = scipy.linalg.eigh_tridiagonal(diagonal, couplings[1:-1])
+        for first, panel in zip(range(0, k, PANEL), panels, strict=True):
+            own = vectors[:, first : first + PANEL]
+            panel[:, : own.shape[1]] = own
+    return values[:k], panels
 
 
 def _dense_pairs(matrix: np.ndarray, k: int) -> Eigenpairs:
-    """The k lowest eigenpairs by LAPACK's steps, taken apart to compute only k vectors."""
-    if len(matrix) == 1:
-        return matrix[0], np.ones((1, 1))
+    """The k lowest eigenpairs by way of a tridiagonal matrix, of which only k vectors are found."""
+    scale = matrix_scale(matrix)
+    scaled = matrix if scale == 1 else matrix / scale
+    if len(matrix) <= _MAX_CACHED_ROWS:
+        reflectors, diagonal, couplings = tridiagonalize(scaled)
+        values, panels = _tridiagonal_pairs(diagonal, couplings, k)
+        reflect_back(reflectors, panels)
+        return values * scale, np.concatenate(panels, axis=1)[:, :k]
     reflectors, diagonal, off_diagonal, scales, _ = scipy.linalg.lapack.dsytrd(
-        matrix.T, lower=1, lwork=16 * len(matrix)
+        scaled.T, lower=1, lwork=16 * len(matrix)
     )
-    values, vectors = _tridiagonal_pairs(diagonal, off_diagonal, slice(k))
+    values, panels = _tridiagonal_pairs(diagonal, np.pad(off_diagonal, 1), k)
+    vectors = np.concatenate(panels, axis=1)[:, :k]
     vectors[1:] = scipy.linalg.lapack.dormqr(
         "L", "N", reflectors[1:, :-1], scales, vectors[1:], 64 * (k + 65)
     )[0]
-    return values, vectors
+    return values * scale, vectors
 
 
 class _Run(NamedTuple):
@@ -180,7 +185,7 @@ def _sparse_pairs(matrix: csr_array, k: int, scale: float) -> Eigenpairs:
 
 def dense_limit(k: int) -> int:
     """Below this size, a dense solve is the faster."""
-    return 220 + 2 * k
+    return 300 + 2 * k
 
 
 def direct_eigenpairs(matrix: Matrix, k: int) -> Eigenpairs:

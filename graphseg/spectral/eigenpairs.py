@@ -23,7 +23,7 @@ def flip_signs(vectors: Array) -> Array:
 
 def matrix_scale(matrix: Matrix) -> float:
     """What tolerances are relative to: the largest diagonal entry, or 1 if that is 0."""
-    return float(matrix.diagonal().max()) or 1.0
+    return float(abs(matrix.diagonal()).max()) or 1.0
 
 
 def check_eigenpairs(matrix: Matrix, values: np.ndarray, vectors: np.ndarray) -> Eigenpairs:

@@ -21,6 +21,7 @@ def _adjacency(graph: Graph, dense_below: int) -> Matrix:
 
     It is dense for a small graph, where sparse arrays cost more than the solve.
     """
+    is_symmetric = isinstance(graph, RegionGraph)
     if isinstance(graph, RegionGraph) and graph.n_regions < dense_below:
         one, other = np.asarray(graph.global_edges).T
         lengths = check_array(graph.boundary_length, "boundary_length")
@@ -43,7 +44,7 @@ def _adjacency(graph: Graph, dense_below: int) -> Matrix:
     largest = weights.max(initial=0)
     if not (weights.min(initial=0) >= 0 and largest < np.inf):
         raise ValueError("graph must have finite weights that are not negative")
-    if largest and (asymmetry := (matrix - matrix.T).max()):
+    if largest and not is_symmetric and (asymmetry := (matrix - matrix.T).max()):
         if asymmetry > 1e-6 * largest:
             raise ValueError("graph must be symmetric; pass graph + graph.T")
         least = (

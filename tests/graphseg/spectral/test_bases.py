@@ -21,9 +21,11 @@ def assert_lowest(basis, adjacency):
     assert np.all(basis.vectors.max(axis=0) >= -basis.vectors.min(axis=0) - 1e-6)
 
 
-@pytest.mark.parametrize("solver", ["dense", "sparse"])
+@pytest.mark.parametrize("solver", ["dense", "blocked", "sparse"])
 @given(GENERATORS, st.integers(1, 70), st.sampled_from([0.02, 0.1, 0.5, 1]), st.booleans())
 def test_random_graphs(monkeypatch, tiny_pieces, solver, rng, nodes, density, weighted):
+    if solver == "blocked":
+        monkeypatch.setattr(direct, "_MAX_CACHED_ROWS", 1)
     if solver == "sparse":
         for module in (direct, spectra):
             monkeypatch.setattr(module, "dense_limit", lambda k: 2)
@@ -35,6 +37,16 @@ def test_random_graphs(monkeypatch, tiny_pieces, solver, rng, nodes, density, we
     np.testing.assert_allclose(
         smalti.normalized_laplacian(adjacency).toarray(), reference.laplacian(adjacency), atol=1e-12
     )
+
+
+@given(GENERATORS, st.integers(1, 70), st.sampled_from([1e-170, 1, 1e140]))
+def test_dense_matrices_of_any_scale(rng, size, scale):
+    factor = rng.normal(size=(size, size)) * 10.0 ** -rng.choice([0, 0, 0, 9, 80, 160], size)
+    matrix, k = factor.T @ factor + np.diag(rng.random(size)), int(rng.integers(size)) + 1
+    values, vectors = direct.direct_eigenpairs(matrix * scale, k)
+    np.testing.assert_allclose(values / scale, np.linalg.eigvalsh(matrix)[:k], atol=1e-11)
+    np.testing.assert_allclose(matrix @ vectors, vectors * (values / scale), atol=1e-10)
+    np.testing.assert_allclose(vectors.T @ vectors, np.eye(k), atol=1e-8)
 
 
 def grid(*shape):
