@@ -1,4 +1,4 @@
-"""A fast PNG encoder: Paeth's filter in NumPy, and Intel's ISA-L for Deflate.
+"""A fast PNG encoder: Paeth's filter in NumPy, and ISA-L or zlib-ng for Deflate.
 
 libpng, in Pillow, OpenCV and imagecodecs, takes several times as long at its fastest setting.
 """
@@ -18,6 +18,8 @@ _PAETH = 4
 _STRIP_BYTES = 1 << 16  # the filter's temporary arrays stay in the cache
 # In a filtered photograph a distant match is chance, and takes more bits than it saves.
 _WINDOW_BITS = 9
+_SAMPLED_ROWS = 32
+_MIN_FLAT_FRACTION = 0.85
 
 
 def _chunk(kind: bytes, content: bytes) -> bytes:
@@ -44,7 +46,7 @@ def _stored_rows(pixels: np.ndarray) -> np.ndarray:
     return np.ascontiguousarray(rows, rows.dtype.newbyteorder(">")).view(np.uint8)
 
 
-def _filtered_strips(pixels: np.ndarray) -> Iterator[np.ndarray]:
+def _filtered_strips(pixels: np.ndarray) -> Iterator[bytes]:
     """Scanlines, each of a filter's number and then the errors of its prediction."""
     step, height = pixels[0, 0].nbytes, max(_STRIP_BYTES // pixels[0].nbytes, 1)
     length = _stored_rows(pixels[:1]).size
@@ -59,7 +61,26 @@ def _filtered_strips(pixels: np.ndarray) -> Iterator[np.ndarray]:
         lines = np.full((len(rows), 1 + length), _PAETH, np.uint8)
         predicted = _paeth(own[:, :-step], before[:, step:], before[:, :-step])
         np.subtract(rows, predicted, out=lines[:, 1:])
-        yield lines
+        yield lines.tobytes()
+
+
+def _is_flat(pixels: np.ndarray) -> bool:
+    """Whether nearly every value repeats the one above, as in a mask or a mosaic."""
+    step = len(pixels) // _SAMPLED_ROWS + 1
+    repeats = pixels[1::step] == pixels[:-1:step]
+    return np.count_nonzero(repeats) > _MIN_FLAT_FRACTION * repeats.size
+
+
+def _compressed(pixels: np.ndarray) -> Iterator[bytes]:
+    """The pieces of one zlib stream. ISA-L is faster on grain, and zlib-ng packs runs better."""
+    if _is_flat(pixels):
+        import imagecodecs
+
+        yield bytes(imagecodecs.zlibng_encode(b"".join(_filtered_strips(pixels)), level=2))
+        return
+    compressor = isal_zlib.compressobj(level=2, wbits=_WINDOW_BITS)
+    yield from map(compressor.compress, _filtered_strips(pixels))
+    yield compressor.flush()
 
 
 def png_chunks(pixels: np.ndarray, stamp: str = "") -> Iterator[bytes]:
@@ -74,9 +95,5 @@ def png_chunks(pixels: np.ndarray, stamp: str = "") -> Iterator[bytes]:
     yield _chunk(b"tEXt", b"Software\0" + SOFTWARE.encode())
     if stamp:
         yield _chunk(b"tEXt", b"smalti_stamp\0" + stamp.encode())
-    compressor = isal_zlib.compressobj(level=2, wbits=_WINDOW_BITS)
-    for lines in _filtered_strips(pixels):
-        if compressed := compressor.compress(lines.data):
-            yield _chunk(b"IDAT", compressed)
-    yield _chunk(b"IDAT", compressor.flush())
+    yield from (_chunk(b"IDAT", piece) for piece in _compressed(pixels) if piece)
     yield _chunk(b"IEND", b"")

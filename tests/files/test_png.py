@@ -18,6 +18,7 @@ def test_any_picture_comes_back(rng, height, width, kind, strip_bytes):
     dtype, channels = kind
     levels = 2 if dtype == "?" else rng.choice([4, 2**16])  # few levels make Paeth's ties
     pixels = rng.integers(0, levels, (channels, width, height)).astype(dtype).T
+    pixels = pixels.repeat(rng.choice([1, 12]), axis=0)  # a flat picture has its own compressor
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(png, "_STRIP_BYTES", strip_bytes)
         decoded = imagecodecs.png_decode(b"".join(png.png_chunks(pixels)))
