@@ -41,7 +41,7 @@ bench: peers
 	$(BIN)/python -m pytest --benchmark-only --benchmark-autosave $(ARGS)
 
 peers: .venv/dev.stamp
-	$(PIP) bioimage-cpp connected-components-3d cvxpy edt fastremap higra nerfacc pymatting cython wheel
+	$(PIP) bioimage-cpp connected-components-3d cvxpy edt fastremap higra nerfacc opencv-python-headless pymatting cython wheel
 	$(PIP) --no-build-isolation fast-slic
 
 .venv/core.stamp: pyproject.toml

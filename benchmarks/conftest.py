@@ -13,7 +13,7 @@ from smalti.cli.generated import fish_collection
 _RESULTS = pytest.StashKey[list]()
 _PACKAGES = """
     smalti numba numpy scipy torch scikit-image bioimage-cpp fast-slic higra cvxpy nerfacc
-    distributed pymatting connected-components-3d edt fastremap
+    distributed pymatting connected-components-3d edt fastremap opencv-python-headless
 """
 
 

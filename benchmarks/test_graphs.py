@@ -84,6 +84,20 @@ def test_region_graph_vs_bioimage_cpp(race, photos, bioimage_cpp, size, threads)
     np.testing.assert_array_equal(peer(pairs[0]).uv_ids(), ours(pairs[0]).edges)
 
 
+@pytest.mark.parametrize("size", ["photographs", "12 megapixels", "256³ volume"])
+@pytest.mark.parametrize("option", ["connectivity=2", "a boundary map"])
+def test_region_graph_vs_labels_alone(race, photos, option, size):
+    def options_for(labels):
+        heights = np.random.default_rng(0).random(labels.shape, np.float32)
+        return {"boundary": heights} if option == "a boundary map" else {"connectivity": 2}
+
+    race(
+        lambda pair: smalti.region_graph(pair[0], workers=1, **pair[1]),
+        lambda pair: smalti.region_graph(pair[0], workers=1),
+        [(labels, options_for(labels)) for labels, _ in labeled(photos, size)],
+    )
+
+
 def test_region_graph_vs_scikit_image(race, photos):
     pairs = [(smalti.slic(image), image) for image in photos[:3]]
     race(
@@ -98,18 +112,18 @@ def test_region_graph_vs_scikit_image(race, photos):
 def test_160_nodes_vs_dense_eigh(race, cows, driver):
     """The peer gets its dense Laplacian for free. Only `evr` can stop at the lowest 64 pairs."""
     graphs = [smalti.region_graph(smalti.slic(image, 160)) for image in cows]
-    pairs = [(graph, smalti.normalized_laplacian(graph).toarray()) for graph in graphs]
-    subset = (0, 63) if driver == "evr" else None
+    matrices = [smalti.normalized_laplacian(graph).toarray() for graph in graphs]
+    options = {"driver": driver, "subset_by_index": (0, 63) if driver == "evr" else None}
 
-    def ours(pair):
-        return smalti.laplacian_basis(pair[0], 64, workers=1)
+    def ours(_):
+        return smalti.laplacian_basis(graphs, 64, workers=1)
 
-    def peer(pair):
-        return scipy.linalg.eigh(pair[1], subset_by_index=subset, driver=driver, check_finite=False)
+    def peer(_):
+        return [scipy.linalg.eigh(matrix, check_finite=False, **options) for matrix in matrices]
 
     with single_threaded_blas():
-        race(ours, peer, pairs)
-    np.testing.assert_allclose(peer(pairs[0])[0][:64], ours(pairs[0]).values, atol=1e-8)
+        race(ours, peer, [None])
+    np.testing.assert_allclose(peer(0)[0][0][:64], ours(0)[0].values, atol=1e-8)
 
 
 @pytest.mark.parametrize("nodes", [3000, 30_000, pytest.param(100_000, marks=pytest.mark.full)])

@@ -65,6 +65,8 @@ def measurements():
 def regions():
     labels = smalti.slic(PHOTO)
     graph = smalti.region_graph(labels, PHOTO)
+    smalti.region_graph(labels, connectivity=2)
+    smalti.region_graph(labels, boundary=converted(PHOTO[..., 0], np.float32))
     means = smalti.reduce_regions(labels, PHOTO)
     for values in (means, means.astype(np.uint8)):
         smalti.paint(labels, values)

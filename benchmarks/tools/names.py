@@ -11,6 +11,7 @@ SECTIONS = {
     "test_objects": "Objects",
     "test_watershed": "The watershed",
     "test_polygons": "Polygons",
+    "test_drawing": "Painting and drawing",
     "test_growth": "Growth on hard graphs",
     "test_segment": "Segmentation",
     "test_startup": "Starting",
@@ -40,8 +41,9 @@ _TITLES = {
     "test_graphs": {
         "region_graph_vs_higra": "`region_graph`, {}, vs Higra",
         "region_graph_vs_bioimage_cpp": "`region_graph` of labels, {}, {} threads, vs bioimage-cpp",
+        "region_graph_vs_labels_alone": "`region_graph` with {}, {}, vs labels alone",
         "region_graph_vs_scikit_image": "`region_graph`, photographs, vs scikit-image",
-        "160_nodes_vs_dense_eigh": "`laplacian_basis`, 160 nodes, vs dense `eigh` ({})",
+        "160_nodes_vs_dense_eigh": "`laplacian_basis`, 30 160-node graphs, vs dense `eigh` ({})",
         "supervoxel_basis_vs_eigsh": "`laplacian_basis`, {} supervoxels, vs `eigsh`",
         "unions_vs_scipy": "`DisjointSet`, 2 million unions, vs SciPy",
         "unions_vs_bioimage_cpp": "`DisjointSet`, 2 million unions, vs bioimage-cpp",
@@ -70,6 +72,11 @@ _TITLES = {
     },
     "test_polygons": {
         "polygons_vs_rasterio": "`polygons`, 17 megapixels of {}, tolerance {}, vs rasterio",
+    },
+    "test_drawing": {
+        "paint_vs_take": "`paint` of 8-bit colors, {}, vs NumPy's `take`",
+        "png_vs_opencv": "`write_picture` of {}, vs OpenCV",
+        "command_with_drawings": "`smalti segment --draw` of 17 megapixels, vs without",
     },
     "test_growth": {
         "laplacian_basis_growth": "`laplacian_basis`, {}",
