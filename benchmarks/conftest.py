@@ -87,7 +87,7 @@ def race(benchmark, note):
         benchmark.pedantic(run, (ours,), setup=time_peer, rounds=rounds)
         mine, theirs = benchmark.stats["median"], statistics.median(peer_seconds)
         each, rate = 1000 / len(inputs), len(inputs) / mine
-        benchmark.extra_info.update(peer_seconds=theirs, ratio=theirs / mine)
+        benchmark.extra_info.update(peer_seconds=theirs, ratio=theirs / mine, inputs=len(inputs))
         times = f"{mine * each:.2f} ms against {theirs * each:.2f} ms"
         note(f"{theirs / mine:7.2f}× as fast: {times}; {rate:,.1f} calls a second")
 

@@ -7,6 +7,7 @@ import pytest
 
 from benchmarks.tools import names, report
 from benchmarks.tools.compare import compare
+from benchmarks.tools.rounding import rounded_notes
 from benchmarks.tools.saved import results
 
 
@@ -37,20 +38,51 @@ def test_regressions_are_told_from_a_slow_machine(tmp_path):
 
 
 def test_the_report_replaces_only_its_own_part(tmp_path):
-    (tmp_path / "images").mkdir()
-    (page := tmp_path / "benchmarks.md").write_text(f"Method\n{report.MARK}\nstale")
-    report.main(
-        [save(tmp_path / "run", a_vs_b=(1, {"ratio": 0.5, "notes": [" a loss"]}))], tmp_path
+    (docs := tmp_path / "docs").joinpath("images").mkdir(parents=True)
+    (page := docs / "benchmarks.md").write_text(f"Method\n{report.MARK}\nstale")
+    (readme := tmp_path / "README.md").write_text(
+        f"A{report.README_START}stale{report.README_END}Z"
     )
-    text = page.read_text()
+    run = save(
+        tmp_path / "run",
+        a_vs_b=(1, {"ratio": 0.5, "notes": [" a loss"]}),
+        photographs_vs_fast_slic=(0.0354, {"ratio": 3.38, "inputs": 20}),
+    )
+    report.main([run], docs)
+    text = readme.read_text("utf-8")
+    assert text[0] + text[-1] == "AZ" and "stale" not in text
+    assert "| 1.8 ms | fast-slic | 3.4× |" in text
+    text = page.read_text("utf-8")
     assert text.startswith("Method") and "stale" not in text and "| A vs b | a loss |" in text
-    assert "a chip" in text and "fast-slic 0.4" in text and (tmp_path / "images/speed.png").exists()
+    assert "a chip" in text and "fast-slic 0.4" in text and (docs / "images/speed.png").exists()
+
+
+@pytest.mark.parametrize(
+    ("note", "cell"),
+    [
+        (
+            "1177.26× as fast: 0.32 ms against 3935.37 ms; 3,133.3 calls a second",
+            "1,200× as fast: 0.32 ms against 3.9 s",
+        ),
+        ("34.34 dB at 800×800 in 120 s, SSIM 0.985", "34.3 dB at 800×800 in 120 s, SSIM 0.985"),
+        (
+            "1,108.0 images a second, in 0.056 s or 999 ms",
+            "1,100 images a second, in 56 ms or 1.0 s",
+        ),
+    ],
+)
+def test_times_and_ratios_are_rounded_and_scores_are_not(note, cell):
+    assert rounded_notes([note]) == cell
 
 
 @pytest.mark.parametrize(
     ("file", "test", "title"),
     [
-        ("test_slic", "test_1080p_vs_fast_slic[1]", "`slic`, 1080p, 1 thread, vs fast-slic"),
+        (
+            "test_slic",
+            "test_1080p_vs_fast_slic[1]",
+            "`slic`, 2,000 superpixels at 1080p, 1 thread, vs fast-slic",
+        ),
         ("test_devices", "test_stage[cpu-481x321-union-find]", "CPU, 481×321, stage: union-find"),
         ("test_new", r"test_cuts_vs_higra[256\xb3]", "Cuts vs Higra, 256³"),
     ],

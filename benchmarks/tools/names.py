@@ -23,20 +23,20 @@ SECTIONS = {
     "test_nerf": "Radiance fields",
     "test_primitives": "NeRF primitives",
     "test_capture": "From photographs to a mesh",
-    "test_floors": "Floors",
+    "test_floors": "Against the hardware's limits",
     "test_devices": "Devices",
 }
 
 # By file and function. The fields take the parts of the test's id.
 _TITLES = {
     "test_slic": {
-        "photographs_vs_fast_slic": "`slic`, photographs, vs fast-slic",
-        "1080p_vs_fast_slic": "`slic`, 1080p, {} threads, vs fast-slic",
-        "quality_vs_fast_slic": "Quality of `slic` and fast-slic",
+        "photographs_vs_fast_slic": "`slic`, 400 superpixels of a photograph, vs fast-slic",
+        "1080p_vs_fast_slic": "`slic`, 2,000 superpixels at 1080p, {} threads, vs fast-slic",
+        "quality_vs_fast_slic": "Quality of `slic` and fast-slic, on BSDS500's validation set",
         "volume_vs_scikit_image": "`slic`, {}³ volume, vs scikit-image",
-        "8_bands_vs_scikit_image": "`slic`, 8 bands, vs scikit-image",
+        "8_bands_vs_scikit_image": "`slic`, 8 bands at 1080p, vs scikit-image",
         "mask_vs_scikit_image": "`slic` with a mask, {}p, vs scikit-image",
-        "mask_vs_no_mask": "`slic` with a mask vs without",
+        "mask_vs_no_mask": "`slic` at 1080p with a mask, vs no mask",
     },
     "test_graphs": {
         "region_graph_vs_higra": "`region_graph`, {}, vs Higra",
@@ -53,7 +53,9 @@ _TITLES = {
         "average_linkage": "`agglomerate`, average linkage, {} nodes, vs {}",
         "region_table_vs_scikit_image": "`region_table`, {}, vs `regionprops_table`",
         "region_table_vs_cc3d": "`region_table`, area, box and centroid of {}, {}, vs cc3d",
-        "mean_pooling_vs_index_add": "Mean pooling and its gradient, {}, vs `index_add`",
+        "mean_pooling_vs_index_add": (
+            "Mean pooling of 64×512×512 features and its gradient, {}, vs `index_add`"
+        ),
     },
     "test_morphology": {
         "mask_components_vs_cc3d": "`connected_components` of a mask, {}, by {}, vs cc3d",
@@ -61,9 +63,11 @@ _TITLES = {
         "distances_vs_edt": "`distance_transform`, {}, {} objects, vs edt",
         "relabel_vs_fastremap": "`relabel`, {}, {} bits, {} ids, vs fastremap",
     },
-    "test_objects": {"nuclei_vs_recipe": "`segment_objects`, {}, vs a SciPy recipe"},
+    "test_objects": {
+        "nuclei_vs_recipe": "`segment_objects`, a picture of {} nuclei, vs a SciPy recipe"
+    },
     "test_multicut": {
-        "multicut_vs_bioimage_cpp": "`multicut`, 100,000 nodes, {}, vs bioimage-cpp",
+        "multicut_vs_bioimage_cpp": "`multicut`, 100,000 nodes from {}, vs bioimage-cpp",
     },
     "test_watershed": {
         "from_minima": "`watershed` from minima, {}, vs bioimage-cpp",
@@ -79,13 +83,13 @@ _TITLES = {
         "command_with_drawings": "`smalti segment --draw` of 17 megapixels, vs without",
     },
     "test_growth": {
-        "laplacian_basis_growth": "`laplacian_basis`, {}",
+        "laplacian_basis_growth": "`laplacian_basis`, on {}",
         "objects_on_a_background_growth": "`hierarchy` of objects on a background, {} weight",
         "agglomerate_growth": "`agglomerate`, {} linkage, {}",
         "multicut_growth": "`multicut`, {}",
     },
     "test_segment": {
-        "photographs_vs_felzenszwalb": "`segment`, photographs, vs `felzenszwalb`",
+        "photographs_vs_felzenszwalb": "`segment`, a photograph, vs `felzenszwalb`",
         "1080p_vs_felzenszwalb": "`segment`, 1080p, vs `felzenszwalb`",
         "50_megapixels": "`segment`, 50 megapixels, superpixels: {}",
     },
@@ -99,33 +103,41 @@ _TITLES = {
     "test_cosegment": {
         "160_nodes_vs_eigsh": "`laplacian_basis`, 160 nodes, vs `eigsh`",
         "large_graph_vs_shift_invert": "`laplacian_basis`, {} nodes, vs shift-invert `eigsh`",
-        "maps_vs_cvxpy": "`functional_maps`, one pair, vs CVXPY",
-        "classic_vs_scikit_image_s_first_steps": "Classic `cosegment` vs scikit-image's graphs",
-        "dinov2_vs_its_forward_passes": "DINOv2 `cosegment` vs its forward passes alone",
+        "maps_vs_cvxpy": "`functional_maps`, one pair of images, vs CVXPY",
+        "classic_vs_scikit_image_s_first_steps": (
+            "Classic `cosegment`, 30 images, vs scikit-image's superpixels and graphs"
+        ),
+        "dinov2_vs_its_forward_passes": (
+            "DINOv2 `cosegment`, 30 images, vs its forward passes alone"
+        ),
     },
     "test_matting": {
         "matting_vs_pymatting": "Matting, {} megapixels, vs pymatting ({})",
         "studio_cutouts": "Studio cutouts, backdrop: {}",
     },
     "test_collections": {
-        "32x32_graphs_vs_fast_slic_and_higra": "32×32 images, {} nodes, vs fast-slic + Higra",
-        "2_threads_vs_1": "A collection on 2 threads vs 1",
-        "2_dask_workers_vs_2_threads": "A collection on 2 Dask workers vs 2 threads",
+        "32x32_graphs_vs_fast_slic_and_higra": (
+            "`process_batch`, 1,000 images of 32×32, {} nodes each, vs fast-slic and Higra"
+        ),
+        "2_threads_vs_1": "`process_collection`, JPEG files a second, 2 threads vs 1",
+        "2_dask_workers_vs_2_threads": (
+            "`process_collection`, JPEG files a second, 2 Dask workers vs 2 threads"
+        ),
         "the_command_on_2_cores_vs_1": "`smalti segment` of a folder, 2 cores vs 1",
         "segment_10000_files": "Segmenting 10,000 files",
         "cosegment_10000_files": "Co-segmenting 10,000 files",
         "20_kills": "Resuming `smalti {}` after 20 kills",
     },
     "test_scaling": {
-        "2_threads_vs_1": "12 megapixels, {}, 2 threads vs 1",
+        "2_threads_vs_1": "{} at 12 megapixels, 2 threads vs 1",
         "membranes_in_tiles": "`smalti segment --weight boundary` of a 1024³ Zarr store",
         "mosaic_in_tiles": "`smalti segment` of a GeoTIFF of {} pixels a side",
-        "memory_at_10_times_the_pixels": "Memory in tiles, at ten times the pixels",
+        "memory_at_10_times_the_pixels": "Memory of `smalti segment` in tiles, at 10× the pixels",
     },
     "test_nerf": {
         "fit": "`fit`, {}, in the time of {} steps",
         "fit_generated": "`fit`, a generated scene, {}",
-        "render_vs_tiny": "Rendering the voxel grid vs Tiny NeRF",
+        "render_vs_tiny": "Rendering a view of the voxel grid, vs Tiny NeRF",
         "depth_of_castle": "Depth at held-out points of castle, fitted {}",
         "depth_of_generated": "Depth of a generated scene's pixels, {}-facing",
         "varied_exposure": "`fit`, fox, with exposures that vary by ±0.5 stop",
@@ -144,11 +156,11 @@ _TITLES = {
         "find_cameras": "`find_cameras`, {}",
     },
     "test_floors": {
-        "slic": "`slic`",
-        "region_graph": "`region_graph`",
-        "segment": "`segment`",
-        "classic_cosegment": "Classic `cosegment`",
-        "nerf_fit": "`nerf.fit`",
+        "slic": "`slic`, a photograph",
+        "region_graph": "`region_graph`, a photograph",
+        "segment": "`segment`, a photograph",
+        "classic_cosegment": "Classic `cosegment`, for each image",
+        "nerf_fit": "`nerf.fit`, 500 steps on Lego",
     },
     "test_devices": {
         "stage": "{0}, {1}, stage: {2}",
@@ -179,6 +191,15 @@ _SPELLINGS = {
     r"\bbioimage cpp\b": "bioimage-cpp",
     r"\bhigra\b": "Higra",
     r"\bscipy\b": "SciPy",
+    r", photographs,": ", a photograph,",
+    r", picture,": ", 1080p,",
+    r", volume,": ", a million voxels,",
+    r"\bEM\b": "electron microscopy",
+    r"\(cf\)": "(closed form)",
+    r"\(sm\)": "(shared sampling)",
+    r"\bu2os\b": "U2OS",
+    r"\bnih3t3\b": "NIH3T3",
+    r"`smalti coseg`": "`smalti cosegment`",
 }
 
 

@@ -1,7 +1,7 @@
 """Writes saved runs into the docs: `python -m benchmarks.report RUN.json...`.
 
-pytest-benchmark's files give the table and chart of benchmarks.md. The file of `benchmarks.gpu`
-gives the table of gpu.md.
+pytest-benchmark's files give the tables and chart of benchmarks.md, and the README's tables. The
+file of `benchmarks.gpu` gives the table of gpu.md.
 """
 
 import json
@@ -9,13 +9,14 @@ import re
 import sys
 from pathlib import Path
 
-from matplotlib.figure import Figure
-
-from benchmarks.tools import names
+from benchmarks.tools import headlines, names
+from benchmarks.tools.rounding import rounded_notes
 from benchmarks.tools.saved import results
 
 DOCS = Path(__file__).parents[2] / "docs"
 MARK = "<!-- benchmarks.report writes the rest of this page. -->"
+README_START = "<!-- benchmarks.report writes these tables. -->"
+README_END = "<!-- The tables end here. -->"
 # For an H100-class card, by the start of a GPU benchmark's name.
 GPU_TARGETS = {
     "test_whole_call[cuda-slic-1080p": "≤ 0.25 ms",
@@ -41,26 +42,15 @@ def tables(found):
     present = [section for section, _ in found]
     for section in dict.fromkeys([*names.SECTIONS.values(), *present]):
         if section in present:
-            yield f"\n### {section}\n\n| Benchmark | Result |\n|---|---|"
+            yield f"\n### {section}\n\n| Work | Result |\n|---|---|"
         for key in (key for key in found if key[0] == section):
-            yield f"| {key[1]} | {'; '.join(map(str.strip, found[key].get('notes', ())))} |"
+            yield f"| {key[1]} | {rounded_notes(found[key].get('notes', ()))} |"
 
 
-def draw(found, path):
-    """A bar chart of the races' ratios."""
-    values, titles = zip(
-        *sorted((result["ratio"], key[1]) for key, result in found.items() if "ratio" in result),
-        strict=True,
-    )
-    labels = [title.replace("`", "") for title in titles]
-    axes = Figure((9, 0.8 + 0.22 * len(labels)), layout="constrained").subplots()
-    colors = ["tab:blue" if value >= 1 else "tab:orange" for value in values]
-    bars = axes.barh(labels, [value - 1 for value in values], left=1, color=colors)
-    axes.bar_label(bars, [f"{value:.3g}" for value in values], padding=3, fontsize=8)
-    axes.set(xscale="log", xlim=(min(*values, 1) / 2, max(values) * 2), ymargin=0.01)
-    axes.set_xlabel("times as fast as the other side")
-    axes.tick_params(axis="y", labelsize=8)
-    axes.figure.savefig(path, dpi=90)
+def write_readme(found, page):
+    head, _, rest = page.read_text("utf-8").partition(README_START)
+    lines = [head + README_START + "\n", *headlines.readme_lines(found), "\n" + README_END]
+    page.write_text("\n".join(lines) + rest.partition(README_END)[2], "utf-8")
 
 
 def _cell(timing):
@@ -116,11 +106,12 @@ def main(paths, docs=DOCS):
     if not (paths := [path for path, run in runs.items() if "timings" not in run]):
         return
     found, page = results(*paths), docs / "benchmarks.md"
-    draw(found, docs / "images/speed.png")
+    write_readme(found, docs.parent / "README.md")
+    headlines.draw(found, docs / "images/speed.png")
     lines = [
         page.read_text("utf-8").partition(MARK)[0] + MARK + "\n",
         *dict.fromkeys(map(machine, paths)),
-        "\n![Each race's ratio](images/speed.png)",
+        "\n![The speed-up of each main job](images/speed.png)",
         *tables(found),
     ]
     page.write_text("\n".join(lines) + "\n", "utf-8")
