@@ -5,7 +5,7 @@ PIP := $(BIN)/python -m pip install --quiet
 PYTEST := $(BIN)/python -m pytest --numprocesses logical --maxprocesses 4 --dist worksteal
 TARGETS ?= $(if $(filter x86_64,$(shell uname -m)),x86-64-v3 x86-64-v4,host)
 
-.PHONY: demo test test-kernels test-bounds test-install lint bench peers dist kernel-list
+.PHONY: demo test test-kernels test-bounds test-install lint docs bench peers dist kernel-list
 
 demo: .venv/core.stamp
 	$(BIN)/smalti demo
@@ -36,6 +36,12 @@ dist: .venv/dev.stamp
 
 kernel-list: .venv/dev.stamp
 	NUMBA_CACHE_DIR=$(CURDIR)/.cache/numba/plain $(BIN)/python tools/list_kernels.py
+
+# It starts afresh, so that every example of the gallery runs, and checks its own result.
+docs: .venv/dev.stamp
+	rm -rf build/docs docs/api docs/gallery examples/out
+	$(BIN)/sphinx-build --fail-on-warning --quiet $(ARGS) docs build/docs
+	@echo "The manual is in build/docs/index.html"
 
 bench: peers
 	$(BIN)/python -m pytest --benchmark-only --benchmark-autosave $(ARGS)

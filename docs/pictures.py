@@ -1,50 +1,73 @@
-"""Redraws the pictures in the docs. The uses of a hierarchy come from that page's own examples."""
+"""Redraws the pictures of the Markdown pages, by running the gallery and the tutorial."""
 
+import contextlib
 import re
+import runpy
+import tempfile
 from pathlib import Path
 
+import matplotlib.pyplot as plt
 import numpy as np
-import skimage.data
-from PIL import Image
+from PIL import Image, ImageOps
 
-import smalti
-from smalti.cli.nerf.rendering import depth_picture, depth_range
-from smalti.files.write.saving import to_bytes
-from smalti.pipelines.outputs import DRAWINGS, draw
-
-DOCS = Path(__file__).parent
-
-
-def save_sheet(rows, name):
-    Image.fromarray(np.vstack([np.hstack(row) for row in rows])).save(
-        DOCS / "images" / name, quality=85
-    )
-
-
-image = skimage.data.coffee()
-stages = [draw(name, image, smalti.slic(image)) for name in DRAWINGS[:3]]
-stages.append(smalti.draw_segmentation(image, smalti.segment(image)))
-save_sheet([stages], "stages.jpg")
-
-page = {}
-exec(
-    "\n".join(
-        re.findall(r"```python\n(.*?)```", (DOCS / "segmentation.md").read_text("utf-8"), re.S)
-    ),
-    page,
-)
-cutouts = [
-    np.where(page[name][..., None], image, 255).astype(np.uint8)
-    for name in ("from_border", "from_seeds")
+DOCS = Path(__file__).resolve().parent
+# The overview's panels: a caption, the gallery's script, and the figure and axes that show it.
+PANELS = [
+    ("Superpixels", "superpixels", 0, 1),
+    ("Segmentation", "hierarchy", 0, 2),
+    ("Selection by clicks", "selection", 0, 2),
+    ("Cutouts", "cosegmentation", 1, 1),
+    ("Nuclei", "nuclei", 0, 1),
+    ("Neurons", "neurons", 0, 2),
+    ("Land cover", "land_cover", 0, 3),
+    ("3-D models", "photographs_to_model", 1, 3),
 ]
-strength = np.dstack([255 - 255 * page["strength"]] * 3).astype(np.uint8)
-save_sheet(
-    [[image, *cutouts], [smalti.draw_boundaries(image, page["large"]), page["mosaic"], strength]],
-    "uses.jpg",
-)
+SHOWN_IN_GUIDES = {"nuclei": 0, "neurons": 0}
 
-field = smalti.nerf.fit(smalti.nerf.generated_scene(size=192), steps=900)
-images, depths = map(
-    np.hstack, zip(*(field.render(c, depth=True) for c in field.orbit(5)), strict=True)
-)
-save_sheet([[to_bytes(images)], [depth_picture(depths, *depth_range([depths]))]], "nerf.jpg")
+
+def figures_of(run, *arguments):
+    """The figures that `run` draws."""
+    plt.close("all")
+    run(*arguments)
+    return [plt.figure(number) for number in plt.get_fignums()]
+
+
+def save(figure, name):
+    figure.savefig(DOCS / f"images/{name}.jpg", pil_kwargs={"quality": 88, "subsampling": 0})
+
+
+def panel(figure, axis):
+    """What lies inside the axis, cropped to 4:3."""
+    figure.canvas.draw()
+    picture = Image.fromarray(np.asarray(figure.canvas.buffer_rgba())).convert("RGB")
+    left, bottom, right, top = axis.get_window_extent().padded(-2).extents
+    inside = picture.crop((left, picture.height - top, right, picture.height - bottom))
+    return ImageOps.fit(inside, (400, 300), Image.LANCZOS)
+
+
+def draw_gallery():
+    panels = {}
+    for caption, name, figure, axis in PANELS:
+        figures = figures_of(runpy.run_path, f"{DOCS.parent}/examples/plot_{name}.py")
+        panels[caption] = panel(figures[figure], figures[figure].axes[axis])
+        if name in SHOWN_IN_GUIDES:
+            save(figures[SHOWN_IN_GUIDES[name]], name)
+    overview, axes = plt.subplots(2, 4, figsize=(14, 6), layout="constrained")
+    for axis, (caption, picture) in zip(axes.flat, panels.items(), strict=True):
+        axis.imshow(picture)
+        axis.set_title(caption, fontsize=17)
+        axis.set_axis_off()
+    save(overview, "overview")
+
+
+def draw_tutorial():
+    blocks = re.findall(r"```python\n(.*?)```", (DOCS / "tutorial.md").read_text("utf-8"), re.S)
+    for number, figure in enumerate(figures_of(exec, "\n".join(blocks), {}), 1):
+        save(figure, f"tutorial-{number}")
+
+
+if __name__ == "__main__":
+    plt.switch_backend("Agg")
+    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+        draw_tutorial()
+        draw_gallery()

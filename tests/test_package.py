@@ -1,15 +1,13 @@
 """The package as it is installed, and its documentation."""
 
 import doctest
+import importlib
 import re
-import runpy
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
-
-import smalti
 
 ROOT = Path(__file__).parent.parent
 
@@ -54,17 +52,15 @@ def test_import_is_light_and_kernels_need_no_file_readers():
     assert python(program).splitlines() == ["[]", "[[0, 0, 1, 1]]"]
 
 
-def test_docstring_examples():
-    runner = doctest.DocTestRunner()
-    for name in smalti.__all__:
-        for example in doctest.DocTestFinder().find(getattr(smalti, name), name):
-            runner.run(example)
-    assert runner.tries > 10 and runner.failures == 0
-
-
-def test_the_api_reference_is_current():
-    reference = runpy.run_path(str(ROOT / "docs/reference.py"))
-    assert reference["PAGE"].read_text("utf-8") == reference["page"](), "run docs/reference.py"
+@pytest.mark.parametrize("module", ["smalti", "smalti.coseg", "smalti.metrics", "smalti.nerf"])
+def test_docstring_examples(module, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    names, runner = importlib.import_module(module), doctest.DocTestRunner()
+    for name in names.__all__:
+        if callable(thing := getattr(names, name)):
+            for example in doctest.DocTestFinder().find(thing, name):
+                runner.run(example)
+    assert runner.tries > 0 and runner.failures == 0
 
 
 def test_links_in_the_docs_lead_somewhere():
@@ -83,6 +79,7 @@ PAGES = [
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_documentation_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("matplotlib.pyplot.show", lambda: None)
     blocks = re.findall(r"```python\n(.*?)```", page.read_text("utf-8"), re.DOTALL)
     assert blocks
     exec(compile("\n".join(blocks), page.name, "exec"), {"__name__": "example"})

@@ -1,7 +1,7 @@
 """Each image's value ranges, and whether it is a photograph: one rule for every device.
 
 The rule runs on the host, on a sample of the pixels. Only the search for extremes reads them all.
-`docs/arrays.md` states it.
+`docs/image-rules.md` states it.
 """
 
 import math

@@ -1,8 +1,5 @@
 """Batches, and the one-call kernels, against the step-by-step ones that have NumPy references."""
 
-import runpy
-from pathlib import Path
-
 import numpy as np
 import pytest
 import torch
@@ -172,9 +169,14 @@ def test_a_graph_with_more_edges_than_a_planar_one():
 
 
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
-def test_the_data_loader_example_learns():
-    example = runpy.run_path(str(Path(__file__).parents[3] / "examples/graph_loader.py"))
-    assert example["main"](folder=None, epochs=3, workers=2) > 0.6
+def test_the_workers_of_a_data_loader_build_graphs(photo):
+    def to_graphs(tiles):
+        return smalti.process_batch(np.stack(tiles), n_segments=64).to_pyg()
+
+    tiles = list(photo[:256, :32].reshape(8, 32, 32, 3))
+    expected = to_graphs(tiles)
+    loader = torch.utils.data.DataLoader(tiles, batch_size=4, num_workers=2, collate_fn=to_graphs)
+    assert torch.equal(torch.cat([graphs.x for graphs in loader]), expected.x)
 
 
 def test_a_gpu_takes_batches(cupy, photo, tmp_path, monkeypatch):
