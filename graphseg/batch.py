@@ -170,6 +170,17 @@ def process_batch(
     -------
     Batch
 
+    Raises
+    ------
+    ValueError
+        If the images differ in shape, or an option has a value that `method` refuses.
+    TypeError
+        If `method` has no such option.
+
+    See Also
+    --------
+    process_collection : Process files, or images of different sizes.
+
     Examples
     --------
     >>> import skimage.data, smalti

@@ -83,6 +83,18 @@ class Hierarchy:
         Returns
         -------
         labels : int32 array
+
+        Raises
+        ------
+        ValueError
+            If both `n_regions` and `scale` are given, or there is no cut with `n_regions` regions.
+
+        Examples
+        --------
+        >>> import skimage.data, smalti
+        >>> tree = smalti.hierarchy(skimage.data.coffee())
+        >>> int(tree.cut(n_regions=8, start_label=1).max())
+        8
         """
         start_label = check_start_label(start_label)
         groups = numbered_from(self.groups(n_regions=n_regions, scale=scale), start_label)

@@ -91,9 +91,21 @@ def normalized_laplacian(graph: Graph) -> csr_array:
     (n, n) scipy.sparse.csr_array
         Or CuPy's `csr_matrix`, for a graph on a GPU.
 
+    Raises
+    ------
+    ValueError
+        If a matrix is not square and symmetric, or has a weight that is negative or not finite.
+
     References
     ----------
     Shi and Malik, "Normalized cuts and image segmentation", IEEE TPAMI 22, 2000.
+
+    Examples
+    --------
+    >>> import smalti
+    >>> smalti.normalized_laplacian(smalti.region_graph([[0, 1]])).toarray()
+    array([[ 1., -1.],
+           [-1.,  1.]])
     """
     _check_constant(graph)
     with get_memory_backend(array_of(graph)) as backend:
@@ -131,6 +143,18 @@ def laplacian_basis(
     Returns
     -------
     Basis, or a list of them
+
+    Raises
+    ------
+    ValueError
+        If a matrix is not square and symmetric, or has a weight that is negative or not finite.
+        Also if `k` exceeds the number of nodes.
+    numpy.linalg.LinAlgError
+        If an eigenpair's residual is too large.
+
+    See Also
+    --------
+    normalized_laplacian : The matrix itself.
 
     Examples
     --------

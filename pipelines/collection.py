@@ -145,6 +145,20 @@ def process_collection(
         The manifest's path, the counts of written and reused results, the errors, and the files
         that were skipped.
 
+    Raises
+    ------
+    FileNotFoundError
+        If a path in `images` does not exist. An input that cannot be read or processed raises
+        nothing, and is listed in `Report.errors`.
+    ValueError
+        If `job` or an option has a wrong value.
+    TypeError
+        If the job has no such option.
+
+    See Also
+    --------
+    process_batch : Process an array of small images in memory.
+
     Examples
     --------
     >>> import tempfile, skimage.data, smalti

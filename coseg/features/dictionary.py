@@ -36,6 +36,17 @@ def dense_descriptors(image: ArrayLike | Picture) -> Array:
     Returns
     -------
     descriptors : (rows, columns, 64) float32 array
+
+    Raises
+    ------
+    ValueError
+        If `image` has NaN or infinity.
+
+    Examples
+    --------
+    >>> import skimage.data, smalti
+    >>> smalti.coseg.dense_descriptors(skimage.data.coffee()).shape[-1]
+    64
     """
     check_no_gradient(image, "image")
     gray = gray_of(as_rgb(image))

@@ -61,10 +61,21 @@ def gist(image: ArrayLike | Picture) -> Array:
     -------
     descriptor : (512,) float32 array
 
+    Raises
+    ------
+    ValueError
+        If `image` has NaN or infinity.
+
     References
     ----------
     Oliva and Torralba, "Modeling the shape of the scene: a holistic representation of the spatial
         envelope", IJCV 2001.
+
+    Examples
+    --------
+    >>> import skimage.data, smalti
+    >>> smalti.coseg.gist(skimage.data.coffee()).shape
+    (512,)
     """
     check_no_gradient(image, "image")
     small = Image.fromarray(gray_of(as_rgb(image))).resize(

@@ -87,6 +87,20 @@ def superpixel_features(
     -------
     features : (n, 39 + words) float64 array
         A row for each label, of NaN if it has no pixel: 339 numbers, with 300 words.
+
+    Raises
+    ------
+    ValueError
+        If `labels` are not 2-D, or `image` has another height or width.
+
+    Examples
+    --------
+    >>> import skimage.data, smalti
+    >>> image = skimage.data.chelsea()
+    >>> dictionary = smalti.coseg.Dictionary.train([image])
+    >>> labels = smalti.segment(image, n_regions=5)
+    >>> smalti.coseg.superpixel_features(image, labels, dictionary).shape
+    (5, 339)
     """
     check_choice(encoding, "encoding", ("pooled", "box"))
     if not isinstance(dictionary, Dictionary):

@@ -71,6 +71,17 @@ def neighbor_graph(
     -------
     edges : (E, 2) integer array
         Sorted pairs (i, j), each of them both ways.
+
+    Raises
+    ------
+    ValueError
+        If `descriptors` is not a 2-D array of finite numbers.
+
+    Examples
+    --------
+    >>> from smalti import coseg
+    >>> coseg.neighbor_graph([[0], [1], [5]], 1).tolist()
+    [[0, 1], [1, 0], [1, 2], [2, 1]]
     """
     rows = check_array(descriptors, "descriptors")
     if rows.ndim != 2 or not np.isfinite(rows).all():

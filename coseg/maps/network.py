@@ -238,11 +238,26 @@ def functional_maps(
     -------
     MapNetwork
 
+    Raises
+    ------
+    ValueError
+        If the arrays' shapes disagree, or an edge names an image that is not there.
+
     References
     ----------
     Ovsjanikov, Ben-Chen, Solomon, Butscher and Guibas, "Functional maps: A flexible representation
         of maps between shapes", SIGGRAPH 2012.
     Wang, Huang and Guibas, "Image co-segmentation via consistent functional maps", ICCV 2013.
+
+    Examples
+    --------
+    The second image's features are twice the first's, so the map doubles coefficients.
+
+    >>> import numpy as np, smalti
+    >>> coefficients, eigenvalues = [np.eye(2), 2 * np.eye(2)], [[0, 1], [0, 1]]
+    >>> network = smalti.coseg.functional_maps(coefficients, eigenvalues, [(0, 1)])
+    >>> network.maps[0].diagonal().round(3)
+    array([2., 2.])
     """
     mu, ridge = check_float(mu, "mu", 0, 1e100), check_float(ridge, "ridge", 0, 1e100)
     given, workers = _first_array(coefficients), check_workers(workers)

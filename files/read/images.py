@@ -124,17 +124,39 @@ def read_image(
     is read as GDAL reads it, with its sidecar files. A file whose every pixel is masked draws a
     warning.
 
-    A TIFF's tags say what its pages are. `pages` overrides them: the "slices" of a volume, the
-    "bands" of a picture, or the "rows" of a picture with its bands last.
-
-    Raises `OSError` if the file cannot be opened, and `ValueError` if it cannot be decoded or its
-    header gives more than `max_pixels` pixels, where every four bands count as a pixel. Pillow's
-    own limit applies to WebP and GIF too.
+    Parameters
+    ----------
+    path : path
+        An image file, or a Zarr store's folder.
+    max_pixels : int
+        The largest image to accept, where every four bands count as a pixel. Pillow's own limit
+        applies to WebP and GIF too.
+    pages : {"slices", "bands", "rows"}, optional
+        What a TIFF's pages are, if its tags are wrong: the slices of a volume, the bands of a
+        picture, or the rows of a picture with its bands last.
 
     Returns
     -------
     Picture
         The pixels with channels last, the mask, and the file's metadata.
+
+    Raises
+    ------
+    OSError
+        If the file cannot be opened.
+    ValueError
+        If the file cannot be decoded, or its header gives more than `max_pixels` pixels.
+
+    See Also
+    --------
+    read_labels : Read a label image.
+
+    Examples
+    --------
+    >>> import skimage.data, smalti
+    >>> smalti.write_picture("coffee.png", skimage.data.coffee())
+    >>> smalti.read_image("coffee.png").pixels.shape
+    (400, 600, 3)
     """
     check_pages(pages)
     with open_image(Path(path), max_pixels, pages) as image, reading(Path(path)):

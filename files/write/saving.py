@@ -44,6 +44,24 @@ def write_labels(
     `start_label` is what they count from, which the file records. Its nodata value is then -1 for
     0, and 0 for 1. The other options are the attributes of the `Picture` that was labeled; a
     `DataArray` brings its own. Labels are 2-D or 3-D, after the first axis of a time series.
+
+    Raises
+    ------
+    ValueError
+        If `labels` are not 2-D or 3-D integers.
+    FileExistsError
+        If `path` is a file that smalti did not write.
+
+    See Also
+    --------
+    read_labels : Load them again.
+
+    Examples
+    --------
+    >>> import numpy as np, smalti
+    >>> smalti.write_labels("labels.tif", np.array([[0, 0, 1]]))
+    >>> smalti.read_labels("labels.tif")
+    array([[0, 0, 1]], dtype=int32)
     """
     start_label = check_int(start_label, "start_label", 0, 1)
     if is_dataarray(labels):
@@ -106,6 +124,24 @@ def read_labels(
     -------
     int32 array
         The labels, with no axis of channels. It is int64 if a label needs that.
+
+    Raises
+    ------
+    OSError
+        If the file cannot be opened.
+    ValueError
+        If the file cannot be decoded, or does not hold whole numbers.
+
+    See Also
+    --------
+    write_labels : Save labels.
+
+    Examples
+    --------
+    >>> import numpy as np, smalti
+    >>> smalti.write_labels("labels.tif", np.array([[0, 0, 1]]))
+    >>> smalti.read_labels("labels.tif", start_label=1)
+    array([[1, 1, 2]], dtype=int32)
     """
     check_pages(pages)
     if start_label is not None:
@@ -130,7 +166,23 @@ def to_bytes(image: np.ndarray) -> np.ndarray:
 
 
 def write_picture(path: str | PathLike[str], pixels: HostArrayLike) -> None:
-    """Save a picture as a PNG: 8-bit, such as a drawing, or floats from 0 to 1, as rendered."""
+    """Save a picture as a PNG: 8-bit, such as a drawing, or floats from 0 to 1, as rendered.
+
+    Raises
+    ------
+    TypeError
+        If `pixels` are neither uint8 nor floats, or have more than four channels.
+    ValueError
+        If `path` does not end in ``.png``.
+    FileExistsError
+        If `path` is a file that smalti did not write.
+
+    Examples
+    --------
+    >>> import skimage.data, smalti
+    >>> image = skimage.data.coffee()
+    >>> smalti.write_picture("mosaic.png", smalti.draw_mosaic(image, smalti.slic(image)))
+    """
     if Path(path).suffix.lower() != ".png":
         raise ValueError(f"path must end in .png, not {path}")
     given = np.asarray(pixels)

@@ -125,6 +125,16 @@ def agglomerate(
         `scale` of a cut, are in the units of the linkage, so a cut needs
         `scale` or `n_regions`. The empty rows of a `RegionGraph` get -1, and are not counted.
 
+    Raises
+    ------
+    ValueError
+        If `graph` is not a graph, or `weights` are missing, not finite or of the wrong length.
+
+    See Also
+    --------
+    hierarchy : Merge the superpixels of an image.
+    multicut : Cluster by costs that attract or repel.
+
     Examples
     --------
     >>> import smalti

@@ -43,6 +43,15 @@ def multicut(
         Each node's cluster, numbered in the order of their first nodes. Each is connected.
         A region with no pixel is in none, and has ``start_label - 1``.
 
+    Raises
+    ------
+    ValueError
+        If `graph` is not a graph, or `costs` are missing, not finite or of the wrong length.
+
+    See Also
+    --------
+    agglomerate : Cluster by distances, at any scale.
+
     References
     ----------
     Keuper, Levinkov, Bonneel, Lavoué, Brox and Andres, "Efficient decomposition of image and mesh

@@ -62,10 +62,22 @@ def evaluate(
         Each measure at the optimal data set scale (ODS), at the optimal image scale (OIS), and
         at every scale.
 
+    Raises
+    ------
+    ValueError
+        If `segmentations` and `truths` differ in length, or an image and its truth in shape.
+
     References
     ----------
     Arbeláez, Maire, Fowlkes and Malik, "Contour detection and hierarchical image segmentation",
         IEEE TPAMI 33, 2011.
+
+    Examples
+    --------
+    >>> import numpy as np, smalti
+    >>> truth = np.array([[0, 0, 1, 1]])
+    >>> smalti.metrics.evaluate([smalti.hierarchy(9 * truth)], [truth]).covering.per_image
+    1.0
     """
     ignored = check_ignored(ignore_labels)
     rows, sizes = [], []

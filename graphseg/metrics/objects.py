@@ -80,6 +80,13 @@ def instance_f1(
     float
         From 0 to 1, and 1 if neither has an object. Higher is better.
 
+    Raises
+    ------
+    TypeError
+        If `labels` or `truth` are not integers.
+    ValueError
+        If their shapes differ, or `threshold` is not from 0 to 1.
+
     Examples
     --------
     >>> from smalti import metrics
@@ -119,6 +126,17 @@ def jaccard(mask: ArrayLike, truth: ArrayLike) -> float:
     -------
     float
         The Jaccard index (IoU), from 0 to 1.
+
+    Raises
+    ------
+    ValueError
+        If the two masks differ in shape, or have no pixels.
+
+    Examples
+    --------
+    >>> from smalti import metrics
+    >>> metrics.jaccard([[1, 1, 0, 0]], [[1, 0, 0, 0]])
+    0.5
     """
     found, wanted = _check_masks(mask, truth)
     union = np.count_nonzero(found | wanted)
@@ -132,6 +150,17 @@ def pixel_accuracy(mask: ArrayLike, truth: ArrayLike) -> float:
     -------
     float
         From 0 to 1.
+
+    Raises
+    ------
+    ValueError
+        If the two masks differ in shape, or have no pixels.
+
+    Examples
+    --------
+    >>> from smalti import metrics
+    >>> metrics.pixel_accuracy([[1, 1, 0, 0]], [[1, 0, 0, 0]])
+    0.75
     """
     found, wanted = _check_masks(mask, truth)
     return float(np.count_nonzero(found == wanted) / found.size)

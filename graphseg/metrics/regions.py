@@ -24,10 +24,32 @@ from .overlaps import (
 def covering(labels: ArrayLike, truth: ArrayLike, *, ignore_labels: IgnoredLabels = ()) -> float:
     """Segmentation covering: each true segment's best Jaccard index with a region, by area.
 
+    Parameters
+    ----------
+    labels : integer array
+        The segmentation to score.
+    truth : integer array, or a list of them
+        The true labels. Scores against several are averaged.
+    ignore_labels : int or sequence of int
+        Labels of `truth` whose pixels are left out, as negative pixels are.
+
     Returns
     -------
     float
         From 0 to 1. Higher is better.
+
+    Raises
+    ------
+    TypeError
+        If `labels` or `truth` are not integers.
+    ValueError
+        If their shapes differ, or no pixel is left to score.
+
+    Examples
+    --------
+    >>> from smalti import metrics
+    >>> round(metrics.covering([[0, 0, 0, 1]], [[7, 7, 8, 8]]), 3)
+    0.583
     """
     return float(mean_scores(contingency_tables(labels, truth, ignore_labels))[COVERING])
 
@@ -35,10 +57,32 @@ def covering(labels: ArrayLike, truth: ArrayLike, *, ignore_labels: IgnoredLabel
 def rand_index(labels: ArrayLike, truth: ArrayLike, *, ignore_labels: IgnoredLabels = ()) -> float:
     """The share of pixel pairs that both join or both part; over several truths, probabilistic.
 
+    Parameters
+    ----------
+    labels : integer array
+        The segmentation to score.
+    truth : integer array, or a list of them
+        The true labels. Scores against several are averaged.
+    ignore_labels : int or sequence of int
+        Labels of `truth` whose pixels are left out, as negative pixels are.
+
     Returns
     -------
     float
         From 0 to 1. Higher is better.
+
+    Raises
+    ------
+    TypeError
+        If `labels` or `truth` are not integers.
+    ValueError
+        If their shapes differ, or no pixel is left to score.
+
+    Examples
+    --------
+    >>> from smalti import metrics
+    >>> round(metrics.rand_index([[0, 0, 0, 1]], [[7, 7, 8, 8]]), 3)
+    0.5
     """
     return float(mean_scores(contingency_tables(labels, truth, ignore_labels))[RAND_INDEX])
 
@@ -48,10 +92,32 @@ def variation_of_information(
 ) -> float:
     """The sum of the two conditional entropies.
 
+    Parameters
+    ----------
+    labels : integer array
+        The segmentation to score.
+    truth : integer array, or a list of them
+        The true labels. Scores against several are averaged.
+    ignore_labels : int or sequence of int
+        Labels of `truth` whose pixels are left out, as negative pixels are.
+
     Returns
     -------
     float
         In bits. Lower is better.
+
+    Raises
+    ------
+    TypeError
+        If `labels` or `truth` are not integers.
+    ValueError
+        If their shapes differ, or no pixel is left to score.
+
+    Examples
+    --------
+    >>> from smalti import metrics
+    >>> round(metrics.variation_of_information([[0, 0, 0, 1]], [[7, 7, 8, 8]]), 3)
+    1.189
     """
     return float(mean_scores(contingency_tables(labels, truth, ignore_labels))[VARIATION])
 
@@ -70,10 +136,26 @@ def split_and_merge(
 
     They are scikit-image's ``variation_of_information(truth, labels)``.
 
+    Parameters
+    ----------
+    labels : integer array
+        The segmentation to score.
+    truth : integer array, or a list of them
+        The true labels. Scores against several are averaged.
+    ignore_labels : int or sequence of int
+        Labels of `truth` whose pixels are left out, as negative pixels are.
+
     Returns
     -------
     SplitAndMerge
         In bits. Lower is better.
+
+    Raises
+    ------
+    TypeError
+        If `labels` or `truth` are not integers.
+    ValueError
+        If their shapes differ, or no pixel is left to score.
 
     Examples
     --------
@@ -98,10 +180,32 @@ def adapted_rand_error(
     With ``ignore_labels=0``, it is the first value of scikit-image's
     ``adapted_rand_error(truth, labels)``. If neither image joins any pair, it is 0.
 
+    Parameters
+    ----------
+    labels : integer array
+        The segmentation to score.
+    truth : integer array, or a list of them
+        The true labels. Scores against several are averaged.
+    ignore_labels : int or sequence of int
+        Labels of `truth` whose pixels are left out, as negative pixels are.
+
     Returns
     -------
     float
         From 0 to 1. Lower is better.
+
+    Raises
+    ------
+    TypeError
+        If `labels` or `truth` are not integers.
+    ValueError
+        If their shapes differ, or no pixel is left to score.
+
+    Examples
+    --------
+    >>> from smalti import metrics
+    >>> round(metrics.adapted_rand_error([[0, 0, 0, 1]], [[7, 7, 8, 8]]), 3)
+    0.6
     """
 
     def error(table: ContingencyTable) -> float:
@@ -121,10 +225,32 @@ def achievable_accuracy(
 ) -> float:
     """The share of pixels that are right if each region takes its commonest true label.
 
+    Parameters
+    ----------
+    labels : integer array
+        The segmentation to score.
+    truth : integer array, or a list of them
+        The true labels. Scores against several are averaged.
+    ignore_labels : int or sequence of int
+        Labels of `truth` whose pixels are left out, as negative pixels are.
+
     Returns
     -------
     float
         The achievable segmentation accuracy (ASA), from 0 to 1. Higher is better.
+
+    Raises
+    ------
+    TypeError
+        If `labels` or `truth` are not integers.
+    ValueError
+        If their shapes differ, or no pixel is left to score.
+
+    Examples
+    --------
+    >>> from smalti import metrics
+    >>> round(metrics.achievable_accuracy([[0, 0, 0, 1]], [[7, 7, 8, 8]]), 3)
+    0.75
     """
 
     def score(table: ContingencyTable) -> float:
@@ -141,14 +267,36 @@ def undersegmentation_error(
 ) -> float:
     """Over each region and true segment that meet, the lesser of the region's parts in and out.
 
+    Parameters
+    ----------
+    labels : integer array
+        The segmentation to score.
+    truth : integer array, or a list of them
+        The true labels. Scores against several are averaged.
+    ignore_labels : int or sequence of int
+        Labels of `truth` whose pixels are left out, as negative pixels are.
+
     Returns
     -------
     float
         A share of all pixels. Lower is better.
 
+    Raises
+    ------
+    TypeError
+        If `labels` or `truth` are not integers.
+    ValueError
+        If their shapes differ, or no pixel is left to score.
+
     References
     ----------
     Neubert and Protzel, "Superpixel benchmark and comparison", Forum Bildverarbeitung 2012.
+
+    Examples
+    --------
+    >>> from smalti import metrics
+    >>> round(metrics.undersegmentation_error([[0, 0, 0, 1]], [[7, 7, 8, 8]]), 3)
+    0.5
     """
 
     def score(table: ContingencyTable) -> float:

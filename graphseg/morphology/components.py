@@ -71,6 +71,16 @@ def connected_components(
     labels : int32 array
         The components, numbered in the raster order of their first pixels.
 
+    Raises
+    ------
+    ValueError
+        If `image` is not a 2-D or 3-D array of whole numbers, `mask` has another shape, or
+        `connectivity` exceeds the number of axes.
+
+    See Also
+    --------
+    relabel : Renumber labels without splitting them.
+
     Examples
     --------
     >>> import smalti

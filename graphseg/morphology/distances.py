@@ -52,6 +52,15 @@ def distance_transform(
     distances : float32 array
         In the unit of `spacing`.
 
+    Raises
+    ------
+    ValueError
+        If `mask` is not 2-D or 3-D, or `spacing` is not one positive number for each axis.
+
+    See Also
+    --------
+    watershed : Split shapes at the necks of their distance map.
+
     Examples
     --------
     >>> import smalti

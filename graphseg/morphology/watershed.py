@@ -127,6 +127,17 @@ def watershed(
         `0..n-1` in raster order, and -1 outside the mask. With markers, their numbers; and 0 on an
         island of the mask that has none.
 
+    Raises
+    ------
+    ValueError
+        If `heights` has NaN or infinity inside the mask, or `markers` are not integers of its
+        shape.
+
+    See Also
+    --------
+    seeded_watershed : Grow markers through the hierarchy of a color image.
+    segment : Merge the basins of a boundary map into cells.
+
     References
     ----------
     J. Cousty, G. Bertrand, L. Najman and M. Couprie, "Watershed cuts: minimum spanning forests and

@@ -64,6 +64,15 @@ def polygons(
         an empty `Polygon`, if it has no pixel. x is the column and y the row, from the top left
         corner of the image. A georeferenced `DataArray` or `Picture` gives map coordinates.
 
+    Raises
+    ------
+    TypeError
+        If `labels` are not integers.
+    ValueError
+        If `labels` are not 2-D, or `tolerance` is negative.
+    ModuleNotFoundError
+        If the `geo` extra is not installed.
+
     Examples
     --------
     >>> import smalti

@@ -67,6 +67,19 @@ def region_graph(
     -------
     RegionGraph
 
+    Raises
+    ------
+    TypeError
+        If `labels` are not integers.
+    ValueError
+        If another array does not match the labels' shape, a label is below -1, the labels' numbers
+        are too large for a row each, or the boundary map is not finite between two regions.
+
+    See Also
+    --------
+    agglomerate : Cluster the graph.
+    draw_graph : Draw it.
+
     Examples
     --------
     >>> import smalti

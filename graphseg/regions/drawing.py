@@ -83,10 +83,33 @@ def draw_mosaic(
 ) -> Array:
     """Each region in its mean colour.
 
+    Parameters
+    ----------
+    image : array or Picture
+        A 2-D image, with any channels last.
+    labels : (height, width) integer array
+        Its regions. Pixels that are -1 are drawn dark gray.
+    background : int, optional
+        A label whose pixels show the plain image, such as the 0 around objects.
+
     Returns
     -------
     (height, width, 3) uint8 array
         The drawing, as the kind of array that `image` is.
+
+    Raises
+    ------
+    TypeError
+        If `labels` are not integers.
+    ValueError
+        If `labels` are not 2-D, or `image` has another height or width.
+
+    Examples
+    --------
+    >>> import skimage.data, smalti
+    >>> image = skimage.data.coffee()
+    >>> smalti.draw_mosaic(image, smalti.slic(image)).shape
+    (400, 600, 3)
     """
     canvas, regions = _canvas(image, labels, background)
     means = np.nan_to_num(reduce_regions(regions, canvas)).round().astype(np.uint8)
@@ -103,10 +126,35 @@ def draw_boundaries(
 ) -> Array:
     """The image, with lines between its regions.
 
+    Parameters
+    ----------
+    image : array or Picture
+        A 2-D image, with any channels last.
+    labels : (height, width) integer array
+        Its regions. Pixels that are -1 are drawn dark gray.
+    color : three ints
+        The lines' red, green and blue, from 0 to 255.
+    background : int, optional
+        A label whose pixels show the plain image, such as the 0 around objects.
+
     Returns
     -------
     (height, width, 3) uint8 array
         The drawing, as the kind of array that `image` is.
+
+    Raises
+    ------
+    TypeError
+        If `labels` are not integers.
+    ValueError
+        If `labels` are not 2-D, or `image` has another height or width.
+
+    Examples
+    --------
+    >>> import skimage.data, smalti
+    >>> image = skimage.data.coffee()
+    >>> smalti.draw_boundaries(image, smalti.slic(image)).shape
+    (400, 600, 3)
     """
     return asarray_like(_outline(*_canvas(image, labels, background), color), image)
 
@@ -121,10 +169,35 @@ def draw_graph(
 ) -> Array:
     """The image, with a dot at each region's centroid and a line to each of its neighbours.
 
+    Parameters
+    ----------
+    image : array or Picture
+        A 2-D image, with any channels last.
+    labels : (height, width) integer array
+        Its regions. Pixels that are -1 are drawn dark gray.
+    color : three ints
+        The lines' red, green and blue, from 0 to 255.
+    background : int, optional
+        A label whose pixels show the plain image, such as the 0 around objects.
+
     Returns
     -------
     (height, width, 3) uint8 array
         The drawing, as the kind of array that `image` is.
+
+    Raises
+    ------
+    TypeError
+        If `labels` are not integers.
+    ValueError
+        If `labels` are not 2-D, or `image` has another height or width.
+
+    Examples
+    --------
+    >>> import skimage.data, smalti
+    >>> image = skimage.data.coffee()
+    >>> smalti.draw_graph(image, smalti.slic(image)).shape
+    (400, 600, 3)
     """
     canvas, regions = _canvas(image, labels, background)
     graph, width = region_graph(regions), _line_width(regions)
@@ -146,10 +219,33 @@ def draw_segmentation(
 ) -> Array:
     """The image, with each region outlined and tinted in a colour of its own.
 
+    Parameters
+    ----------
+    image : array or Picture
+        A 2-D image, with any channels last.
+    labels : (height, width) integer array
+        Its regions. Pixels that are -1 are drawn dark gray.
+    background : int, optional
+        A label whose pixels show the plain image, such as the 0 around objects.
+
     Returns
     -------
     (height, width, 3) uint8 array
         The drawing, as the kind of array that `image` is.
+
+    Raises
+    ------
+    TypeError
+        If `labels` are not integers.
+    ValueError
+        If `labels` are not 2-D, or `image` has another height or width.
+
+    Examples
+    --------
+    >>> import skimage.data, smalti
+    >>> image = skimage.data.coffee()
+    >>> smalti.draw_segmentation(image, smalti.segment(image)).shape
+    (400, 600, 3)
     """
     canvas, regions = _canvas(image, labels, background)
     # Golden-ratio steps around the hue circle keep close numbers far apart in colour.

@@ -16,6 +16,20 @@ def read_graph(path: str | PathLike[str]) -> RegionGraph:
     -------
     RegionGraph
         The saved graph, in NumPy arrays.
+
+    Raises
+    ------
+    OSError
+        If the file cannot be opened.
+    ValueError
+        If it is not one of smalti's graph files, or is damaged.
+
+    Examples
+    --------
+    >>> import skimage.data, smalti
+    >>> _ = smalti.process_collection([skimage.data.coffee()], "out", n_regions=5, graphs=True)
+    >>> smalti.read_graph("out/000000.segments.graph.npz").n_regions
+    5
     """
     arrays = read_arrays(path, *_FORMAT)
     return RegionGraph(*(arrays[key] for key in GRAPH_ARRAYS))

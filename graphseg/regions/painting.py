@@ -84,6 +84,17 @@ def paint(
     array
         The shape of `labels` and the further axes of `values`, in the dtype of `values`.
 
+    Raises
+    ------
+    TypeError
+        If `labels` are not integers.
+    ValueError
+        If `values` lacks a row for some label, or `fill` does not fit its dtype.
+
+    See Also
+    --------
+    reduce_regions : Go the other way, from pixels to regions.
+
     Examples
     --------
     >>> import smalti

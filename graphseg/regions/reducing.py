@@ -157,6 +157,19 @@ def reduce_regions(
         those of the one before. Counts are int64. Other rows are float64, except for a float
         tensor; but extremes and modes keep the dtype, unless they are integers and a row is NaN.
 
+    Raises
+    ------
+    TypeError
+        If `labels` are not integers.
+    ValueError
+        If `values` does not match the labels' shape, only one of "quantile" and `q` is given, or
+        the labels' numbers are too large for a row each.
+
+    See Also
+    --------
+    paint : Go the other way, from regions to pixels.
+    region_table : Measure shapes too.
+
     Examples
     --------
     >>> import smalti

@@ -73,6 +73,15 @@ def relabel(
         Only with `return_old`. The sorted labels that occur, in the input's type: `old[k]` became
         `k + start_label`. For a Dask array it is in memory.
 
+    Raises
+    ------
+    ValueError
+        If `labels` are not whole numbers.
+
+    See Also
+    --------
+    connected_components : Give each piece of a label its own number.
+
     Examples
     --------
     >>> import smalti

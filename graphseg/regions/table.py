@@ -95,6 +95,18 @@ def region_table(
         A row for each label that occurs, in rising order, ready for `pandas.DataFrame`. A property
         with several values has the columns `name-0`, `name-1` and so on.
 
+    Raises
+    ------
+    TypeError
+        If `labels` are not integers.
+    ValueError
+        If `image` does not match the labels' shape, or a property is unknown or needs an image that
+        is not given.
+
+    See Also
+    --------
+    reduce_regions : Compute one statistic of any array.
+
     Examples
     --------
     >>> import smalti

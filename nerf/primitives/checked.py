@@ -87,6 +87,22 @@ def generate_rays(
     -------
     rays_o, rays_d : (R, 3) tensors
         Origins and unit directions.
+
+    Raises
+    ------
+    TypeError
+        If an argument is not a float tensor.
+    ValueError
+        If the tensors' shapes disagree.
+
+    Examples
+    --------
+    >>> import torch
+    >>> from smalti import nerf
+    >>> pixels, intrinsics = torch.tensor([[50.0, 50]]), torch.tensor([100.0, 100, 50, 50])
+    >>> rays_o, rays_d = nerf.generate_rays(pixels, intrinsics, torch.eye(4))
+    >>> rays_d[0, 2]
+    tensor(-1.)
     """
     check_tensor("pixels", pixels, (None, 2))
     count = len(pixels)
@@ -114,6 +130,21 @@ def ray_aabb_intersect(
     t_mins, t_maxs : (R,) tensors
         Where each ray enters and leaves. A miss gets 0 for both, and so renders as transparent.
     hits : (R,) bool tensor
+
+    Raises
+    ------
+    TypeError
+        If an argument is not a float tensor.
+    ValueError
+        If the tensors' shapes disagree.
+
+    Examples
+    --------
+    >>> import torch
+    >>> from smalti import nerf
+    >>> rays_o, rays_d = torch.tensor([[0.0, 0, 4]]), torch.tensor([[0.0, 0, -1]])
+    >>> nerf.ray_aabb_intersect(rays_o, rays_d, torch.tensor([-1.0, -1, -1, 1, 1, 1]))
+    (tensor([3.]), tensor([5.]), tensor([True]))
     """
     check_tensor("rays_o", rays_o, (None, 3))
     check_tensor("rays_d", rays_d, (len(rays_o), 3))
@@ -138,6 +169,20 @@ def stratified_sampling(
     -------
     t_starts, t_ends : (R, S) tensors
         Each interval runs from a sample to the next, and the last to `t_maxs`.
+
+    Raises
+    ------
+    TypeError
+        If an argument is not a float tensor.
+    ValueError
+        If the tensors' shapes disagree.
+
+    Examples
+    --------
+    >>> import torch
+    >>> from smalti import nerf
+    >>> nerf.stratified_sampling(torch.zeros(1), torch.ones(1), 2, jitter=False)
+    (tensor([[0.2500, 0.7500]]), tensor([[0.7500, 1.0000]]))
     """
     check_tensor("t_mins", t_mins, (None,))
     check_tensor("t_maxs", t_maxs, (len(t_mins),))
@@ -161,6 +206,21 @@ def importance_sampling(
     -------
     (R, n_samples) tensor
         Sorted distances.
+
+    Raises
+    ------
+    TypeError
+        If an argument is not a float tensor.
+    ValueError
+        If the tensors' shapes disagree.
+
+    Examples
+    --------
+    >>> import torch
+    >>> from smalti import nerf
+    >>> t_starts, weights = torch.tensor([[0.0, 1]]), torch.tensor([[0.0, 1]])
+    >>> nerf.importance_sampling(t_starts, t_starts + 1, weights, 3, jitter=False).floor()
+    tensor([[1., 1., 1.]])
     """
     _check_intervals(t_starts, t_ends=t_ends, weights=weights)
     offsets = _offsets(t_starts, n_samples, jitter, generator)
@@ -174,6 +234,18 @@ def positional_encoding(points: Tensor, n_frequencies: int = 6) -> Tensor:
     -------
     (..., axes × (1 + 2 × n_frequencies)) tensor
         Each term for all of p's last axis in turn.
+
+    Raises
+    ------
+    TypeError
+        If `points` is not a float tensor.
+
+    Examples
+    --------
+    >>> import torch
+    >>> from smalti import nerf
+    >>> nerf.positional_encoding(torch.zeros(5, 3)).shape
+    torch.Size([5, 39])
     """
     check_tensor("points", points, (None,) * max(getattr(points, "ndim", 1), 1))
     n_frequencies = check_int(n_frequencies, "n_frequencies", 0, 30)
@@ -208,6 +280,21 @@ def quadrature(
     -------
     Rendering
         Each ray's color, opacity and depth, and each sample's weight and transmittance.
+
+    Raises
+    ------
+    TypeError
+        If the samples are not float tensors, or `ray_indices` are not integers.
+    ValueError
+        If the tensors' shapes disagree.
+
+    Examples
+    --------
+    >>> import torch
+    >>> from smalti import nerf
+    >>> t_starts, sigmas = torch.tensor([[0.0, 1]]), torch.tensor([[0.0, 1]])
+    >>> nerf.quadrature(t_starts, t_starts + 1, sigmas, torch.ones(1, 2, 3)).weights
+    tensor([[0.0000, 0.6321]])
     """
     packing = None
     if ray_indices is None and n_rays is None:
@@ -247,6 +334,23 @@ def render_rays(
     -------
     Rendering
         As from `quadrature`, over all the samples.
+
+    Raises
+    ------
+    TypeError
+        If an argument is not a float tensor.
+    ValueError
+        If the tensors' shapes disagree.
+
+    Examples
+    --------
+    >>> import torch
+    >>> from smalti import nerf
+    >>> def red_fog(points, directions):
+    ...     return torch.tensor([1.0, 0, 0]).expand_as(points), torch.full(points.shape[:2], 99.0)
+    >>> rays_o, rays_d = torch.zeros(1, 3), torch.tensor([[0.0, 0, -1]])
+    >>> nerf.render_rays(red_fog, rays_o, rays_d, torch.zeros(1), torch.ones(1)).colors.round()
+    tensor([[1., 0., 0.]])
     """
     check_tensor("rays_o", rays_o, (None, 3))
     check_tensor("rays_d", rays_d, (len(rays_o), 3))

@@ -48,6 +48,18 @@ def generated_scene(*, views: int = 48, size: int = 96) -> Scene:
     -------
     Scene
         `views` images of `size` × `size`, with every eighth held out.
+
+    Raises
+    ------
+    ValueError
+        If `views` is not from 1 to 1,000, or `size` is not from 1 to 2,048.
+
+    Examples
+    --------
+    >>> from smalti import nerf
+    >>> scene = nerf.generated_scene(views=16, size=32)
+    >>> len(scene.train), len(scene.test)
+    (14, 2)
     """
     views, size = check_int(views, "views", 1, 1000), check_int(size, "size", 1, 2048)
     made = []

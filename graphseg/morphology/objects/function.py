@@ -69,6 +69,19 @@ def segment_objects(
     labels : int32 array
         The objects in raster order, each connected. The background, and what is masked, is -1.
 
+    Raises
+    ------
+    TypeError
+        If `image` is not an array of real numbers.
+    ValueError
+        If `image` has NaN or infinity inside the mask, `diameter` is under 2, or `stain` is given
+        for an image that is not RGB.
+
+    See Also
+    --------
+    region_table : Measure the objects.
+    segment : Give every pixel a region.
+
     Examples
     --------
     >>> import skimage.data, smalti
