@@ -5,12 +5,16 @@ import sys
 from importlib import metadata
 from pathlib import Path
 
+from sphinx.util import logging
+
 import smalti
 
 sys.path.insert(0, str(Path(__file__).parent / "_site"))
 # Compiling torch's graphs would take longer than the example that uses them.
 os.environ["TORCH_COMPILE_DISABLE"] = "1"
 os.environ["HF_HUB_DISABLE_PROGRESS_BARS"] = "1"
+
+PUBLIC_MODULES = smalti, smalti.coseg, smalti.metrics, smalti.nerf
 
 project = "smalti"
 release = metadata.version("smalti")
@@ -32,6 +36,7 @@ autodoc_typehints = "none"
 autodoc_member_order = "bysource"
 autodoc_preserve_defaults = True
 autosummary_ignore_module_all = False
+autosummary_imported_members = True
 # Some file systems cannot tell this page from that of the function `hierarchy`.
 autosummary_filename_map = {"smalti.Hierarchy": "smalti.Hierarchy-class"}
 numpydoc_show_class_members = False
@@ -40,7 +45,7 @@ numpydoc_xref_ignore = "all"
 # Types link to smalti's classes, and to no other site.
 numpydoc_xref_aliases = {word: word for word in ("iterable", "sequence")} | {
     name: f":class:`~{module.__name__}.{name}`"
-    for module in (smalti, smalti.coseg, smalti.metrics, smalti.nerf)
+    for module in PUBLIC_MODULES
     for name in module.__all__
     if name[0].isupper()
 }
@@ -77,3 +82,16 @@ html_theme_options = {
     "navbar_align": "left",
     "secondary_sidebar_items": ["page-toc"],
 }
+
+
+def _check_the_reference(app, environment):
+    documented = environment.domains["py"].objects
+    for name in (
+        f"{module.__name__}.{name}" for module in PUBLIC_MODULES for name in module.__all__
+    ):
+        if name not in documented:
+            logging.getLogger(__name__).warning("the reference has no page for %s", name)
+
+
+def setup(app):
+    app.connect("env-check-consistency", _check_the_reference)
