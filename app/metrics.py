@@ -5,13 +5,19 @@ several people's; scores are averaged over it. Pixels whose truth is one of `ign
 out. So are those that are negative in either image, except in `instance_f1`.
 """
 
+from smalti.graphseg.metrics.boundaries import (
+    BoundaryMatch,
+    boundary_f_measure,
+    boundary_precision,
+    boundary_recall,
+    match_boundaries,
+)
 from smalti.graphseg.metrics.data_sets import BestScores, DataSetScores, evaluate
 from smalti.graphseg.metrics.objects import instance_f1, jaccard, pixel_accuracy
 from smalti.graphseg.metrics.regions import (
     SplitAndMerge,
     achievable_accuracy,
     adapted_rand_error,
-    boundary_recall,
     covering,
     rand_index,
     split_and_merge,
@@ -21,15 +27,19 @@ from smalti.graphseg.metrics.regions import (
 
 __all__ = [
     "BestScores",
+    "BoundaryMatch",
     "DataSetScores",
     "SplitAndMerge",
     "achievable_accuracy",
     "adapted_rand_error",
+    "boundary_f_measure",
+    "boundary_precision",
     "boundary_recall",
     "covering",
     "evaluate",
     "instance_f1",
     "jaccard",
+    "match_boundaries",
     "pixel_accuracy",
     "rand_index",
     "split_and_merge",

@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...core.checks import check_int
 from ...core.typing import ArrayLike
 from ...kernels.labels.cpu.contingency import ContingencyTable
 from .overlaps import (
@@ -13,11 +12,8 @@ from .overlaps import (
     VARIATION,
     IgnoredLabels,
     areas_of,
-    check_label_image,
     contingency_tables,
-    labeled_truths,
     mean_scores,
-    small_labels,
 )
 
 
@@ -305,38 +301,3 @@ def undersegmentation_error(
 
     tables = contingency_tables(labels, truth, ignore_labels)
     return float(np.mean([score(table) for table in tables]))
-
-
-def _boundary(labels: np.ndarray, inside: np.ndarray) -> np.ndarray:
-    """The pixels that differ from the next along some axis, where both are `inside`."""
-    found = np.zeros(labels.shape, bool)
-    for axis in range(labels.ndim):
-        marks, own, valid = (array.swapaxes(0, axis) for array in (found, labels, inside))
-        marks[:-1] |= (own[1:] != own[:-1]) & valid[1:] & valid[:-1]
-    return found
-
-
-def boundary_recall(
-    labels: ArrayLike, truth: ArrayLike, *, tolerance: int = 2, ignore_labels: IgnoredLabels = ()
-) -> float:
-    """The share of true boundary pixels within `tolerance` pixels, on every axis, of a found one.
-
-    A boundary pixel differs from the next along some axis. A truth with none scores 1.
-
-    Returns
-    -------
-    float
-        From 0 to 1. Higher is better.
-    """
-    from scipy.ndimage import maximum_filter
-
-    regions = small_labels(check_label_image(labels))
-    if regions.max() < 0:
-        raise ValueError("labels has no labeled pixel")
-    radius = min(check_int(tolerance, "tolerance", 0), max(regions.shape))
-    near = maximum_filter(_boundary(regions, regions >= 0), 2 * radius + 1)
-    hits = [
-        near[_boundary(one, (one | regions) >= 0)]
-        for one in labeled_truths(truth, regions.shape, ignore_labels)
-    ]
-    return float(np.mean([hit.mean() if hit.size else 1.0 for hit in hits]))

@@ -42,6 +42,15 @@ def boundary_recall(labels, truth, tolerance=2):
     return np.mean(hits) if hits else 1
 
 
+def boundary_precision(labels, truth, tolerance=2):
+    return boundary_recall(truth, labels, tolerance)
+
+
+def boundary_f_measure(labels, truth):
+    precision, recall = boundary_precision(labels, truth), boundary_recall(labels, truth)
+    return 2 * precision * recall / (precision + recall or 1)
+
+
 def instance_f1(labels, truth, threshold):
     """For images whose background is 0. Matches grow along augmenting paths."""
     found, wanted = ([one == k for k in np.unique(one[one > 0])] for one in (labels, truth))
