@@ -12,6 +12,7 @@ from .graphseg.batch import process_batch as process_batch
 from .graphseg.batch_result import Batch as Batch
 from .graphseg.clustering.agglomeration import agglomerate as agglomerate
 from .graphseg.clustering.multicut import multicut as multicut
+from .graphseg.clustering.normalized_cut import normalized_cut as normalized_cut
 from .graphseg.disjoint_set import DisjointSet as DisjointSet
 from .graphseg.graph import RegionGraph as RegionGraph
 from .graphseg.hierarchy import Hierarchy as Hierarchy
