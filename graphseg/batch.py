@@ -143,7 +143,7 @@ def process_batch(
 
     On a CPU the labels are those of the single calls. `slic` of pictures up to 256×256, with up to
     16 channels and 1,024 regions, runs with no Python between the pictures, unless it is given
-    `mask`, `spacing`, `distance`, `every_pixel` or `min_size`.
+    `mask`, `spacing`, `distance`, `every_pixel`, `min_size` or `refine`.
 
     Parameters
     ----------

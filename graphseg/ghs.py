@@ -15,6 +15,7 @@ from .graph import squared_distances
 from .inputs.side_arrays import MergeInputs
 from .options import HierarchyOptions
 from .raster import ImageGroup, Labeling, Raster
+from .refinement import refine_boundaries
 from .weights.base import Regions, Weight
 from .weights.contrast import luminance_block
 
@@ -70,9 +71,7 @@ def finest_regions(
     else:
         assert inputs.image is not None
         source = _without_streaks(backend, inputs.image, weight)
-        clusters, source_texture = _cluster(backend, source, options, weight)
-        labeling = backend.connect(clusters)
-        del clusters
+        labeling, source_texture = _superpixels(backend, source, options, weight)
         if inputs.features is None:
             image, texture = source, source_texture
 
@@ -116,10 +115,12 @@ def _without_streaks(backend: Backend, image: ImageGroup, weight: Weight) -> Ima
     return image
 
 
-def _cluster(
+def _superpixels(
     backend: Backend, image: ImageGroup, options: HierarchyOptions, weight: Weight
-) -> tuple[Any, _Texture]:
-    """SLIC's clusters, smoothed as the weight or the noise asks, and the unsmoothed texture."""
+) -> tuple[Labeling, _Texture]:
+    """SLIC's regions, smoothed as the weight or the noise asks, and the unsmoothed texture."""
+    if options.refine:
+        backend.check_refinement()
     slic = options.slic_for(image.raster, weight)
     grid = backend.lay_grid(image, slic)
     texture = _Texture()
@@ -133,7 +134,12 @@ def _cluster(
             variances = _noise_variances(backend, image, colors)
         passes = [_smoothing_passes(each, weight) for each in variances]
         colors = backend.smooth(image, colors, passes)
-    return backend.cluster(image, colors, grid, slic.clustering(image.channel_norm)), texture
+    clusters = backend.cluster(image, colors, grid, slic.clustering(image.channel_norm))
+    if options.refine:
+        labeling = backend.connect(clusters)
+        return refine_boundaries(backend, image, colors, labeling, options.compactness), texture
+    del colors  # before the next stage takes its memory
+    return backend.connect(clusters), texture
 
 
 def _noise_variances(backend: Backend, image: ImageGroup, colors: Any) -> list[list[float]]:

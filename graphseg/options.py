@@ -27,6 +27,7 @@ ImageType = Literal["photograph", "measurement"]
 Distance = Literal["euclidean", "additive"]
 
 DEFAULT_SUPERPIXELS = 400
+FINER = 4  # with `refine`, `slic` starts from up to so many times as many superpixels
 _NO_LAB = "convert2lab needs 3 channels, but image has {}; omit it"
 _MAX_CHANNELS = 2**16
 
@@ -164,6 +165,11 @@ class GridOptions(ImageOptions):
     compactness: float = option(
         10.0, partial(check_float, least=1e-6, most=1e6), Flag("Higher gives squarer superpixels.")
     )
+    refine: bool = option(
+        False,
+        lambda value, _: bool(value),
+        Flag("Follow edges more closely. It takes longer."),
+    )
 
     def check(self) -> None:
         super().check()
@@ -218,6 +224,12 @@ class HierarchyOptions(GridOptions):
 
     def check(self) -> None:
         super().check()
+        has_grid = self.n_segments is not None or self.region_size is not None
+        if self.refine and self.weight == "boundary" and not has_grid:
+            raise ValueError(
+                'refine applies to SLIC\'s superpixels, and weight="boundary" starts from a '
+                "watershed; omit refine, or give n_segments or region_size"
+            )
         if self.schedule is None or self.weight is None:
             return
         if find_weight(self.weight).schedule is None:
@@ -301,6 +313,7 @@ class _GridKeywords(TypedDict, total=False):
     region_size: float | None
     min_size: int
     compactness: float
+    refine: bool
     mask: ArrayLike | None
     spacing: Sequence[float] | None
     channel_axis: ChannelAxis

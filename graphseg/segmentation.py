@@ -48,6 +48,7 @@ def hierarchy(
     weight: str | WeightFunction | None = None,
     schedule: float | Sequence[float] | None = None,
     compactness: float = HierarchyOptions.compactness,
+    refine: bool = HierarchyOptions.refine,
     mask: ArrayLike | None = None,
     spacing: Sequence[float] | None = None,
     channel_axis: ChannelAxis = "auto",
@@ -70,6 +71,9 @@ def hierarchy(
         As for `slic`. By default `region_size` is 8 for "ward", and else `n_segments` is 600.
     min_size : int
         No region at any scale has fewer pixels, except a whole island of the mask.
+    refine : bool
+        Move the superpixels' boundaries, pixel by pixel, to where their colors put them. The
+        outlines at every scale then follow edges more closely. It runs on a CPU.
     superpixels : integer array, optional
         Any tool's labels as the finest level, in place of SLIC's. Negative ones are masked, and a
         label in several pieces gives a superpixel for each.
@@ -123,6 +127,7 @@ def hierarchy(
         weight=weight,
         schedule=schedule,
         compactness=compactness,
+        refine=refine,
         spacing=spacing,
         channel_axis=channel_axis,
         image_type=image_type,

@@ -1,7 +1,7 @@
 """SLIC superpixels."""
 
 from collections.abc import Sequence
-from typing import Any, Unpack, overload
+from typing import Unpack, overload
 
 from ..core.devices import asarray_like
 from ..core.typing import ArrayLike, HostArrayLike, Labels, TensorT
@@ -24,6 +24,7 @@ from .options import (
     ValueRange,
 )
 from .raster import ImageGroup, Labeling
+from .refinement import refined_superpixels
 from .regions.time_series import stack_labels
 
 
@@ -43,6 +44,7 @@ def slic(
     region_size: float | None = None,
     min_size: int = SlicOptions.min_size,
     compactness: float = SlicOptions.compactness,
+    refine: bool = SlicOptions.refine,
     mask: ArrayLike | None = None,
     spacing: Sequence[float] | None = None,
     channel_axis: ChannelAxis = "auto",
@@ -74,6 +76,10 @@ def slic(
     compactness : float
         The colour difference, on a scale of 0 to 100, that counts as much as one grid step.
         Higher values give squarer regions.
+    refine : bool
+        Follow edges more closely, in about three times the time. Four times as many superpixels
+        are merged down, and then boundary pixels move to the regions that explain them best.
+        The regions are less even in size and shape. It runs on a CPU, in memory or in tiles.
     mask : array, optional
         True where pixels are to be labelled. Other pixels have no effect, and may be NaN.
     spacing : sequence of float, optional
@@ -127,6 +133,7 @@ def slic(
         region_size=region_size,
         min_size=min_size,
         compactness=compactness,
+        refine=refine,
         spacing=spacing,
         channel_axis=channel_axis,
         image_type=image_type,
@@ -155,7 +162,7 @@ def find_superpixels(backend: Backend, image: ImageGroup, options: SlicOptions) 
     """The SLIC driver: cluster on a grid, connect the clusters, and absorb the small ones."""
     if image.raster.all_masked:
         return backend.no_labels(image.raster, len(image.ranges))
-    labeling = backend.connect(_cluster(backend, image, options))
+    labeling = _connected_clusters(backend, image, options)
     if options.min_size <= 1:
         return labeling
 
@@ -169,8 +176,13 @@ def find_superpixels(backend: Backend, image: ImageGroup, options: SlicOptions) 
     return backend.renumber(labeling, numbers)
 
 
-def _cluster(backend: Backend, image: ImageGroup, options: SlicOptions) -> Any:
-    """A function of its own, so that the working colors are freed before the next stage."""
+def _connected_clusters(backend: Backend, image: ImageGroup, options: SlicOptions) -> Labeling:
+    if options.refine:
+        backend.check_refinement()
     grid = backend.lay_grid(image, options)
     colors = backend.working_colors(image, options.smoothing)
-    return backend.cluster(image, colors, grid, options.clustering(image.channel_norm))
+    if options.refine:
+        return refined_superpixels(backend, image, colors, grid, options)
+    clusters = backend.cluster(image, colors, grid, options.clustering(image.channel_norm))
+    del colors  # before the next stage takes its memory
+    return backend.connect(clusters)

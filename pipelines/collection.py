@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from ..core.checks import check_choice, check_int
 from ..core.devices import check_device
+from ..core.options import Options
 from ..files.discovery import Found
 from ..files.manifest import Manifest
 from ..files.output_directory import lock
@@ -36,6 +37,7 @@ if TYPE_CHECKING:
     from distributed import Client
 
 _WAITING = "Waiting for another run to leave the output folder"
+_LATER_OPTIONS = ("refine",)
 _MAX_TILED_PIXELS = 10**12
 
 
@@ -43,6 +45,12 @@ def _in_tiles(*arguments: Any) -> Written:
     from .large_images import label_large_image  # on use: it imports Dask
 
     return label_large_image(*arguments)
+
+
+def _stamped(options: Options) -> dict[str, Any]:
+    """The options that a stamp covers. A later one counts only if set, so old stamps hold."""
+    values = vars(options).items()
+    return {name: value for name, value in values if value or name not in _LATER_OPTIONS}
 
 
 def _check_output_options(names: list[str], **given: Any) -> OutputOptions:
@@ -212,7 +220,7 @@ def process_collection(
         def run(session: Session, inputs: Inputs) -> None:
             task = Labeler(
                 job=job,
-                key=key_of(job=job, pages=pages, device=device.split(":")[0], **vars(checked)),
+                key=key_of(job=job, pages=pages, device=device.split(":")[0], **_stamped(checked)),
                 directory=session.directory,
                 reader=reader,
                 replace=replace,

@@ -14,6 +14,7 @@ import numpy as np
 from ...core.devices import asnumpy
 from ...core.typing import Array, ArrayLike, Labels
 from ...kernels.outlines.vertices import Vertices
+from ...kernels.slic.cpu.sweeps import RegionModels
 from ...kernels.slic.spec import Clustering
 from ..cuts import Cut, Dendrogram
 from ..disjoint_set import component_labels
@@ -111,6 +112,22 @@ class Backend(ABC):
     def slic_in_lockstep(self, images: CheckedImages, options: SlicOptions) -> Labels | None:
         """All of the above for a batch of small images at once; None if that does not apply."""
         return None
+
+    # Refinement. `colors` are the working colors that `cluster` was given.
+
+    def check_refinement(self) -> None:
+        """Refuse `refine`, unless the backend has the two stages below."""
+        raise TypeError("refine=True runs on the CPU, not on a GPU; omit it, or use the CPU")
+
+    def sum_moments(self, image: ImageGroup, colors: Any, labeling: Labeling) -> np.ndarray:
+        """A row for each region: its area, its sums of colors, and its sums of their squares."""
+        raise NotImplementedError
+
+    def move_boundaries(
+        self, image: ImageGroup, colors: Any, labeling: Labeling, models: RegionModels
+    ) -> Any:
+        """Clusters for `connect`, after sweeps that give boundary pixels to the best models."""
+        raise NotImplementedError
 
     # Measuring images and superpixels.
 

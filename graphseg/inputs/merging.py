@@ -50,6 +50,8 @@ def check_weight_inputs(options: HierarchyOptions, side: SideInputs) -> None:
     """Refuse the inputs that the options leave unread."""
     if side.superpixels is not None and asks_for_slic(options):
         raise ValueError("superpixels takes the place of n_segments and region_size; omit them")
+    if side.superpixels is not None and options.refine:
+        raise ValueError("refine applies to SLIC's superpixels, not to given ones; omit either")
     if options.weight is None:
         return
     weight = find_weight(options.weight)

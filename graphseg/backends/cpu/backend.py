@@ -24,6 +24,8 @@ from ....kernels.outlines.vertices import Vertices
 from ....kernels.runtime.blas import map_items
 from ....kernels.slic.cpu.clustering import cluster
 from ....kernels.slic.cpu.connectivity import enforce_connectivity
+from ....kernels.slic.cpu.moments import sum_moments
+from ....kernels.slic.cpu.sweeps import RegionModels, centers_of, move_boundaries
 from ....kernels.slic.spec import Clustering, Grid
 from ...cuts import Dendrogram
 from ...graph import RegionGraph, concatenate_graphs, offsets_of
@@ -133,6 +135,18 @@ class CpuBackend(Backend):
 
     def slic_in_lockstep(self, images: CheckedImages, options: SlicOptions) -> Labels | None:
         return slic_in_lockstep(images, options, self.workers)
+
+    def check_refinement(self) -> None:
+        return None
+
+    def sum_moments(self, image: ImageGroup, colors: Any, labeling: Labeling) -> np.ndarray:
+        return sum_moments(colors[0], labeling.labels, int(labeling.counts[0]), self.workers)
+
+    def move_boundaries(
+        self, image: ImageGroup, colors: Any, labeling: Labeling, models: RegionModels
+    ) -> Any:
+        moved = move_boundaries(colors[0], labeling.labels, models, 0, self.workers)
+        return moved, centers_of(models)
 
     def inpaint_streaks(self, image: ImageGroup) -> ImageGroup:
         filled = inpaint_streaks(image.pixels[0], image.ranges[0], image.raster.mask)

@@ -26,7 +26,7 @@ def are_small_and_plain(images: CheckedImages) -> bool:
 def slic_in_lockstep(images: CheckedImages, options: SlicOptions, workers: int) -> Labels | None:
     """The superpixels of a batch; None if it does not qualify."""
     is_plain = options.distance == "euclidean" and not options.every_pixel and options.min_size <= 1
-    if not (is_plain and are_small_and_plain(images)):
+    if options.refine or not (is_plain and are_small_and_plain(images)):
         return None
     grid = lay_grid(images.raster, options, 1)
     if len(grid.sizes) > MAX_REGIONS:

@@ -14,6 +14,7 @@ from ....core.arrays import check_no_gradient, is_dask
 from ....core.typing import Array, ArrayLike, Labels
 from ....kernels.labels.cpu.regions import paint_regions
 from ....kernels.outlines.vertices import Vertices
+from ....kernels.slic.cpu.sweeps import RegionModels, centers_of
 from ....kernels.slic.spec import Clustering, Grid
 from ...graph import RegionGraph
 from ...inputs.labels import check_integers
@@ -42,6 +43,7 @@ from .morphology.heights import LazyHeights, sum_tiled_map, tiled_map
 from .morphology.relabeling import relabel_tiles
 from .outlines import tiled_outlines
 from .reductions.statistics import reduce_tiles
+from .refinement import move_tiled_boundaries, sum_tiled_moments
 from .running import task
 from .side_inputs.boundaries import graph_in_tiles, measure_tiled_boundaries
 from .side_inputs.features import upsample_tiles
@@ -107,6 +109,15 @@ class TiledBackend(CpuBackend):
     def connect(self, clusters: Any) -> Labeling:
         labels, count = connect_tiles(*clusters)
         return Labeling(labels, [count])
+
+    def sum_moments(self, image: ImageGroup, colors: int, labeling: Labeling) -> np.ndarray:
+        return sum_tiled_moments(image, colors, labeling.labels, int(labeling.counts[0]))
+
+    def move_boundaries(
+        self, image: ImageGroup, colors: int, labeling: Labeling, models: RegionModels
+    ) -> Any:
+        tiles = move_tiled_boundaries(image, colors, labeling.labels, models)
+        return labeling.labels.tiling, tiles, centers_of(models)
 
     def inpaint_streaks(self, image: ImageGroup) -> ImageGroup:
         return without_streaks(image)

@@ -1,7 +1,7 @@
 """Estimates what a run in tiles holds for its superpixels, which no tiling makes smaller."""
 
 from ....core.limits import usable_memory
-from ...options import SlicOptions
+from ...options import FINER, SlicOptions
 from ...raster import Raster
 from ..grids import count_cells
 
@@ -15,7 +15,7 @@ def superpixel_bytes(options: SlicOptions, channels: int, is_volume: bool) -> in
     held = _BYTES_PER_SUPERPIXEL + BYTES_PER_BAND * channels
     if options.every_pixel:  # two copies of a row of sums for each neighbor
         held += (27 if is_volume else 9) * 8 * (channels + 8)
-    return held
+    return FINER * held if options.refine else held
 
 
 def check_room(raster: Raster, options: SlicOptions, channels: int) -> None:
