@@ -39,6 +39,15 @@ def test_1080p_vs_fast_slic(race, photos, fast_slic, threads):
     )
 
 
+@pytest.mark.parametrize("size", ["photographs", "12 megapixels"])
+def test_channels_first_vs_last(race, photos, size):
+    images = photos if size == "photographs" else [data.tiled(photos, 3000, 4000)]
+    floats = [image / np.float32(255) for image in images]
+    pairs = [(np.moveaxis(image, -1, 0).copy(), image) for image in floats]
+    slic = partial(smalti.slic, workers=1)
+    race(lambda pair: slic(pair[0], channel_axis=0), lambda pair: slic(pair[1]), pairs, rounds=7)
+
+
 def test_quality_vs_fast_slic(benchmark, note, data_folder, fast_slic):
     if not (data_folder / "bsds500/val").is_dir():
         pytest.skip("needs bsds500/val; point --data at it")

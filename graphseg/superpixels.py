@@ -150,7 +150,7 @@ def slic(
     results = []
     for frame in frames_of(image, SideInputs(mask)):
         with get_backend(frame.image, workers) as backend:
-            checked = check_image(backend, frame.image, options, frame.side.mask)
+            checked = check_image(backend, frame.image, options, frame.side.mask, for_slic=True)
             labels = backend.export(find_superpixels(backend, checked, options), checked.raster)
             results.append(asarray_like(labels, frame.image))
     return numbered_from(

@@ -32,6 +32,7 @@ _TITLES = {
     "test_slic": {
         "photographs_vs_fast_slic": "`slic`, 400 superpixels of a photograph, vs fast-slic",
         "1080p_vs_fast_slic": "`slic`, 2,000 superpixels at 1080p, {} threads, vs fast-slic",
+        "channels_first_vs_last": "`slic` of floats, {}, channels first vs last",
         "quality_vs_fast_slic": "Quality of `slic` and fast-slic, on BSDS500's validation set",
         "volume_vs_scikit_image": "`slic`, {}³ volume, vs scikit-image",
         "8_bands_vs_scikit_image": "`slic`, 8 bands at 1080p, vs scikit-image",

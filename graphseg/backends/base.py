@@ -67,6 +67,10 @@ class Backend(ABC):
     def pixel_source(self, pixels: Array, raster: Raster) -> PixelSource:
         """Take the (..., channels) pixels of an image or of a batch, or refuse them."""
 
+    def color_source(self, pixels: Array, raster: Raster) -> PixelSource:
+        """The same for one image that only `working_colors` and `clip_outliers` will read."""
+        return self.pixel_source(pixels, raster)
+
     def load_merge_inputs(self, given: GivenArrays, options: HierarchyOptions) -> MergeInputs:
         """Check the values of a hierarchy's arrays, and put them in this backend's form."""
         return load_in_memory(self, given, options)

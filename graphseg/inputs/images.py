@@ -69,6 +69,8 @@ class ImageLoader(Protocol):
 
     def pixel_source(self, pixels: Array, raster: Raster) -> PixelSource: ...
 
+    def color_source(self, pixels: Array, raster: Raster) -> PixelSource: ...
+
 
 def move_channels_last(array: np.ndarray, channel_axis: int | str, name: str) -> np.ndarray:
     axis = check_int(channel_axis, "channel_axis", -array.ndim, array.ndim - 1)
@@ -175,9 +177,15 @@ def check_images(
 
 
 def check_image(
-    loader: ImageLoader, image: ArrayLike, options: ImageOptions, mask: Any = None
+    loader: ImageLoader,
+    image: ArrayLike,
+    options: ImageOptions,
+    mask: Any = None,
+    *,
+    for_slic: bool = False,
 ) -> ImageGroup:
-    """A caller's picture or volume, ready for the stages."""
+    """A caller's picture or volume, ready for the stages, or for SLIC's alone."""
     pixels, hidden = load_pixels(loader, image, options.channel_axis)
     raster = check_raster(loader, pixels, options, mask, hidden)
-    return check_images(loader.pixel_source(pixels, raster), raster, options).group()
+    source = (loader.color_source if for_slic else loader.pixel_source)(pixels, raster)
+    return check_images(source, raster, options).group()

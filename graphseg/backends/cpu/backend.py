@@ -10,6 +10,7 @@ import numpy as np
 from ....core.arrays import as_kernel_array, as_readonly_contiguous, check_array
 from ....core.typing import Array, ArrayLike, Labels
 from ....kernels.ghs.cpu.luminance import downsample_luminance
+from ....kernels.image.cpu.layouts import is_planar
 from ....kernels.image.cpu.noise import estimate_noise
 from ....kernels.image.cpu.smoothing import smooth
 from ....kernels.image.spec import NO_MASK
@@ -75,6 +76,15 @@ class CpuBackend(Backend):
     def pixel_source(self, pixels: Array, raster: Raster) -> PixelSource:
         stacked = as_kernel_array(pixels).reshape(-1, *raster.shape, pixels.shape[-1])
         return HostSource(stacked, raster.mask, self.workers)
+
+    def color_source(self, pixels: Array, raster: Raster) -> PixelSource:
+        if not isinstance(pixels, np.ndarray) or pixels.flags.c_contiguous:
+            return self.pixel_source(pixels, raster)
+        images = pixels.reshape(1, *raster.shape, -1)
+        if not is_planar(images):
+            return self.pixel_source(pixels, raster)
+        planes = as_kernel_array(images.transpose(0, 4, 1, 2, 3))
+        return HostSource(planes.transpose(0, 2, 3, 4, 1), raster.mask, self.workers)
 
     def batch_size(self, images: Array, superpixels: int) -> int:
         if images.flags.c_contiguous:

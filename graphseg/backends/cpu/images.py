@@ -9,10 +9,12 @@ from typing import NamedTuple
 import numpy as np
 
 from ....core.arrays import as_readonly_contiguous
+from ....kernels.image.cpu.conversion import fill_planes
 from ....kernels.image.cpu.extremes import find_extremes
+from ....kernels.image.cpu.layouts import is_planar
 from ....kernels.image.cpu.photographs import mark_ordinary
-from ....kernels.image.cpu.planes import Planes, empty_planes, fill_planes
-from ....kernels.image.cpu.smoothing import smooth
+from ....kernels.image.cpu.planes import Planes, empty_planes
+from ....kernels.image.cpu.smoothing import pulls_for, smooth
 from ....kernels.image.spec import NO_MASK, UNIT, in_dtype
 from ...inputs.value_range import ImageStatistics
 from ...options import ValueRange
@@ -22,15 +24,18 @@ from ...raster import ImageGroup, clip_bounds
 def working_planes(image: ImageGroup, passes: int, workers: int) -> tuple[Planes, Planes]:
     """The image in its working colors after so many passes of smoothing, and a spare copy."""
     planes, spare = empty_planes(image.pixels.shape, 2)
-    fill_planes(planes, image.pixels, image.raster.mask, image.ranges[0], image.lab, workers)
-    if passes and smooth(planes, spare, passes, image.raster.spacing, workers) is spare:
+    raster, pulls = image.raster, None
+    if passes and planes.depth == 1:
+        passes, pulls = passes - 1, pulls_for(raster.spacing, False)
+    fill_planes(planes, image.pixels, raster.mask, image.ranges[0], image.lab, workers, pulls)
+    if passes and smooth(planes, spare, passes, raster.spacing, workers) is spare:
         return spare, planes
     return planes, spare
 
 
 def clipped_pixels(image: ImageGroup) -> np.ndarray:
     """The pixels, with outliers clipped as in the working colors."""
-    pixels = image.pixels
+    pixels = as_readonly_contiguous(image.pixels)
     if not image.has_outliers[0]:
         return pixels
     bounds = in_dtype(clip_bounds(image.ranges[0], image.lab), pixels.dtype)
@@ -58,8 +63,16 @@ def some_bands(pixels: np.ndarray, bands: slice) -> np.ndarray:
     )
 
 
+def _bands_in_place(pixels: np.ndarray, bands: slice) -> np.ndarray:
+    """`some_bands`, but planar pixels stay where they are."""
+    return pixels[..., bands] if is_planar(pixels) else some_bands(pixels, bands)
+
+
 class HostSource(NamedTuple):
-    """A `PixelSource` of read-only (images, depth, height, width, channels) `pixels`."""
+    """A `PixelSource` of read-only (images, depth, height, width, channels) `pixels`.
+
+    They are contiguous, or else one planar image.
+    """
 
     pixels: np.ndarray
     mask: np.ndarray
@@ -67,12 +80,13 @@ class HostSource(NamedTuple):
 
     def take(self, images: np.ndarray, pixels: np.ndarray) -> np.ndarray:
         flat = images[:, None] * math.prod(self.pixels.shape[1:4]) + pixels
-        return self.pixels.reshape(-1, self.pixels.shape[4]).take(flat, axis=0)
+        rows = self.pixels.reshape(-1, self.pixels.shape[4])
+        return rows.take(flat, axis=0) if rows.flags.c_contiguous else rows[flat]
 
     def extremes(self, images: np.ndarray, bands: slice, fences: np.ndarray | None) -> np.ndarray:
         first, last = images[0], images[-1]
         chosen = self.pixels[slice(first, last + 1) if last - first < len(images) else images]
-        return find_extremes(some_bands(chosen, bands), self.mask, fences, self.workers)
+        return find_extremes(_bands_in_place(chosen, bands), self.mask, fences, self.workers)
 
     def scan(self, statistics: ImageStatistics | None) -> np.ndarray:
         if statistics is None:
@@ -84,6 +98,6 @@ class HostSource(NamedTuple):
     def select(
         self, images: slice | np.ndarray, channels: int
     ) -> tuple[np.ndarray, np.ndarray, None]:
-        (whole,) = self.pixels[images]
-        colors = whole if channels == whole.shape[3] else some_bands(whole, slice(channels))
+        whole = self.pixels[images].squeeze(0)
+        colors = whole if channels == whole.shape[3] else _bands_in_place(whole, slice(channels))
         return colors, whole, None

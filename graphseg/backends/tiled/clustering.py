@@ -11,14 +11,10 @@ import numpy as np
 from dask.delayed import Delayed
 
 from ....kernels.image.cpu.planes import Planes
-from ....kernels.slic.cpu.samples import (
-    CellSamples,
-    WindowCells,
-    fit_centers,
-    label_window,
-    sample_window,
-    sum_window,
-)
+from ....kernels.slic.cpu.clustering import fit_centers, position_scales
+from ....kernels.slic.cpu.nearest import Clusters
+from ....kernels.slic.cpu.samples import Samples, sample_cells
+from ....kernels.slic.cpu.windows import WindowCells, label_window, sum_window
 from ....kernels.slic.spec import Clustering, Grid
 from ...raster import ImageGroup
 from ..cpu.images import working_planes
@@ -39,8 +35,8 @@ def _smoothed(passes: int, patch: ImageGroup) -> Planes:
     return working_planes(patch, passes, 1)[0]
 
 
-def _sample(passes: int, grid: Grid, patch: ImageGroup) -> CellSamples:
-    return sample_window(_smoothed(passes, patch), grid)
+def _sample(passes: int, grid: Grid, patch: ImageGroup) -> np.ndarray:
+    return sample_cells(_smoothed(passes, patch), grid, 1)
 
 
 def _sum(passes: int, cells: WindowCells, patch: ImageGroup) -> np.ndarray:
@@ -65,20 +61,18 @@ def _whole_cells(tiling: Tiling, grid: Grid, passes: int) -> Iterator[tuple[np.n
         yield cells, tiling.grown(tuple(hull), max(passes, 1))  # a volume's window stays a volume
 
 
-def _gather_samples(image: ImageGroup, grid: Grid, passes: int) -> CellSamples:
+def _gather_samples(image: ImageGroup, grid: Grid, passes: int) -> np.ndarray:
     tasks, shares = [], []
     for cells, window in _whole_cells(image.pixels.tiling, grid, passes):
         boxes = _moved(grid.boxes[cells], window)
         own = grid._replace(boxes=boxes, sizes=grid.sizes[cells], neighbors=grid.neighbors[:0])
         tasks.append(apply_to_window(image, partial(_sample, passes, own), window))
         shares.append(cells)
-    parts = list(compute(*checkpoint(tasks, CellSamples)))
-    offset_type = np.result_type(*{part.offsets.dtype for part in parts})
-    values, offsets = ((len(grid.sizes), *rows.shape[1:]) for rows in parts[0])
-    samples = CellSamples(np.empty(values, np.int16), np.empty(offsets, offset_type))
+    parts = list(compute(*checkpoint(tasks)))
+    dtype = np.result_type(*{part.dtype for part in parts})
+    samples = np.empty((len(grid.sizes), *parts[0].shape[1:]), dtype)
     while parts:
-        cells = shares.pop()
-        samples.values[cells], samples.offsets[cells] = parts.pop()
+        samples[shares.pop()] = parts.pop()
     return samples
 
 
@@ -96,11 +90,13 @@ def cluster_tiles(
     image: ImageGroup, grid: Grid, passes: int, clustering: Clustering, workers: int
 ) -> tuple[list[TileClusters], np.ndarray]:
     """Each tile's clusters, which are not yet connected, and all the centers."""
-    tiling, spacing = image.pixels.tiling, image.raster.spacing
-    scales = tuple(clustering.step_cost * (length / grid.step) for length in spacing)
+    tiling, axes = image.pixels.tiling, 3 if image.raster.is_volume else 2
+    scales = position_scales(grid, image.raster.spacing, clustering)
+    clusters = Clusters.of(grid.neighbors, image.channels, axes, clustering.additive)
+    centers = clusters.centers
 
     def in_window(
-        cells: np.ndarray, boxes: np.ndarray, window: Box, centers: np.ndarray
+        cells: np.ndarray, boxes: np.ndarray, window: Box
     ) -> tuple[WindowCells, np.ndarray]:
         """Also the numbers of the clusters around the cells."""
         around = grid.neighbors[cells]
@@ -111,23 +107,24 @@ def cluster_tiles(
             *place, neighbors, centers[numbers], scales, clustering.additive
         ), numbers
 
-    def sum_pixels(centers: np.ndarray) -> np.ndarray:
+    def sum_pixels() -> np.ndarray:
         tasks, shares = [], list(_whole_cells(tiling, grid, passes))
         for cells, window in shares:
-            own, _ = in_window(cells, grid.boxes[cells], window, centers)
+            own, _ = in_window(cells, grid.boxes[cells], window)
             tasks.append(apply_to_window(image, partial(_sum, passes, own), window))
         sums = np.empty((*grid.neighbors.shape, centers.shape[1]), np.float32)
         for (cells, _), rows in zip(shares, compute(*tasks), strict=True):
             sums[cells] = rows
         return sums
 
-    samples = _gather_samples(image, grid, passes)
-    centers, found = fit_centers(samples, grid, scales, clustering, sum_pixels, workers), []
+    samples = Samples(_gather_samples(image, grid, passes), grid.sizes, grid.boxes, scales)
+    fit_centers(samples, clusters, clustering, sum_pixels, workers)
     del samples
+    found = []
     for box, cells in zip(tiling.boxes, _cells_of_tiles(grid, tiling.boxes), strict=True):
         window = tiling.grown(box, max(passes, 1))
         low, high = np.array([(part.start, part.stop) for part in box], np.int32).T[..., None]
-        own, numbers = in_window(cells, grid.boxes[cells].clip(low, high), window, centers)
+        own, numbers = in_window(cells, grid.boxes[cells].clip(low, high), window)
         labels = apply_to_window(image, partial(_label, passes, within(box, window), own), window)
         found.append(TileClusters(labels, numbers))
     return found, centers

@@ -6,8 +6,9 @@ import numpy as np
 
 from ....core.arrays import as_readonly_contiguous
 from ....kernels.ghs.cpu.luminance import Luminance, downsample_luminance, empty_luminance
+from ....kernels.image.cpu.conversion import fill_planes
 from ....kernels.image.cpu.noise import noise_at
-from ....kernels.image.cpu.planes import empty_planes, fill_planes
+from ....kernels.image.cpu.planes import empty_planes
 from ....kernels.image.sampling import sample_pixels
 from ....kernels.image.spec import NO_MASK
 from ...raster import ImageGroup

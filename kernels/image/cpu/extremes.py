@@ -1,8 +1,12 @@
 """Finds the extremes of an image's values, leaving out masked pixels and outliers."""
 
 from functools import partial
+from typing import Any
 
 import numpy as np
+from numba import types
+from numba.extending import intrinsic
+from numba.np.numpy_support import as_dtype
 
 from ....core.arrays import as_readonly_contiguous
 from ...runtime.jit import helper, kernel, signed
@@ -21,6 +25,7 @@ from ...simd.vectors import (
     where,
 )
 from ..spec import in_dtype, no_fences
+from .layouts import as_stored
 
 _LANES = 32
 
@@ -35,6 +40,19 @@ def _span_end(mask: np.ndarray, pixel: int, stop: int, inside: bool) -> int:
         if same < 64:
             break
     return min(pixel, stop)
+
+
+@intrinsic
+def _are_fences(_: Any, floor: Any, ceiling: Any) -> Any:
+    """Whether they leave out any finite value of their type."""
+    least, most = no_fences(as_dtype(floor))[0].tolist()
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        compare = builder.fcmp_ordered if isinstance(least, float) else builder.icmp_signed
+        ends = (context.get_constant(floor, end) for end in (least, most))
+        return builder.or_(*(compare("!=", *pair) for pair in zip(args, ends, strict=True)))
+
+    return types.boolean(floor, ceiling), emit
 
 
 @kernel
@@ -53,17 +71,25 @@ def _extremes(
     """
     width, channels = image.shape[2], image.shape[3]
     flat, floor, ceiling = image.reshape(image.size), fences[0], fences[1]
+    is_fenced = _are_fences(floor, ceiling)
     low, high = splat(ceiling, _LANES), splat(floor, _LANES)
     least, most, all_lanes = low, high, first_lanes(_LANES, _LANES)
-    not_finite = 0
+    not_finite, zeros = 0, low - low
     for row in range(start, stop):
         pixel, row_end = row * width, (row + 1) * width
         while pixel < row_end:
             end = row_end
             if mask.size:
-                pixel = _span_end(mask, pixel, row_end, np.bool_(False))
-                end = _span_end(mask, pixel, row_end, np.bool_(True))
-            for at in range(pixel * channels, end * channels, _LANES):
+                shift = pixel - pixel % mask.size  # the channels of a planar image share the mask
+                pixel = _span_end(mask, pixel - shift, row_end - shift, np.bool_(False)) + shift
+                end = _span_end(mask, pixel - shift, row_end - shift, np.bool_(True)) + shift
+            first = pixel * channels
+            while not is_fenced and first + gap + _LANES <= end * channels:
+                own, other = load(image, first, _LANES), load(image, first + gap, _LANES)
+                least, most, zeros = minimum(own, least), maximum(own, most), zeros + (own - own)
+                low, high = minimum(maximum(own, other), low), maximum(minimum(own, other), high)
+                first += _LANES
+            for at in range(first, end * channels, _LANES):
                 left, paired = end * channels - at, all_lanes
                 if left - gap >= _LANES:
                     own, other = load(image, at, _LANES), load(image, at + gap, _LANES)
@@ -86,7 +112,7 @@ def _extremes(
     store(extremes, _LANES, high)
     store(extremes, 2 * _LANES, least)
     store(extremes, 3 * _LANES, most)
-    return not_finite == 0
+    return not_finite | bits(zeros != 0) == 0
 
 
 @helper
@@ -151,6 +177,7 @@ def find_extremes(
     column, single values count. The first is NaN if any value is not finite. The last two are the
     extremes of all values. `mask` has a pixel inside, or is an empty array.
     """
+    images, _ = as_stored(images)
     bounds = (
         no_fences(images.dtype)
         if fences is None

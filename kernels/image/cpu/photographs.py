@@ -1,8 +1,10 @@
 """A shortcut through the value-range rule for ordinary photographs, which is ten times as fast."""
 
+from typing import NamedTuple
+
 import numpy as np
 
-from ...runtime.jit import helper, kernel, unsigned
+from ...runtime.jit import helper, kernel, signed, unsigned
 from ...runtime.pool import is_one_call, map_ranges
 from ...simd.vectors import bits, convert, count_bits, load
 from ..range_rule import (
@@ -20,26 +22,49 @@ from ..range_rule import (
 from ..sampling import sample_pixels
 from ..spec import no_fences
 from .extremes import find_extremes, scan_images
+from .layouts import as_stored
 
 _LANES = 32
 _BINS = 128
 
 
+class _Pixels(NamedTuple):
+    """An image's values, with its channels last or first."""
+
+    values: np.ndarray
+    channels: int
+    pixel_step: int
+    channel_step: int
+
+
+@helper
+def _pixels_of(images: np.ndarray, number: int, channels: int) -> _Pixels:
+    """One of the images from `as_stored`."""
+    values, step = images[number].reshape(images[0].size), images.shape[4]
+    return _Pixels(values, channels, step, 1 if step == channels else len(values) // channels)
+
+
+@helper
+def _value(pixels: _Pixels, pixel: int, channel: int) -> float:
+    return pixels.values[unsigned(pixel * pixels.pixel_step + channel * pixels.channel_step)]
+
+
 @helper
 def _fills_its_range(
-    pixels: np.ndarray, sample: np.ndarray, low: float, high: float, block: np.ndarray
+    pixels: _Pixels, sample: np.ndarray, low: float, high: float, block: np.ndarray
 ) -> bool:
     """Whether the sample is not dim, and its bulk reaches into both outer thirds of the range.
 
     The fences then lie beyond both ends. Grey counts as three equal channels.
     """
-    values, third, last = 3 * len(sample), (high - low) / 3, pixels.shape[1] - 1
+    values, third, last = 3 * len(sample), (high - low) / 3, pixels.channels - 1
     shadows = highlights = lit = 0
     for first in range(0, len(sample) - _LANES + 1, _LANES):
         for lane in range(_LANES):
-            pixel = pixels[unsigned(sample[unsigned(first + lane)])]
-            block[0, lane], block[1, lane] = pixel[0], pixel[unsigned(last >> 1)]
-            block[2, lane] = pixel[unsigned(last)]
+            pixel = sample[unsigned(first + lane)]
+            block[0, lane] = _value(pixels, pixel, signed(0))
+            block[1, lane] = _value(pixels, pixel, last >> 1)
+            block[2, lane] = _value(pixels, pixel, last)
         for at in range(0, 3 * _LANES, _LANES):
             above = convert(load(block, at, _LANES), np.float64) - low
             shadows += count_bits(bits(above <= third))
@@ -51,13 +76,13 @@ def _fills_its_range(
 
 
 @helper
-def _are_correlated(pixels: np.ndarray, sample: np.ndarray, low: float, gain: float) -> bool:
+def _are_correlated(pixels: _Pixels, sample: np.ndarray, low: float, gain: float) -> bool:
     """Whether each two of three channels correlate, with a margin for rounding."""
     for channel in range(3):
         x = y = xx = xy = yy = 0.0
         for pixel in sample:
-            one = min(max((pixels[unsigned(pixel), channel] - low) * gain, 0.0), 1.0)
-            other = min(max((pixels[unsigned(pixel), (channel + 1) % 3] - low) * gain, 0.0), 1.0)
+            one = min(max((_value(pixels, pixel, channel) - low) * gain, 0.0), 1.0)
+            other = min(max((_value(pixels, pixel, (channel + 1) % 3) - low) * gain, 0.0), 1.0)
             x, y, xx, xy, yy = (
                 x + one,
                 y + other,
@@ -74,26 +99,28 @@ def _are_correlated(pixels: np.ndarray, sample: np.ndarray, low: float, gain: fl
 
 @helper
 def _passes_by_histogram(
-    pixels: np.ndarray, sample: np.ndarray, low: float, high: float, counts: np.ndarray
+    pixels: _Pixels, sample: np.ndarray, low: float, high: float, counts: np.ndarray
 ) -> bool:
     """The same for a narrow or dim sample, from bounds on its bulk and its median."""
-    gain, values = 1 / (high - low), len(sample) * pixels.shape[1]
+    gain, values = 1 / (high - low), len(sample) * pixels.channels
     for level in range(_BINS):
         counts[level] = 0
     for pixel in sample:
-        for value in pixels[unsigned(pixel)]:
+        for channel in range(pixels.channels):
+            value = _value(pixels, pixel, channel)
             counts[unsigned(min(max((value - low) * (gain * _BINS), 0.0), _BINS - 1.0))] += 1
     trimmed, so_far, first, median, last = int(values * TRIMMED_SHARE), 0, 1, 0, 0
     for level in range(_BINS):
         so_far += counts[level]
         first, last = first + (so_far <= trimmed), last + (so_far < values - trimmed)
         median += so_far <= (values - 1) // 2
-    distance = SMALL_FENCE_DISTANCE if len(pixels) <= MAX_SMALL_PIXELS else FENCE_DISTANCE
+    is_small = len(pixels.values) <= MAX_SMALL_PIXELS * pixels.channels
+    distance = SMALL_FENCE_DISTANCE if is_small else FENCE_DISTANCE
     if distance * (last - first) <= max(first, _BINS - last):
         return False
-    if median <= DARK_MEDIAN * _BINS and pixels.itemsize > 1:
+    if median <= DARK_MEDIAN * _BINS and pixels.values.itemsize > 1:
         return False
-    is_dim = median <= DIM_MEDIAN * _BINS and pixels.shape[1] == 3
+    is_dim = median <= DIM_MEDIAN * _BINS and pixels.channels == 3
     return not is_dim or _are_correlated(pixels, sample, low, gain)
 
 
@@ -109,6 +136,7 @@ def _is_plausible(ends: np.ndarray, channels: int) -> bool:
 @kernel
 def _scan_and_mark(
     images: np.ndarray,
+    channels: int,
     mask: np.ndarray,
     fences: np.ndarray,
     sample: np.ndarray,
@@ -120,12 +148,12 @@ def _scan_and_mark(
     stop: int,
 ) -> int:
     """Returns how many are left unmarked. With no rows of `fences`, `ends` is known already."""
-    channels, left = images.shape[4], 0
+    left = 0
     for number in range(start, stop):
         if len(fences):
             scan_images(images, mask, fences, extremes, ends, number, number + 1)
         low, high = ends[number, 0], ends[number, 1]
-        pixels = images[number].reshape(images[0].size // channels, channels)
+        pixels = _pixels_of(images, number, channels)
         is_ordinary[number] = _is_plausible(ends[number], channels) and _fills_its_range(
             pixels, sample, low, high, extremes
         )
@@ -138,6 +166,7 @@ def _scan_and_mark(
 @kernel
 def _mark_by_histogram(
     images: np.ndarray,
+    channels: int,
     sample: np.ndarray,
     counts: np.ndarray,
     ends: np.ndarray,
@@ -146,11 +175,10 @@ def _mark_by_histogram(
     stop: int,
 ) -> None:
     """A kernel of its own, since most photographs need not wait for it to compile."""
-    channels = images.shape[4]
     for number in range(start, stop):
         if not is_ordinary[number] and _is_plausible(ends[number], channels):
             low, high = ends[number, 0], ends[number, 1]
-            pixels = images[number].reshape(images[0].size // channels, channels)
+            pixels = _pixels_of(images, number, channels)
             is_ordinary[number] = _passes_by_histogram(pixels, sample, low, high, counts)
 
 
@@ -169,13 +197,15 @@ def mark_ordinary(
     else:
         ends = np.empty((len(images), 4))
 
+    stored = as_stored(images)[0], images.shape[4]
+
     def task(start: int, stop: int) -> None:
         block = np.empty((4, _LANES), images.dtype)
         if _scan_and_mark(
-            images, mask, fences, sample, block, ends, ranges, is_ordinary, start, stop
+            *stored, mask, fences, sample, block, ends, ranges, is_ordinary, start, stop
         ):
             counts = np.empty(_BINS, np.int32)
-            _mark_by_histogram(images, sample, counts, ends, is_ordinary, start, stop)
+            _mark_by_histogram(*stored, sample, counts, ends, is_ordinary, start, stop)
 
     map_ranges(task, len(images), work, workers)
     return ends

@@ -1,12 +1,14 @@
 """Smoothing that keeps edges: a neighbour's pull on a pixel is capped."""
 
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
-from ...runtime.jit import helper, kernel
+from ...runtime.jit import helper, kernel, signed
 from ...runtime.pool import map_ranges
-from ...simd.vectors import load, maximum, minimum, store_first, where
+from ...simd.registers import store_up_to
+from ...simd.vectors import load, maximum, minimum, where
 from ..spec import CAP, OUTSIDE, PICTURE_PULLS
 from .planes import Planes, line_start
 
@@ -19,39 +21,64 @@ def _pull(values: np.ndarray, neighbor: int, own: Any) -> Any:
     return where(other != OUTSIDE, minimum(maximum(other - own, -CAP), CAP), 0)
 
 
+@helper
+def smooth_row(
+    planes: Planes,
+    first: int,
+    around: tuple[int, int, int, int],
+    sixteenths: tuple[int, int, int],
+    out: np.ndarray,
+    to: int,
+) -> None:
+    """Write the row that starts at `first` from `out[to]` on.
+
+    The rows above, below, before and behind it start at `around`.
+    """
+    values, size = planes.values, planes.channels * (planes.width + 1)
+    above, below, front, back = around
+    for x in range(0, size, _LANES):
+        at = first + x
+        own = load(values, at, _LANES)
+        pull = (_pull(values, at - 1, own) + _pull(values, at + 1, own)) * sixteenths[2]
+        across = _pull(values, above + x, own) + _pull(values, below + x, own)
+        pull = pull + across * sixteenths[1]
+        if planes.depth > 1:
+            across = _pull(values, front + x, own) + _pull(values, back + x, own)
+            pull = pull + across * sixteenths[0]
+        smoothed = where(own != OUTSIDE, own + ((pull + 8) >> 4), own)
+        store_up_to(out, to + x, smoothed, size - x, _LANES)
+
+
 @kernel
 def smooth_rows(
     planes: Planes, sixteenths: tuple[int, int, int], out: np.ndarray, start: int, stop: int
 ) -> None:
-    values, width = planes.values, planes.width
-    row_step = planes.channels * (width + 1)
+    row_step = planes.channels * (planes.width + 1)
     for row in range(start, stop):
-        z, y = row // planes.height, row % planes.height
-        up, down = row_step * (y > 0), row_step * (y < planes.height - 1)
-        front = row_step * planes.height * (z > 0)
-        back = row_step * planes.height * (z < planes.depth - 1)
-        for channel in range(planes.channels):
-            line = line_start(planes, row, channel)
-            for at in range(line, line + width + 1, _LANES):
-                own = load(values, at, _LANES)
-                pull = (_pull(values, at - 1, own) + _pull(values, at + 1, own)) * sixteenths[2]
-                across = _pull(values, at - up, own) + _pull(values, at + down, own)
-                pull = pull + across * sixteenths[1]
-                if planes.depth > 1:
-                    across = _pull(values, at - front, own) + _pull(values, at + back, own)
-                    pull = pull + across * sixteenths[0]
-                smoothed = where(own != OUTSIDE, own + ((pull + 8) >> 4), own)
-                store_first(out, at, smoothed, line + width + 1 - at)
+        z, y, own = row // planes.height, row % planes.height, line_start(planes, row, signed(0))
+        around = (
+            own - row_step * (y > 0),
+            own + row_step * (y < planes.height - 1),
+            own - row_step * planes.height * (z > 0),
+            own + row_step * planes.height * (z < planes.depth - 1),
+        )
+        smooth_row(planes, own, around, sixteenths, out, own)
+
+
+@lru_cache(16)
+def pulls_for(spacing: tuple[float, ...], is_volume: bool) -> tuple[int, int, int]:
+    """The sixteenths that a neighbor along z, y and x pulls with."""
+    finest = min(spacing if is_volume else spacing[1:])
+    strength = 2 if is_volume else PICTURE_PULLS
+    deep, high, wide = (round(strength * min(finest / step, 1) ** 2) for step in spacing)
+    return deep, high, wide
 
 
 def smooth(
     planes: Planes, spare: Planes, passes: int, spacing: tuple[float, ...], workers: int
 ) -> Planes:
     """Apply `passes` passes, back and forth between two images. Returns the last one written."""
-    is_volume = planes.depth > 1
-    finest = min(spacing if is_volume else spacing[1:])
-    strength = 2 if is_volume else PICTURE_PULLS
-    sixteenths = tuple(round(strength * min(finest / step, 1) ** 2) for step in spacing)
+    sixteenths = pulls_for(spacing, planes.depth > 1)
     source, target = planes, spare
 
     def task(start: int, stop: int) -> None:

@@ -10,7 +10,8 @@ import numpy as np
 
 from ...runtime.jit import helper, kernel, signed, unsigned
 from ...runtime.pool import map_ranges
-from .runs import Runs, list_overlaps, overlap_buffer, row_behind
+from ...simd.vectors import count_bits
+from .runs import Runs, list_overlaps, overlap_buffer, overlaps_in_word, row_behind
 
 
 class BandComponents(NamedTuple):
@@ -33,19 +34,46 @@ def root_of(parents: np.ndarray, item: int) -> int:
 
 
 @helper
-def join_rows(parents: np.ndarray, pairs: np.ndarray, count: int) -> None:
-    """Most runs only inherit a parent from the run behind. The few conflicts are joined after."""
-    conflicts = 0
-    for pair in range(count):
-        behind, run = parents[pairs[0, unsigned(pair)]], pairs[1, unsigned(pair)]
-        own = parents[run]
-        parents[run] = min(own, behind)
-        pairs[0, unsigned(conflicts)], pairs[1, unsigned(conflicts)] = behind, own
-        conflicts += (own != signed(run)) & (own != behind)
+def _inherit(parents: np.ndarray, upper: int, run: int, pairs: np.ndarray, conflicts: int) -> int:
+    """Give a run the parent of one behind it. If it had another, the two are listed."""
+    behind, own = parents[unsigned(upper)], parents[unsigned(run)]
+    parents[unsigned(run)] = min(own, behind)
+    pairs[0, unsigned(conflicts)], pairs[1, unsigned(conflicts)] = behind, own
+    return conflicts + ((own != signed(run)) & (own != behind))
+
+
+@helper
+def _join_conflicts(parents: np.ndarray, pairs: np.ndarray, conflicts: int) -> None:
     for pair in range(conflicts):
         one = root_of(parents, signed(pairs[0, unsigned(pair)]))
         other = root_of(parents, signed(pairs[1, unsigned(pair)]))
         parents[unsigned(max(one, other))] = min(one, other)
+
+
+@helper
+def join_rows(parents: np.ndarray, pairs: np.ndarray, count: int) -> None:
+    """Most runs only inherit a parent from the run behind. The few conflicts are joined after."""
+    conflicts = signed(0)
+    for pair in range(count):
+        upper, run = signed(pairs[0, unsigned(pair)]), signed(pairs[1, unsigned(pair)])
+        conflicts = _inherit(parents, upper, run, pairs, conflicts)
+    _join_conflicts(parents, pairs, conflicts)
+
+
+@helper
+def _join_alike(
+    runs: Runs, upper: int, row: int, axis: int, parents: np.ndarray, pairs: np.ndarray
+) -> None:
+    """`join_rows` of what `list_overlaps` would list."""
+    above, below, conflicts = runs.row_starts[upper] - 1, runs.row_starts[row] - 1, signed(0)
+    for word in range(runs.borders.shape[2]):
+        found, new_above, new_below = overlaps_in_word(runs, upper, row, axis, np.bool_(True), word)
+        while found:
+            so_far, found = found ^ (found - 1), found & (found - 1)
+            ends = above + count_bits(new_above & so_far), below + count_bits(new_below & so_far)
+            conflicts = _inherit(parents, *ends, pairs, conflicts)
+        above, below = above + count_bits(new_above), below + count_bits(new_below)
+    _join_conflicts(parents, pairs, conflicts)
 
 
 @helper
@@ -60,17 +88,16 @@ def label_band(
         for axis in range(2):
             upper = row_behind(row, height, axis)
             if upper >= start:
-                count = list_overlaps(runs, upper, row, axis, np.bool_(True), pairs)
-                join_rows(of_run, pairs, count)
+                _join_alike(runs, upper, row, axis, of_run, pairs)
     # Parents come before their children, so they are numbered already.
-    number = signed(first)
-    for run in range(first, last):
-        parent, pixel = of_run[unsigned(run)], runs.starts[unsigned(run)]
-        is_root = signed(parent == run)
-        own = of_run[unsigned(parent)] + ((number - run) & -is_root)
+    number, pixel = signed(first), runs.starts[first]
+    for run in range(unsigned(first), unsigned(last)):
+        parent, end = unsigned(of_run[run]), runs.starts[run + unsigned(1)]
+        of_run[run] = number
+        of_run[run] = own = of_run[parent]
         found.firsts[unsigned(number)], found.sizes[unsigned(number)] = pixel, 0
-        found.sizes[unsigned(own)] += runs.starts[unsigned(run + 1)] - pixel
-        of_run[unsigned(run)], number = own, number + is_root
+        found.sizes[unsigned(own)] += end - pixel
+        number, pixel = number + (parent == run), end
     for component in range(unsigned(first), unsigned(number)):
         found.parents[component] = component
     return number

@@ -1,16 +1,24 @@
 """Runs: the stretches of a row that hold one label. Most work on labels is done run by run."""
 
 import functools
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ...runtime.jit import helper, kernel, signed, unsigned
 from ...runtime.pool import map_ranges
-from ...simd.vectors import bits, count_bits, load_clipped, lowest_bit, splat, store, store_first
+from ...simd.permutation import permute
+from ...simd.registers import store_up_to
+from ...simd.vectors import bits, convert, count_bits, load, load_clipped, lowest_bit, store
 
 WORD = 64  # pixels compared at once
-_LANES = 16
+_BYTE = 8
+_MIN_PAIRS = 1024
+
+# For each byte of borders: the places of its set bits, and how many follow bit 0 up to each place.
+_BITS = np.arange(256)[:, None] >> np.arange(_BYTE) & 1
+_PLACES = (1 - _BITS).argsort(axis=1, stable=True).astype(np.int32)
+_RANKS = (_BITS.cumsum(axis=1) - _BITS[:, :1]).astype(np.uint8)
 
 
 class Runs(NamedTuple):
@@ -48,7 +56,7 @@ def border_buffers(shape: tuple[int, ...], behind: bool) -> tuple[np.ndarray, np
 def count_runs(
     labels: np.ndarray, row_starts: np.ndarray, borders: np.ndarray, start: int, stop: int
 ) -> int:
-    """Write each row's borders, and its count after its place in `row_starts`. Returns the sum."""
+    """Write each row's borders, and after its place in `row_starts` the runs from `start` on."""
     (_, height, width), total = labels.shape, 0
     for row in range(start, stop):
         count, carry, own = 0, 1, borders[unsigned(row)]
@@ -64,22 +72,38 @@ def count_runs(
                 own[unsigned(side), word] = differences(
                     labels, row * width + x, upper * width + x, signed(WORD)
                 )
-        row_starts[row + 1] = count
         total += count
+        row_starts[row + 1] = total
     return total
 
 
 @helper
 def list_runs(runs: Runs, width: int, start: int, stop: int) -> None:
     """Write the starts of some rows' runs, and the end of the last."""
-    runs.starts[runs.row_starts[stop]] = stop * width
+    run, last = signed(runs.row_starts[start]), runs.row_starts[stop]
     for row in range(start, stop):
-        run = signed(runs.row_starts[row])
         for word in range(runs.borders.shape[2]):
-            found = runs.borders[unsigned(row), 0, word]
+            found, pixel = runs.borders[unsigned(row), 0, word], row * width + word * WORD
+            if found and run + WORD <= last:  # later runs overwrite what spills
+                for shift in range(0, WORD, _BYTE):
+                    byte = found >> shift & 0xFF
+                    store(runs.starts, run, load(_PLACES, byte * _BYTE, _BYTE) + (pixel + shift))
+                    run += count_bits(byte)
+                continue
             while found:
-                runs.starts[unsigned(run)] = row * width + word * WORD + lowest_bit(found)
+                runs.starts[unsigned(run)] = pixel + lowest_bit(found)
                 run, found = run + 1, found & (found - 1)
+    runs.starts[last] = stop * width
+
+
+@helper
+def overlaps_in_word(
+    runs: Runs, upper: int, lower: int, axis: int, alike: bool, word: int
+) -> tuple[int, int, int]:
+    """Bits where pairs for `list_overlaps` begin, and where the runs above and below do."""
+    above, below = runs.borders[unsigned(upper), 0, word], runs.borders[unsigned(lower), 0, word]
+    differs = runs.borders[unsigned(lower), unsigned(axis + 1), word]
+    return (above | below) & (differs ^ -signed(alike)), above, below
 
 
 @helper
@@ -93,10 +117,9 @@ def list_overlaps(
     waits for the last.
     """
     above, below = runs.row_starts[upper] - 1, runs.row_starts[lower] - 1
-    top, bottom, count = runs.borders[unsigned(upper)], runs.borders[unsigned(lower)], 0
-    for word in range(top.shape[1]):
-        new_above, new_below = top[0, word], bottom[0, word]
-        found = (new_above | new_below) & (bottom[unsigned(axis + 1), word] ^ -signed(alike))
+    count = 0
+    for word in range(runs.borders.shape[2]):
+        found, new_above, new_below = overlaps_in_word(runs, upper, lower, axis, alike, word)
         while found:
             so_far = found ^ (found - 1)
             pairs[0, unsigned(count)] = above + count_bits(new_above & so_far)
@@ -107,25 +130,45 @@ def list_overlaps(
 
 
 def overlap_buffer(runs: Runs, width: int) -> np.ndarray:
-    """Room for any result of `list_overlaps`."""
-    return np.empty((2, min(width, len(runs.starts))), np.uint32)
+    """Room for any result of `list_overlaps`, and for `fill_runs`."""
+    return np.empty((2, max(min(width, len(runs.starts)) + _BYTE, _MIN_PAIRS)), np.uint32)
+
+
+@helper
+def _values_of_byte(values: np.ndarray, run: int, byte: int) -> Any:
+    """For the eight pixels with these borders, which come after a pixel of `run`."""
+    ranks = convert(load(_RANKS, byte * _BYTE, _BYTE), np.int32)
+    return permute(load(values, run + (byte & 1), _BYTE), ranks)
 
 
 @helper
 def fill_runs(
-    starts: np.ndarray, keys: np.ndarray, values: np.ndarray, out: np.ndarray, start: int, stop: int
+    runs: Runs,
+    keys: np.ndarray,
+    values: np.ndarray,
+    out: np.ndarray,
+    pairs: np.ndarray,
+    start: int,
+    stop: int,
 ) -> None:
-    last = starts[stop]
-    for run in range(start, stop):
-        value = splat(values[unsigned(keys[unsigned(run)])], _LANES)
-        pixel, end = signed(starts[unsigned(run)]), starts[unsigned(run + 1)]
-        if end + 2 * _LANES <= last:  # the next runs overwrite what spills
-            store(out, pixel, value)
-            store(out, pixel + _LANES, value)
-            pixel += 2 * _LANES
-        while pixel < end:
-            store_first(out, pixel, value, end - pixel)
-            pixel += _LANES
+    """`paint_runs` for some rows. Eight pixels at a time pick from their runs' values."""
+    width, own = out.shape[2], pairs[0].view(np.int32)
+    for row in range(start, stop):
+        of_row, run = keys[runs.row_starts[row] : runs.row_starts[row + 1]], signed(-1)
+        for at in range(len(of_row)):
+            own[at] = values[unsigned(of_row[at])]
+        for word in range(runs.borders.shape[2]):
+            found, pixel = runs.borders[unsigned(row), 0, word], row * width + word * WORD
+            left = width - word * WORD
+            if left >= WORD:
+                for shift in range(0, WORD, _BYTE):
+                    store(out, pixel + shift, _values_of_byte(own, run, found >> shift & 0xFF))
+                    run += count_bits(found >> shift & 0xFF)
+                continue
+            for shift in range(0, left, _BYTE):
+                picked = _values_of_byte(own, run, found >> shift & 0xFF)
+                store_up_to(out, pixel + shift, picked, left - shift, _BYTE)
+                run += count_bits(found >> shift & 0xFF)
 
 
 _list_runs, _fill_runs = kernel(list_runs.py_func), kernel(fill_runs.py_func)
@@ -134,11 +177,16 @@ _list_runs, _fill_runs = kernel(list_runs.py_func), kernel(fill_runs.py_func)
 def count_borders(labels: np.ndarray, behind: bool, workers: int) -> Runs:
     """`find_runs`, but for the `starts`, which are left to `list_runs`."""
     row_starts, borders = border_buffers(labels.shape, behind)
-    count = functools.partial(count_runs, labels, row_starts, borders)
-    map_ranges(count, len(borders), 0.3 * labels.size, workers)
-    row_starts[0] = 0
-    row_starts.cumsum(out=row_starts)
-    return Runs(np.empty(int(row_starts[-1]) + 1, np.int32), row_starts, borders)
+
+    def task(start: int, stop: int) -> tuple[int, int, int]:
+        return start, stop, count_runs(labels, row_starts, borders, start, stop)
+
+    row_starts[0] = total = 0
+    for start, stop, count in map_ranges(task, len(borders), 0.3 * labels.size, workers):
+        if total:
+            row_starts[start + 1 : stop + 1] += total
+        total += count
+    return Runs(np.empty(total + 1, np.int32), row_starts, borders)
 
 
 def find_runs(labels: np.ndarray, behind: bool, workers: int) -> Runs:
@@ -153,5 +201,8 @@ def paint_runs(
     runs: Runs, keys: np.ndarray, values: np.ndarray, out: np.ndarray, workers: int
 ) -> None:
     """Fill each run of `out` with the int32 `values[keys[run]]`."""
-    paint = functools.partial(_fill_runs, runs.starts, keys, values, out)
-    map_ranges(paint, len(keys), 0.2 * out.size + 3 * len(keys), workers)
+
+    def task(start: int, stop: int) -> None:
+        _fill_runs(runs, keys, values, out, overlap_buffer(runs, out.shape[2]), start, stop)
+
+    map_ranges(task, len(runs.borders), 0.2 * out.size + len(keys), workers)

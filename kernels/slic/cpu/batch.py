@@ -3,7 +3,8 @@
 import numpy as np
 
 from ....core.arrays import as_readonly_contiguous
-from ...image.cpu.planes import Planes, conversion_scratch, convert_rows, empty_planes, line_start
+from ...image.cpu.conversion import Conversion, convert_rows, plan_conversion
+from ...image.cpu.planes import Planes, empty_planes, line_start
 from ...image.cpu.smoothing import smooth_rows
 from ...image.spec import NO_MASK, PICTURE_PULLS
 from ...labels.cpu.runs import Runs, border_buffers, count_runs, overlap_buffer
@@ -20,17 +21,16 @@ def _fill_lanes(
     images: np.ndarray,
     mask: np.ndarray,
     ranges: np.ndarray,
-    lab: bool,
     passes: int,
     planes: Planes,
     spare: Planes,
-    scratch: tuple[np.ndarray, np.ndarray],
+    how: Conversion,
     colors: np.ndarray,
 ) -> None:
     height, width, channels, first = planes.height, planes.width, planes.channels, signed(0)
     pulls = signed(PICTURE_PULLS), signed(PICTURE_PULLS), signed(PICTURE_PULLS)
     for lane in range(len(images)):
-        convert_rows(images[lane], mask, ranges[lane], lab, planes, scratch, first, height)
+        convert_rows(images[lane], mask, ranges[lane], planes, how, first, height)
         for _ in range(passes):
             smooth_rows(planes, pulls, spare.values, first, height)
             planes, spare = spare, planes
@@ -66,8 +66,6 @@ def _connect_lanes(
         _, row_starts, borders = workspace.runs
         count_runs(given[lane], row_starts, borders, signed(0), len(borders))
         row_starts[0] = 0
-        for row in range(len(borders)):
-            row_starts[row + 1] += row_starts[row]
         restart(member)
         connect(labels[lane], centers, workspace, pairs, member)
         counts[lane] = region_count(workspace)
@@ -78,7 +76,7 @@ def _slic_groups(
     images: np.ndarray,
     mask: np.ndarray,
     ranges: np.ndarray,
-    preparing: tuple[bool, int, Planes, Planes, tuple[np.ndarray, np.ndarray]],
+    preparing: tuple[int, Planes, Planes, Conversion],
     plan: Plan,
     lanes: Lanes,
     connecting: tuple[int, np.ndarray, Workspace, np.ndarray, Member],
@@ -108,10 +106,10 @@ def slic_batch(
 
     def task(start: int, stop: int) -> None:
         planes, spare = empty_planes(shape, 2)
-        preparing = lab, passes, planes, spare, conversion_scratch(planes, images.itemsize)
+        preparing = passes, planes, spare, plan_conversion(planes, images.itemsize, lab)
         centers = np.zeros((cells, (features // ROW_LANES + 1) * ROW_LANES), np.float32)
         runs = Runs(np.empty(pixels + 1, np.int32), *border_buffers(shape[:3], behind=True))
-        workspace = make_workspace(runs, 1, cells, np.zeros(1, np.intp))
+        workspace = make_workspace(runs, 1, cells, [0])
         connecting = features, centers, workspace, overlap_buffer(runs, shape[2]), lone_member()
         working = preparing, plan, make_lanes(plan), connecting
         _slic_groups(

@@ -1,73 +1,25 @@
 """SLIC's local k-means: each pixel goes to the nearest centre among the cells around its own.
 
-Cells are independent within an iteration. Each writes what it adds to the centres around it into
-its own rows of `partial_sums`, so the sums do not depend on how cells are shared among threads.
+The centers are fitted to a sample of each cell, in `iterations`, or else to every pixel. Then each
+cell writes what it adds to the centers around it into its own rows of `partial_sums`, so the sums
+do not depend on how cells are shared among threads.
 """
 
+from collections.abc import Callable
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
 
 from ...image.cpu.planes import Planes
-from ...runtime.jit import aligned_zeros, helper, kernel, signed, unsigned
+from ...runtime.jit import aligned_zeros, kernel, signed, unsigned
 from ...runtime.pool import map_ranges
-from ...runtime.team import END, STEP, Member, advance, claim, finish, plan_team, run_team
-from ...simd.vectors import bits, first_lanes, least, load, lowest_bit, splat, store, total, where
-from ..spec import MAX_SAMPLES, Clustering, Grid, sample_capacity
-from .nearest import LANES, ROW_LANES, Block, Clusters, accumulate, assign, squares
-from .points import BLOCK, BLOCK_CAPACITY, Tile, copy_tile, label_tile, sample_cells
+from ...simd.vectors import load, splat, store
+from ..spec import Clustering, Grid
+from .iterations import fit_to_samples, move_centers
+from .nearest import ROW_LANES, Block, Clusters, accumulate, assign
+from .points import BLOCK, BLOCK_CAPACITY, Tile, copy_tile, label_tile
+from .samples import Samples, sample_cells
 from .strips import MAX_CHANNELS, label_strips
-
-
-@kernel
-def start_centers(
-    samples: np.ndarray,
-    capacity: int,
-    sizes: np.ndarray,
-    clusters: Clusters,
-    scratch: np.ndarray,
-    start: int,
-    stop: int,
-) -> None:
-    """Start each centre at the sample that is nearest to its cell's mean.
-
-    The mean of a cell across an edge is a colour that no pixel has, and would lose them all.
-    """
-    features = clusters.features
-    for cell in range(start, stop):
-        count, center = min(sizes[cell], capacity), clusters.centers[cell]
-        block = Block(samples, cell * features * capacity, capacity, count)
-        for feature in range(features):
-            sums = splat(np.float32(0), LANES)
-            for point in range(0, count, LANES):
-                values = load(samples, block.first + feature * capacity + point, LANES)
-                sums = where(first_lanes(count - point, LANES), sums + values, sums)
-            center[feature] = total(sums) / np.float32(count)
-        for point in range(0, count, LANES):
-            store(scratch, point, squares(block, point, center, signed(0), features))
-        distances = where(first_lanes(count, MAX_SAMPLES), load(scratch, 0, MAX_SAMPLES), np.inf)
-        best = lowest_bit(bits(distances <= least(distances)) | 1 << (count - 1))
-        for feature in range(features):
-            center[feature] = samples[block.first + feature * capacity + best]
-
-
-@helper
-def _visit_samples(
-    samples: np.ndarray,
-    capacity: int,
-    sizes: np.ndarray,
-    clusters: Clusters,
-    partial_sums: np.ndarray,
-    nearest: np.ndarray,
-    start: int,
-    stop: int,
-) -> None:
-    for cell in range(start, stop):
-        count = min(sizes[cell], capacity)
-        block = Block(samples, cell * clusters.features * capacity, capacity, count)
-        assign(block, clusters, cell, nearest)
-        accumulate(block, np.float32(sizes[cell] / count), clusters, cell, nearest, partial_sums)
 
 
 @kernel
@@ -103,116 +55,25 @@ def visit_pixels(
                     block = Block(points, signed(0), signed(BLOCK_CAPACITY), layers * area)
                     assign(block, clusters, cell, nearest)
                     if partial_sums is not None:
-                        accumulate(block, np.float32(1), clusters, cell, nearest, partial_sums)
+                        accumulate(block, clusters, cell, nearest, partial_sums)
                     for layer in range(layers):
                         label_tile(labels, Tile(z + layer, *rectangle), nearest, layer * area)
 
 
 @kernel
-def collect(
+def _collect(
     partial_sums: np.ndarray, neighbors: np.ndarray, sums: np.ndarray, start: int, stop: int
 ) -> None:
-    """Move the cells' partial sums into their centres' sums."""
-    _collect(partial_sums, neighbors, sums, (start, stop), signed(0), len(sums))
-
-
-@helper
-def _collect(
-    partial_sums: np.ndarray,
-    neighbors: np.ndarray,
-    sums: np.ndarray,
-    cells: tuple[int, int],
-    start: int,
-    stop: int,
-) -> None:
-    """`collect`, for the centres from `start` to `stop` alone."""
+    """Move the cells' partial sums into their centers' sums."""
     _, slots, columns = partial_sums.shape
-    for column in range(0, columns, ROW_LANES):
-        for cell in range(cells[0], cells[1]):
-            for slot in range(slots):
-                center = neighbors[unsigned(cell), unsigned(slot)]
-                if unsigned(center - start) < unsigned(stop - start):
-                    target, source = center * columns + column, (cell * slots + slot) * columns
-                    added = load(partial_sums, source + column, ROW_LANES)
-                    store(sums, target, load(sums, target, ROW_LANES) + added)
-                    store(partial_sums, source + column, splat(np.float32(0), ROW_LANES))
-
-
-@helper
-def _move_centers(sums: np.ndarray, clusters: Clusters, start: int, stop: int) -> float:
-    """Move each centre that has members to their mean, and empty the sums.
-
-    Returns the longest move in space.
-    """
-    centers, features = clusters.centers, unsigned(clusters.features)
-    longest = np.float32(0)
-    for cell in range(unsigned(start), unsigned(stop)):
-        if sums[cell, features] > 0:
-            share, moved = np.float32(1) / sums[cell, features], np.float32(0)
-            for feature in range(unsigned(clusters.channels), features):
-                gap = sums[cell, feature] * share - centers[cell, feature]
-                moved += gap * gap
-            for feature in range(features):
-                centers[cell, feature] = sums[cell, feature] * share
-            longest = max(longest, moved)
-            for column in range(0, sums.shape[1], ROW_LANES):
-                store(sums, signed(cell) * sums.shape[1] + column, splat(np.float32(0), ROW_LANES))
-    return np.sqrt(longest)
-
-
-visit_samples = kernel(_visit_samples.py_func)
-move_centers = kernel(_move_centers.py_func)
-
-
-class _Iterations(NamedTuple):
-    partial_sums: np.ndarray
-    sums: np.ndarray
-    reach: np.ndarray  # for each piece, the range of cells that add to its centres
-    moves: np.ndarray  # and their longest move
-    least_move: float
-    steps: int
-
-
-@helper
-def _find_reach(neighbors: np.ndarray, reach: np.ndarray, start: int, stop: int) -> None:
-    first, last = start, stop - 1
     for cell in range(start, stop):
-        for other in neighbors[unsigned(cell)]:
-            first, last = min(first, other if other >= 0 else first), max(last, other)
-    reach[0], reach[1] = first, last + 1
-
-
-@kernel
-def _iterate(
-    samples: np.ndarray,
-    capacity: int,
-    sizes: np.ndarray,
-    clusters: Clusters,
-    shared: _Iterations,
-    nearest: np.ndarray,
-    member: Member,
-) -> None:
-    """The iterations on samples. Even steps assign them, and odd steps move the centres."""
-    partial_sums, sums, reach, moves, least_move, steps = shared
-    for _ in range(member.quota):
-        piece = claim(member)
-        if piece < 0:
-            return
-        step = member.state[STEP]
-        start, stop = len(sums) * piece // len(moves), len(sums) * (piece + 1) // len(moves)
-        if step == 0:
-            _find_reach(clusters.neighbors, reach[piece], start, stop)
-        if step % 2 == 0:
-            _visit_samples(samples, capacity, sizes, clusters, partial_sums, nearest, start, stop)
-        else:
-            cells = reach[piece, 0], reach[piece, 1]
-            _collect(partial_sums, clusters.neighbors, sums, cells, start, stop)
-            moves[piece] = _move_centers(sums, clusters, start, stop)
-        if finish(member):
-            is_moving = step % 2 == 0
-            for move in moves:
-                is_moving |= move > least_move
-            advance(member, step + 1 if is_moving & (step + 1 < steps) else END)
+        for slot in range(slots):
+            center = neighbors[unsigned(cell), unsigned(slot)]
+            for column in range(0, columns if center >= 0 else 0, ROW_LANES):
+                target, source = center * columns + column, (cell * slots + slot) * columns + column
+                added = load(partial_sums, source, ROW_LANES)
+                store(sums, target, load(sums, target, ROW_LANES) + added)
+                store(partial_sums, source, splat(np.float32(0), ROW_LANES))
 
 
 def label_cells(
@@ -236,6 +97,44 @@ def label_cells(
     visit_pixels(*cells, partial_sums, labels, *scratch, start, stop)
 
 
+def zero_partial_sums(clusters: Clusters) -> np.ndarray:
+    """A row of sums for each cell and each of its neighbors."""
+    columns = clusters.centers.shape[1]
+    sums = aligned_zeros(clusters.neighbors.size * columns, np.float32)
+    return sums.reshape(*clusters.neighbors.shape, columns)
+
+
+def position_scales(
+    grid: Grid, spacing: tuple[float, ...], options: Clustering
+) -> tuple[float, float, float]:
+    """The levels of color that count as much as a pixel along z, y and x."""
+    (deep, high, wide), cost, step = spacing, options.step_cost, grid.step
+    return cost * (deep / step), cost * (high / step), cost * (wide / step)
+
+
+def fit_centers(
+    samples: Samples,
+    clusters: Clusters,
+    options: Clustering,
+    sum_pixels: Callable[[], np.ndarray],
+    workers: int,
+) -> None:
+    """Fill in the centers. With `every_pixel`, `sum_pixels()` gives the cells' partial sums."""
+    least_move = options.tolerance * options.step_cost
+    if not options.every_pixel:
+        fit_to_samples(samples, clusters, options.iterations, least_move, workers)
+        return
+    fit_to_samples(samples, clusters, 0, least_move, workers)
+    sums = np.zeros_like(clusters.centers)
+    for _ in range(options.iterations):
+        partial_sums = sum_pixels()
+        add_up = partial(_collect, partial_sums, clusters.neighbors, sums)
+        map_ranges(add_up, len(sums), partial_sums.size)
+        moves = map_ranges(partial(move_centers, sums, clusters), len(sums), sums.size, workers)
+        if max(moves) <= least_move:
+            break
+
+
 def cluster(
     planes: Planes,
     grid: Grid,
@@ -244,45 +143,23 @@ def cluster(
     workers: int,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each pixel's cluster, -1 outside the mask, and the clusters' centres."""
-    step_cost, additive, iterations, tolerance, every_pixel = options
-    cells, slots = grid.neighbors.shape
-    clusters = Clusters.of(grid.neighbors, planes.channels, 3 if planes.depth > 1 else 2, additive)
-    centers, features = clusters.centers, clusters.features
-    scales = tuple(step_cost * (length / grid.step) for length in spacing)
-    partial_sums = aligned_zeros(centers.size * slots, np.float32).reshape(cells, slots, -1)
+    (cells, slots), axes = grid.neighbors.shape, 3 if planes.depth > 1 else 2
+    clusters = Clusters.of(grid.neighbors, planes.channels, axes, options.additive)
+    centers, scales = clusters.centers, position_scales(grid, spacing, options)
     labels = np.empty((planes.depth, planes.height, planes.width), np.int32)
-    pixels, capacity = grid.pixels, sample_capacity(grid)
-    if pixels < labels.size:
+    if grid.pixels < labels.size:
         flat = labels.reshape(-1)
         map_ranges(lambda start, stop: flat[start:stop].fill(-1), len(flat), len(flat) / 5, workers)
-    samples = aligned_zeros(cells * features * capacity + LANES, np.float32)
-    point_work = 0.06 * slots * features
-    sums, least_move = np.zeros(centers.shape, np.float32), tolerance * step_cost
-    sampled = samples, capacity, grid.sizes, clusters
+    work = 0.03 * slots * clusters.features * grid.pixels
     of_pixels = partial(label_cells, planes, (0, 0, 0), grid.boxes, scales, clusters)
+    partial_sums = zero_partial_sums(clusters) if options.every_pixel else centers[:0]
 
-    def start_cells(start: int, stop: int) -> None:
-        scratch = np.empty((3, capacity)), np.empty(capacity, np.intp)
-        sample_cells(planes, grid, scales, samples, capacity, *scratch, start, stop)
-        start_centers(*sampled, np.empty(MAX_SAMPLES, np.float32), start, stop)
+    def sum_pixels() -> np.ndarray:
+        map_ranges(partial(of_pixels, partial_sums, labels), cells, 4 * work, workers)
+        return partial_sums
 
-    map_ranges(start_cells, cells, 3 * samples.size, workers)
-    if every_pixel:
-        for _ in range(iterations):
-            visit = partial(of_pixels, partial_sums, labels)
-            map_ranges(visit, cells, 2 * point_work * pixels, workers)
-            add_up = partial(collect, partial_sums, grid.neighbors, sums)
-            map_ranges(add_up, cells, partial_sums.size)
-            moves = map_ranges(partial(move_centers, sums, clusters), cells, sums.size, workers)
-            if max(moves) <= least_move:
-                break
-    elif iterations:
-        work = iterations * point_work * cells * max(capacity, LANES)
-        plan = plan_team(cells, work, iterations, workers)
-        per_piece = np.empty((plan.pieces, 2), np.intp), np.empty(plan.pieces)
-        shared = _Iterations(partial_sums, sums, *per_piece, least_move, 2 * iterations)
-        run_team(
-            lambda member: _iterate(*sampled, shared, np.empty(MAX_SAMPLES, np.int32), member), plan
-        )
-    map_ranges(partial(of_pixels, None, labels), cells, point_work * pixels / 2, workers)
+    samples = Samples(sample_cells(planes, grid, workers), grid.sizes, grid.boxes, scales)
+    fit_centers(samples, clusters, options, sum_pixels, workers)
+    del samples
+    map_ranges(partial(of_pixels, None, labels), cells, work, workers)
     return labels, centers

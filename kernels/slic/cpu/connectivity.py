@@ -3,6 +3,7 @@
 One kernel does it all, on a team of threads that each take bands of rows.
 """
 
+from bisect import bisect_left
 from functools import partial
 from typing import NamedTuple
 
@@ -48,10 +49,10 @@ class Workspace(NamedTuple):
     bands: np.ndarray  # a last row holds the end of the rows, and the count of regions
 
 
-def make_workspace(runs: Runs, depth: int, clusters: int, first_rows: np.ndarray) -> Workspace:
+def make_workspace(runs: Runs, depth: int, clusters: int, first_rows: list[int]) -> Workspace:
     """Room for bands that start at `first_rows`. Most of it is never touched."""
-    count, bands = len(runs.starts), np.empty((len(first_rows) + 1, 4), np.intp)
-    bands[:-1, _ROW], bands[-1, _ROW] = first_rows, len(runs.borders)
+    count = len(runs.starts)
+    bands = np.array([(row, 0, 0, 0) for row in (*first_rows, len(runs.borders))], np.intp)
     return Workspace(
         runs,
         np.empty((4, count), np.int32),
@@ -153,9 +154,13 @@ def connect(
         elif step == _REGROUP:
             band[_CONTACTS] = regroup(groups, contacts[: band[_CONTACTS]])
         elif step == _PAINT:
-            fill_runs(runs.starts, of_run, numbers, labels, first, end)
+            fill_runs(runs, of_run, numbers, labels, pairs, start, stop)
         if (step == _LIST) | (step == _REGROUP):
-            choose(groups, owned, contacts[: band[_CONTACTS]])
+            choose(
+                groups,
+                owned if pieces > 1 else (signed(0), len(kinds)),
+                contacts[: band[_CONTACTS]],
+            )
         if (step == _RESOLVE) | ((step == _RANK) & (pieces > 1)):
             for component in range(first, band[_LAST]):
                 parents[unsigned(component)] = find_root(parents, owned, component)
@@ -198,8 +203,10 @@ def enforce_connectivity(labels: np.ndarray, centers: np.ndarray, workers: int) 
     count = len(runs.starts) - 1
     plan = plan_team(len(runs.borders), 0.2 * labels.size + 20 * count, 4, workers)
     # The bands have equal shares of the runs.
-    shares = [count * piece // plan.pieces for piece in range(plan.pieces)]
-    first_rows = runs.row_starts.searchsorted(np.array(shares, np.int32))
+    first_rows = [
+        bisect_left(runs.row_starts, count * piece // plan.pieces) if piece else 0
+        for piece in range(plan.pieces)
+    ]
     workspace = make_workspace(runs, len(labels), len(centers), first_rows)
     steps = partial(connect, labels, centers, workspace)
     run_team(lambda member: steps(overlap_buffer(runs, labels.shape[2]), member), plan)

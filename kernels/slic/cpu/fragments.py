@@ -13,16 +13,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...labels.cpu.runs import Runs, list_overlaps, row_behind
+from ...labels.cpu.runs import Runs, overlaps_in_word, row_behind
 from ...runtime.atomics import atomic_min
 from ...runtime.jit import helper, signed, unsigned
-from ...simd.vectors import load, splat, total
+from ...simd.vectors import count_bits, load, splat, total
 from .nearest import ROW_LANES
 
 # What a component is. Two that touch matter if their kinds, or-ed together, make LOOSE.
 KEPT, LOOSE, MASKED = 0, 1, 2
 NO_CHOICE = 2**63 - 1
 _LOW_HALF = 0xFFFFFFFF
+_RECENT = 1024  # contacts; an `overlap_buffer` holds them
 
 
 class Components(NamedTuple):
@@ -49,10 +50,18 @@ def contacts_before(runs: Runs, height: int, row: int) -> int:
 
 
 @helper
-def _note_contact(kinds: np.ndarray, one: int, other: int, contacts: np.ndarray, at: int) -> int:
-    """Write the pair of components, and move past it if it matters."""
-    contacts[unsigned(at)], contacts[unsigned(at + 1)] = one, other
-    return at + 3 * (kinds[unsigned(one)] | kinds[unsigned(other)] == LOOSE)
+def _drop_repeats(contacts: np.ndarray, length: int, recent: np.ndarray) -> int:
+    """Drop the contacts that a small table has seen lately: about half. Returns the length left."""
+    for slot in range(_RECENT):
+        recent[slot] = -1
+    kept = 0
+    for at in range(0, length, 3):
+        one, other = contacts[unsigned(at)], contacts[unsigned(at + 1)]
+        key, slot = np.int64(min(one, other)) << 32 | max(one, other), (one + other) % _RECENT
+        contacts[unsigned(kept)], contacts[unsigned(kept + 1)] = one, other
+        kept += 3 * (recent[unsigned(slot)] != key)
+        recent[unsigned(slot)] = key
+    return kept
 
 
 @helper
@@ -68,16 +77,30 @@ def list_contacts(
     """List, with no costs yet, where a fragment touches another component. Returns the length."""
     (of_run, _, kinds), at = parts, signed(0)
     for row in range(start, stop):
-        for run in range(runs.row_starts[row] + 1, runs.row_starts[row + 1]):
-            one, other = of_run[unsigned(run - 1)], of_run[unsigned(run)]
-            at = _note_contact(kinds, one, other, contacts, at)
+        of_row = of_run[runs.row_starts[row] : runs.row_starts[row + 1]]
+        one = of_row[0]
+        kind = kinds[unsigned(one)]
+        for other in of_row[1:]:
+            contacts[unsigned(at)], contacts[unsigned(at + 1)] = one, other
+            one, before, kind = other, kind, kinds[unsigned(other)]
+            at += 3 * (before | kind == LOOSE)
         for axis in range(2):
             upper = row_behind(row, height, axis)
-            if upper >= 0:
-                for pair in range(list_overlaps(runs, upper, row, axis, np.bool_(False), pairs)):
-                    one, other = of_run[pairs[0, unsigned(pair)]], of_run[pairs[1, unsigned(pair)]]
-                    at = _note_contact(kinds, one, other, contacts, at)
-    return at
+            if upper < 0:
+                continue
+            above, below = runs.row_starts[upper] - 1, runs.row_starts[row] - 1
+            for word in range(runs.borders.shape[2]):
+                found, new_above, new_below = overlaps_in_word(
+                    runs, upper, row, axis, np.bool_(False), word
+                )
+                while found:
+                    so_far, found = found ^ (found - 1), found & (found - 1)
+                    one = of_run[unsigned(above + count_bits(new_above & so_far))]
+                    other = of_run[unsigned(below + count_bits(new_below & so_far))]
+                    contacts[unsigned(at)], contacts[unsigned(at + 1)] = one, other
+                    at += 3 * (kinds[unsigned(one)] | kinds[unsigned(other)] == LOOSE)
+                above, below = above + count_bits(new_above), below + count_bits(new_below)
+    return _drop_repeats(contacts, at, pairs.reshape(pairs.size)[: 2 * _RECENT].view(np.int64))
 
 
 @helper
@@ -100,8 +123,8 @@ def _owns(owned: tuple[int, int], group: int) -> bool:
 
 
 @helper
-def _offer(groups: Groups, owned: tuple[int, int], group: int, choice: int) -> None:
-    if _owns(owned, group):
+def _offer(groups: Groups, is_own: bool, group: int, choice: int) -> None:
+    if is_own:
         groups.choices[unsigned(2 * group)] = min(groups.choices[unsigned(2 * group)], choice)
     elif groups.kinds[unsigned(group)] == LOOSE:
         atomic_min(groups.choices, 2 * group + 1, choice)
@@ -110,11 +133,12 @@ def _offer(groups: Groups, owned: tuple[int, int], group: int, choice: int) -> N
 @helper
 def choose(groups: Groups, owned: tuple[int, int], contacts: np.ndarray) -> None:
     """Let each group note its cheapest neighbour."""
+    owns_all = owned[1] - owned[0] == len(groups.kinds)
     for at in range(0, len(contacts), 3):
         one, other = contacts[unsigned(at)], contacts[unsigned(at + 1)]
         cost = np.int64(contacts[unsigned(at + 2)]) << 32
-        _offer(groups, owned, one, cost | other)
-        _offer(groups, owned, other, cost | one)
+        _offer(groups, owns_all or _owns(owned, one), one, cost | other)
+        _offer(groups, owns_all or _owns(owned, other), other, cost | one)
 
 
 @helper

@@ -25,8 +25,8 @@ from ...simd.vectors import (
     store,
     where,
 )
-from ..spec import Grid, sample_capacity
-from .points import sample_cells
+from ..spec import Grid
+from .samples import sample_cells
 
 LANES = 16
 _COLOR = 3
@@ -60,12 +60,13 @@ def make_plan(
     grid: Grid, shape: tuple[int, ...], step_cost: float, iterations: int, tolerance: float
 ) -> Plan:
     """For images of (1, height, width, channels), with no mask and square pixels."""
-    cells, capacity = len(grid.sizes), sample_capacity(grid)
-    found = np.zeros(cells * 2 * capacity, np.float32)
-    scratch = np.empty((3, capacity)), np.empty(capacity, np.intp)
     (no_channels,) = empty_planes((*shape[:3], 0))
-    sample_cells(no_channels, grid, (1.0, 1.0, 1.0), found, capacity, *scratch, 0, cells)
-    places, scale = found.reshape(cells, 2, capacity), np.float32(step_cost * (1 / grid.step))
+    offsets = sample_cells(no_channels, grid, 1)
+    is_sample = np.arange(offsets.shape[2]) < grid.sizes[:, None, None]
+    places = np.where(is_sample, offsets + grid.boxes[:, :0:-1, :1], 0).astype(
+        np.float32, order="C"
+    )
+    scale = np.float32(step_cost * (1 / grid.step))
     sources = places[:, 1].astype(np.intp) * shape[2] + places[:, 0].astype(np.intp)
     ending = iterations, tolerance * step_cost
     return Plan(grid, shape[2], shape[3], sources, places * scale, scale, *ending)  # type: ignore[arg-type]

@@ -27,7 +27,7 @@ from ...simd.vectors import (
 
 LANES = 32
 ROW_LANES = 8  # rows of centres and partial sums are padded with zeros to a multiple of this
-_COLOR_FEATURES = 5
+_COLOR_PICTURE = 3, 2  # channels and axes
 
 
 class Clusters(NamedTuple):
@@ -43,7 +43,7 @@ class Clusters(NamedTuple):
         """With a center of zeros for each row of `neighbors`."""
         features = channels + axes
         centers = np.zeros((len(neighbors), (features // ROW_LANES + 1) * ROW_LANES), np.float32)
-        fixed = (0,) * features if features == _COLOR_FEATURES and not additive else ()
+        fixed = (0,) * features if (channels, axes) == _COLOR_PICTURE and not additive else ()
         return cls(centers, neighbors, channels, features, additive, fixed)
 
 
@@ -55,34 +55,49 @@ class Block(NamedTuple):
 
 
 @helper
+def _add_square(sums: Any, block: Block, point: int, center: np.ndarray, feature: int) -> Any:
+    values = load(block.values, block.first + feature * block.capacity + point, LANES)
+    gap = values - center[unsigned(feature)]
+    return sums + gap * gap
+
+
+@helper
 def squares(block: Block, point: int, center: np.ndarray, first: int, stop: int) -> Any:
     """Squared distances from a vector of points to `center`, over features `first` to `stop`."""
     gap = load(block.values, block.first + first * block.capacity + point, LANES)
     sums = rounded_product(gap - center[unsigned(first)], gap - center[unsigned(first)])
     for feature in range(first + 1, stop):
-        values = load(block.values, block.first + feature * block.capacity + point, LANES)
-        gap = values - center[unsigned(feature)]
-        sums = sums + gap * gap
+        sums = _add_square(sums, block, point, center, feature)
+    return sums
+
+
+@helper
+def distances(block: Block, point: int, clusters: Clusters, candidate: int) -> Any:
+    """From a vector of points to a center. Euclidean distances are left squared."""
+    center = clusters.centers[unsigned(candidate)]
+    if len(clusters.fixed):  # written out, since LLVM does not unroll it for every processor
+        sums = squares(block, point, center, signed(0), signed(1))
+        sums = _add_square(sums, block, point, center, signed(1))
+        sums = _add_square(sums, block, point, center, signed(2))
+        sums = _add_square(sums, block, point, center, signed(3))
+        return _add_square(sums, block, point, center, signed(4))
+    stop = clusters.channels if clusters.additive else clusters.features
+    sums = squares(block, point, center, signed(0), stop)
+    if clusters.additive:
+        return sqrt(sums) + sqrt(squares(block, point, center, stop, clusters.features))
     return sums
 
 
 @helper
 def assign(block: Block, clusters: Clusters, cell: int, nearest: np.ndarray) -> None:
     """Write each point's nearest centre to `nearest`; -1 for masked points and spare lanes."""
-    features = len(clusters.fixed) or clusters.features
-    additive = clusters.additive & (len(clusters.fixed) == 0)
     for point in range(0, block.points, LANES):
         least, chosen = splat(np.float32(np.inf), LANES), splat(np.int32(cell), LANES)
         for slot in range(clusters.neighbors.shape[1]):
             candidate = clusters.neighbors[unsigned(cell), slot]
             if candidate < 0:
                 break
-            center = clusters.centers[unsigned(candidate)]
-            stop = clusters.channels if additive else features
-            distance = squares(block, point, center, signed(0), stop)
-            if additive:
-                in_space = squares(block, point, center, clusters.channels, features)
-                distance = sqrt(distance) + sqrt(in_space)
+            distance = distances(block, point, clusters, candidate)
             chosen = where(distance < least, candidate, chosen)
             least = minimum(distance, least)
         inside = load(block.values, block.first + point, LANES) != OUTSIDE
@@ -98,7 +113,7 @@ def _column(block: Block, point: int, column: int, features: int) -> Any:
 
 
 @helper
-def _members_sums(block: Block, nearest: np.ndarray, center: int, first: int, features: int) -> Any:
+def members_sums(block: Block, nearest: np.ndarray, center: int, first: int, features: int) -> Any:
     """`ROW_LANES` columns of a centre's tally, from `first` on."""
     a = b = c = d = e = f = g = h = splat(np.float32(-0.0), LANES)
     for point in range(0, block.points, LANES):
@@ -115,14 +130,16 @@ def _members_sums(block: Block, nearest: np.ndarray, center: int, first: int, fe
 
 
 @helper
-def _accumulate(
+def accumulate(
     block: Block,
-    weight: float,
-    candidates: np.ndarray,
+    clusters: Clusters,
+    cell: int,
     nearest: np.ndarray,
     partial_sums: np.ndarray,
-    features: int,
 ) -> None:
+    """Add the points' features, then their number, to the cell's row for the centre of each."""
+    candidates, rows = clusters.neighbors[cell], partial_sums[cell]
+    features = len(clusters.fixed) or clusters.features
     chosen = 0  # a bit for each slot, which spares a branch that cannot be foreseen
     for slot in range(len(candidates)):
         members = 0
@@ -133,26 +150,6 @@ def _accumulate(
         slot, chosen = lowest_bit(chosen), chosen & (chosen - 1)
         center = candidates[unsigned(slot)]
         for column in range(0, features + 1, ROW_LANES):
-            sums = _members_sums(block, nearest, center, column, features)
-            at = slot * partial_sums.shape[1] + column
-            store(partial_sums, at, load(partial_sums, at, ROW_LANES) + sums * weight)
-
-
-@helper
-def accumulate(
-    block: Block,
-    weight: float,
-    clusters: Clusters,
-    cell: int,
-    nearest: np.ndarray,
-    partial_sums: np.ndarray,
-) -> None:
-    """Add the points' features, then their number, to the cell's row for the centre of each."""
-    candidates, rows = clusters.neighbors[cell], partial_sums[cell]
-    if len(clusters.fixed) and block.points <= LANES:
-        vector = Block(block.values, block.first, block.capacity, signed(LANES))
-        _accumulate(vector, weight, candidates, nearest, rows, len(clusters.fixed))
-    else:
-        _accumulate(
-            block, weight, candidates, nearest, rows, len(clusters.fixed) or clusters.features
-        )
+            sums = members_sums(block, nearest, center, column, features)
+            at = slot * rows.shape[1] + column
+            store(rows, at, load(rows, at, ROW_LANES) + sums)

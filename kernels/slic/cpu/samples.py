@@ -1,130 +1,169 @@
-"""`cluster` in stages, for an image that is read a window at a time. The bytes are the same."""
+"""The few pixels of each cell on which SLIC iterates.
 
-import math
-from collections.abc import Callable
-from functools import partial
+A cell has one line of `capacity` integers for each feature: the channels' levels, then the offsets
+from its corner along x, y and, in a volume, z.
+"""
+
 from typing import NamedTuple
 
 import numpy as np
 
-from ...image.cpu.planes import Planes
-from ...runtime.jit import aligned_zeros
+from ...image.cpu.planes import Planes, line_start
+from ...image.spec import OUTSIDE
+from ...runtime.jit import helper, kernel, signed, unsigned
 from ...runtime.pool import map_ranges
-from ..spec import MAX_SAMPLES, Clustering, Grid, sample_capacity
-from .clustering import collect, label_cells, move_centers, start_centers, visit_samples
-from .nearest import LANES, Clusters
-from .points import sample_cells
+from ...simd.vectors import (
+    bits,
+    convert,
+    count_bits,
+    first_lanes,
+    load,
+    load_clipped,
+    rounded_product,
+    store,
+)
+from ..spec import GOLDEN, MAX_SAMPLES, Grid, sample_capacity
+from .nearest import LANES, Block
 
-_CELLS_AT_ONCE = 2**15
-
-
-class CellSamples(NamedTuple):
-    """(cells, features, samples) arrays, in a third of the room that points take."""
-
-    values: np.ndarray  # int16 levels
-    offsets: np.ndarray  # along x, y and z, from the cell's corner
-
-
-def _corners(boxes: np.ndarray, axes: int) -> np.ndarray:
-    return boxes[:, ::-1, :1][:, :axes]
-
-
-def sample_window(planes: Planes, grid: Grid) -> CellSamples:
-    """The samples of cells that lie wholly in `planes`."""
-    cells, capacity, axes = len(grid.sizes), sample_capacity(grid), 3 if planes.depth > 1 else 2
-    flat = aligned_zeros(cells * (planes.channels + axes) * capacity, np.float32)
-    scratch = np.empty((3, capacity)), np.empty(capacity, np.intp)
-    sample_cells(planes, grid, (1.0, 1.0, 1.0), flat, capacity, *scratch, 0, cells)
-    values, positions = np.split(flat.reshape(cells, -1, capacity), [planes.channels], axis=1)
-    offsets = (positions - _corners(grid.boxes, axes).astype(np.float32)).clip(0)
-    return CellSamples(
-        values.astype(np.int16), offsets.astype(np.min_scalar_type(int(offsets.max())))
-    )
+_PIECE = 16
+_MAX_SHORT_SIDE = 2**15
+# The rows of a pattern: the samples' offsets along z, y and x, and from the corner in the planes.
+_SOURCES = 3
 
 
-def fit_centers(
-    samples: CellSamples,
-    grid: Grid,
-    scales: tuple[float, ...],
-    options: Clustering,
-    sum_pixels: Callable[[np.ndarray], np.ndarray],
-    workers: int,
-) -> np.ndarray:
-    """The centers, after the iterations.
-
-    With `every_pixel`, `sum_pixels(centers)` gives the `sum_window` of all the cells.
-    """
-    (cells, channels, capacity), axes = samples.values.shape, samples.offsets.shape[1]
-    features, slots = channels + axes, grid.neighbors.shape[1]
-    clusters = Clusters.of(grid.neighbors, channels, axes, options.additive)
-    centers = clusters.centers
-    sums, factors = np.zeros_like(centers), np.array(scales[::-1][:axes], np.float32)[:, None]
-    partial_sums = aligned_zeros(centers[:_CELLS_AT_ONCE].size * slots, np.float32)
-    partial_sums = partial_sums.reshape(-1, slots, centers.shape[1])
-
-    def points_of(own: slice) -> tuple[np.ndarray, int, np.ndarray]:
-        flat = aligned_zeros((own.stop - own.start) * features * capacity + LANES, np.float32)
-        points = flat[:-LANES].reshape(-1, features, capacity)
-        points[:, :channels], points[:, channels:] = samples.values[own], samples.offsets[own]
-        points[:, channels:] += _corners(grid.boxes[own], axes).astype(np.float32)
-        points[:, channels:] *= factors
-        return flat, capacity, grid.sizes[own]
-
-    def start(first: int, stop: int) -> None:
-        own, scratch = slice(first, stop), np.empty(MAX_SAMPLES, np.float32)
-        start_centers(
-            *points_of(own), clusters._replace(centers=centers[own]), scratch, 0, stop - first
-        )
-
-    def visit(base: int, first: int, stop: int) -> None:
-        own, nearest = slice(base + first, base + stop), np.empty(MAX_SAMPLES, np.int32)
-        around = clusters._replace(neighbors=grid.neighbors[own])
-        visit_samples(*points_of(own), around, partial_sums[first:stop], nearest, 0, stop - first)
-
-    def of_samples(base: int, count: int) -> np.ndarray:
-        map_ranges(partial(visit, base), count, work * count, workers)
-        return partial_sums
-
-    work = 3.0 * features * capacity
-    map_ranges(start, cells, work * cells, workers)
-    for _ in range(options.iterations):
-        of_pixels = sum_pixels(centers) if options.every_pixel else None
-        for base in range(0, cells, _CELLS_AT_ONCE):
-            count = min(cells - base, _CELLS_AT_ONCE)
-            own = of_samples(base, count) if of_pixels is None else of_pixels[base:]
-            collect(own, grid.neighbors[base:], sums, 0, count)
-        moves = map_ranges(partial(move_centers, sums, clusters), cells, sums.size, workers)
-        if max(moves) <= options.tolerance * options.step_cost:
-            break
-    return centers
+class Samples(NamedTuple):
+    values: np.ndarray  # (cells, features, capacity)
+    sizes: np.ndarray  # these two as in Grid
+    boxes: np.ndarray
+    scales: tuple[float, float, float]  # of positions, along z, y and x
 
 
-class WindowCells(NamedTuple):
-    """The cells in a window of the image, and the clusters around them."""
-
-    origin: tuple[int, ...]  # of the window
-    boxes: np.ndarray  # within it
-    neighbors: np.ndarray  # places in `centers`
-    centers: np.ndarray
-    scales: tuple[float, ...]
-    additive: bool
+@helper
+def _count_inside(values: np.ndarray, first: int, count: int) -> int:
+    inside = 0
+    for x in range(0, count, _PIECE):
+        found = (load(values, first + x, _PIECE) != OUTSIDE) & first_lanes(count - x, _PIECE)
+        inside += count_bits(bits(found))
+    return inside
 
 
-def label_window(
-    planes: Planes, cells: WindowCells, partial_sums: np.ndarray | None = None
-) -> np.ndarray:
-    """The nearest center of each pixel in the cells, and else -1."""
-    origin, boxes, neighbors, centers, scales, additive = cells
-    clusters = Clusters.of(neighbors, planes.channels, 3 if planes.depth > 1 else 2, additive)
-    clusters = clusters._replace(centers=centers)
-    labels = np.full((planes.depth, planes.height, planes.width), -1, np.int32)
-    label_cells(planes, origin, boxes, scales, clusters, partial_sums, labels, 0, len(boxes))
-    return labels
+@helper
+def _nth_inside(values: np.ndarray, first: int, n: int) -> int:
+    x = -1
+    while n >= 0:
+        x += 1
+        n -= values[first + x] != OUTSIDE
+    return x
 
 
-def sum_window(planes: Planes, cells: WindowCells) -> np.ndarray:
-    """What all the pixels of each whole cell add to the centers around it."""
-    shape = *cells.neighbors.shape, cells.centers.shape[1]
-    partial_sums = aligned_zeros(math.prod(shape), np.float32).reshape(shape)
-    label_window(planes, cells, partial_sums)
-    return partial_sums
+@helper
+def _rank(sample: int, stretch: float) -> float:
+    """Where a sample lies among its cell's pixels. The golden ratio's jitter favors no column."""
+    jitter = (sample + 0.5) * GOLDEN
+    return np.floor((sample + jitter - np.floor(jitter)) * stretch)
+
+
+@helper
+def _locate_in_box(sides: tuple[int, ...], stretch: float, pattern: np.ndarray, count: int) -> None:
+    """Write the samples' offsets in a box that has no masked pixel."""
+    _, height, width = sides
+    per_height, per_width = 1 / height, 1 / width
+    for sample in range(count):
+        rank = _rank(sample, stretch)
+        row = np.floor((rank + 0.5) * per_width)
+        z = np.floor((row + 0.5) * per_height)
+        pattern[0, sample], pattern[1, sample] = z, row - z * height
+        pattern[2, sample] = rank - row * width
+
+
+@helper
+def _locate_in_mask(
+    planes: Planes, box: np.ndarray, stretch: float, pattern: np.ndarray, count: int
+) -> None:
+    """The same, among the box's pixels that are inside the mask."""
+    sample, passed, width = signed(0), 0, box[2, 1] - box[2, 0]
+    for z in range(box[0, 0], box[0, 1]):
+        for y in range(box[1, 0], box[1, 1]):
+            first = line_start(planes, z * planes.height + y, signed(0)) + box[2, 0]
+            inside = _count_inside(planes.values, first, width)
+            while sample < count and _rank(sample, stretch) < passed + inside:
+                x = int(_rank(sample, stretch)) - passed
+                pattern[0, sample], pattern[1, sample] = z - box[0, 0], y - box[1, 0]
+                pattern[2, sample] = x if inside == width else _nth_inside(planes.values, first, x)
+                sample += 1
+            passed += inside
+
+
+@kernel
+def _sample_cells(
+    planes: Planes,
+    boxes: np.ndarray,
+    sizes: np.ndarray,
+    samples: np.ndarray,
+    patterns: np.ndarray,
+    start: int,
+    stop: int,
+) -> None:
+    """A row of cells has two widths, so the last patterns of an even and an odd one are kept."""
+    (_, features, capacity), channels = samples.shape, planes.channels
+    line, no_box = planes.width + 1, (signed(0), signed(0), signed(0))
+    even = odd = no_box
+    for cell in range(unsigned(start), unsigned(stop)):
+        box, size, own = boxes[cell], sizes[cell], samples[cell]
+        sides = box[0, 1] - box[0, 0], box[1, 1] - box[1, 0], box[2, 1] - box[2, 0]
+        count, is_odd = min(size, capacity), sides[2] & 1
+        pattern, is_whole = patterns[is_odd], size == sides[0] * sides[1] * sides[2]
+        if not is_whole or sides != (odd if is_odd else even):
+            if is_whole:
+                _locate_in_box(sides, size / count, pattern, count)
+            else:
+                _locate_in_mask(planes, box, size / count, pattern, count)
+            for sample in range(count):
+                row = pattern[0, sample] * planes.height + pattern[1, sample]
+                pattern[_SOURCES, sample] = row * channels * line + pattern[2, sample]
+            held = sides if is_whole else no_box
+            even, odd = (even, held) if is_odd else (held, odd)
+        corner = line_start(planes, box[0, 0] * planes.height + box[1, 0], signed(0)) + box[2, 0]
+        for channel in range(channels):
+            levels = planes.values[corner + channel * line :]
+            for sample in range(count):
+                own[channel, sample] = levels[unsigned(pattern[_SOURCES, sample])]
+        for axis in range(features - channels):
+            offsets, out = pattern[2 - axis], own[channels + axis]
+            for sample in range(count):
+                out[sample] = offsets[sample]
+
+
+def sample_cells(planes: Planes, grid: Grid, workers: int) -> np.ndarray:
+    """The `values` of `Samples`: one from each of as many equal stretches of a cell's pixels."""
+    features = planes.channels + (3 if planes.depth > 1 else 2)
+    is_short = max(planes.depth, planes.height, planes.width) <= _MAX_SHORT_SIDE
+    is_short = is_short or np.diff(grid.boxes).max() <= _MAX_SHORT_SIDE
+    shape = len(grid.sizes), features, sample_capacity(grid)
+    samples = np.empty(shape, np.int16 if is_short else np.int32)
+
+    def task(start: int, stop: int) -> None:
+        patterns = np.empty((2, _SOURCES + 1, MAX_SAMPLES), np.intp)
+        _sample_cells(planes, grid.boxes, grid.sizes, samples, patterns, start, stop)
+
+    map_ranges(task, len(samples), samples.size, workers)
+    return samples
+
+
+@helper
+def unpack(samples: Samples, cell: int, channels: int, features: int, block: Block) -> None:
+    """Write a cell's samples as the points of `block`. Spare lanes get other numbers."""
+    capacity = samples.values.shape[2]
+    for point in range(0, block.points, LANES):
+        source, at = cell * features * capacity + point, block.first + point
+        for feature in range(features):
+            values = load_clipped(samples.values, source + feature * capacity, LANES)
+            if feature < channels:
+                found = convert(values, np.float32)
+            else:
+                axis = 2 - (feature - channels)
+                places = (
+                    convert(values, np.int32) + samples.boxes[unsigned(cell), unsigned(axis), 0]
+                )
+                found = rounded_product(convert(places, np.float32), samples.scales[axis])
+            store(block.values, at + feature * block.capacity, found)

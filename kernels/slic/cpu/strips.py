@@ -10,8 +10,9 @@ import numpy as np
 
 from ...image.cpu.planes import MARGIN, Planes, line_start
 from ...image.spec import OUTSIDE
-from ...runtime.jit import aligned_zeros, helper, kernel, signed, unsigned
+from ...runtime.jit import helper, kernel, signed, unsigned
 from ...simd.elementary import add_square
+from ...simd.registers import LINE_BYTES, REGISTER_LANES, first_aligned, store_up_to
 from ...simd.vectors import (
     convert,
     lane_numbers,
@@ -22,13 +23,13 @@ from ...simd.vectors import (
     rounded_product,
     splat,
     store,
-    store_first,
     where,
 )
 from .nearest import Clusters
 
 MAX_CHANNELS = 4
-_LANES = 16
+_LANES = REGISTER_LANES
+_LABELS_AHEAD = 32
 _MAX_ROWS = 40  # the lines of a strip stay in the first-level cache for the next one
 
 
@@ -87,6 +88,7 @@ def _label_strips(
     """The lengths of the tuples in `form` are the channels and the axes, as constants."""
     features, values = len(form[0]) + len(form[1]), planes.values
     slot_size, row_size = (features + 1) * _LANES, len(form[0]) * (planes.width + 1)
+    table = table[first_aligned(table) :][: clusters.neighbors.shape[1] * slot_size]
     while start < stop:
         front, back = signed(boxes[start, 0, 0]), signed(boxes[start, 0, 1])
         first_row, end_row = signed(boxes[start, 1, 0]), signed(boxes[start, 1, 1])
@@ -128,14 +130,14 @@ def _label_strips(
                             least_below = minimum(found, least_below)
                         pixel = row * planes.width + x
                         chosen = where(load(values, upper, _LANES) != OUTSIDE, chosen, -1)
-                        store_first(labels, pixel, chosen, right - x)
+                        store_up_to(labels, pixel, chosen, right - x, _LANES)
                         chosen = where(load(values, lower, _LANES) != OUTSIDE, chosen_below, -1)
-                        store_first(labels, pixel + step * planes.width, chosen, right - x)
+                        store_up_to(labels, pixel + step * planes.width, chosen, right - x, _LANES)
                         # A strip has too many lines for the processor to see the next one coming.
                         for line in range(upper, upper + row_size, planes.width + 1):
                             prefetch(values, line + MARGIN - 1)
                             prefetch(values, line + step * row_size + MARGIN - 1)
-                        pixel = min(pixel + 2 * _LANES, labels.size - 1 - step * planes.width)
+                        pixel = min(pixel + _LABELS_AHEAD, labels.size - 1 - step * planes.width)
                         prefetch(labels, pixel)
                         prefetch(labels, pixel + step * planes.width)
         start = end
@@ -153,6 +155,6 @@ def label_strips(
 ) -> None:
     """Label the pixels of some cells by the Euclidean distance. `planes` lies at `origin`."""
     form = (0,) * planes.channels, (0,) * (clusters.features - planes.channels)
-    size = clusters.neighbors.shape[1] * (clusters.features + 1) * _LANES
-    table = aligned_zeros(size, np.float32)
+    lines = clusters.neighbors.shape[1] * (clusters.features + 1) + 1
+    table = np.empty(lines * LINE_BYTES // 4, np.float32)
     _label_strips(planes, origin, boxes, scales, clusters, form, labels, table, start, stop)

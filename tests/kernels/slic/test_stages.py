@@ -6,8 +6,10 @@ import skimage.color
 from hypothesis import given
 from hypothesis import strategies as st
 
-from smalti.graphseg.backends.cpu.backend import check_host_image
+from smalti.graphseg.backends.cpu.backend import CpuBackend, check_host_image
 from smalti.graphseg.backends.cpu.images import working_planes
+from smalti.graphseg.inputs.images import check_image
+from smalti.graphseg.options import ImageOptions
 from smalti.kernels.image.cpu import extremes as value_range
 from smalti.kernels.image.cpu.smoothing import smooth
 from smalti.kernels.image.spec import NO_MASK
@@ -87,6 +89,30 @@ def test_smoothing(rng, shape, channels, passes, tall_pixels, workers):
         expected = color.smooth(expected, (weight, 0 if tall_pixels else weight, weight))
     smoothed = smooth(*working_planes(given, 0, 1), passes, given.raster.spacing, workers)
     np.testing.assert_array_equal(smoothed.as_array(), expected)
+    np.testing.assert_array_equal(working_planes(given, passes, workers)[0].as_array(), expected)
+
+
+@given(GENERATORS, RASTERS, CHANNELS, st.sampled_from([np.uint8, np.float32]), WORKERS)
+def test_channels_first_are_read_in_place(rng, shape, channels, dtype, workers):
+    image, inside = some_image(rng, shape, channels, dtype), some_mask(rng, shape)
+    planes = np.moveaxis(image, -1, 0).copy()
+    options = ImageOptions(channel_axis=0)
+    found = check_image(CpuBackend(workers), planes, options, inside, for_slic=True)
+    expected = checked(image, inside)
+    assert np.shares_memory(found.pixels, planes)
+    assert (found.lab, found.ranges.tolist()) == (expected.lab, expected.ranges.tolist())
+    colors = (working_planes(each, 1, workers)[0].as_array() for each in (found, expected))
+    np.testing.assert_array_equal(*colors)
+
+
+def test_rows_of_many_stretches_are_converted_whole():
+    image = np.random.default_rng(0).integers(0, 256, (1, 2, 1100, 5), np.uint8)
+    inside, ranges = np.ones(image.shape[:3], bool), np.add.outer(np.arange(5), [10, 200])
+    options = ImageOptions(channel_axis=-1, value_range=ranges)
+    expected = color.working_levels(image, inside, *ranges.T, False)
+    for pixels in image, np.moveaxis(np.moveaxis(image, -1, 0).copy(), 0, -1):
+        given = check_image(CpuBackend(1), pixels, options, for_slic=True)
+        np.testing.assert_array_equal(working_planes(given, 0, 1)[0].as_array(), expected)
 
 
 def cells_of(grid):
