@@ -1,8 +1,7 @@
-"""The building blocks of co-segmentation: features, neighbor graphs and functional maps.
+"""The building blocks of co-segmentation: features, neighbor graphs and functional maps."""
 
-The method starts at `cosegment.py`. `features/` describes each image, `maps/` links the images, and
-`consensus/` propagates foreground probabilities along the links.
-"""
+# The method starts at cosegment.py. features/ describes each image, maps/ links the images, and
+# consensus/ propagates foreground probabilities along the links.
 
 import lazy_loader
 

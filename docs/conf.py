@@ -5,6 +5,7 @@ import sys
 from importlib import metadata
 from pathlib import Path
 
+from numpydoc.xref import DEFAULT_LINKS
 from sphinx.util import logging
 
 import smalti
@@ -30,6 +31,7 @@ extensions = [
 exclude_patterns = ["_site"]
 templates_path = ["_site/templates"]
 myst_heading_anchors = 3
+smartquotes = False  # it would turn the -- of an option into a dash
 
 default_role = "py:obj"
 autodoc_typehints = "none"
@@ -43,7 +45,7 @@ numpydoc_show_class_members = False
 numpydoc_xref_param_type = True
 numpydoc_xref_ignore = "all"
 # Types link to smalti's classes, and to no other site.
-numpydoc_xref_aliases = {word: word for word in ("iterable", "sequence")} | {
+numpydoc_xref_aliases = {word: word for word in DEFAULT_LINKS} | {
     name: f":class:`~{module.__name__}.{name}`"
     for module in PUBLIC_MODULES
     for name in module.__all__
@@ -80,7 +82,7 @@ html_theme_options = {
     "logo": {"text": "smalti"},
     "header_links_before_dropdown": 7,
     "navbar_align": "left",
-    "secondary_sidebar_items": ["page-toc"],
+    "secondary_sidebar_items": {"*": ["page-toc"], "gallery/*": [], "api/*": []},
 }
 
 

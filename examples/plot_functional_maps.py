@@ -81,6 +81,7 @@ print(f"Correlation with the red paint of the second image: {correlation:.2f}")
 # builds on such maps, and refines the outline afterward. :doc:`../functional-maps` goes on to
 # networks of many images.
 
+# sphinx_gallery_thumbnail_number = 2
 # sphinx_gallery_start_ignore
 assert correlation > 0.5
 # sphinx_gallery_end_ignore

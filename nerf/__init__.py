@@ -1,7 +1,4 @@
-"""Radiance fields: scenes, fitting, rendering, and the primitives to build your own.
-
-Names load on first use, from the list in `__init__.pyi`.
-"""
+"""Radiance fields: scenes, fitting, rendering, and the primitives to build your own."""
 
 import lazy_loader
 

@@ -20,7 +20,7 @@ _SSIM_WINDOW = 11
 class Score(NamedTuple):
     """The image quality of one rendered view, apart from its masked pixels."""
 
-    name: str
+    name: str  #: the view's
     psnr: float  #: in dB, at most 100; NaN if every pixel is masked
     ssim: float  #: with an 11-pixel Gaussian window; NaN if no window fits among unmasked pixels
 

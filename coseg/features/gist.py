@@ -69,7 +69,7 @@ def gist(image: ArrayLike | Picture) -> Array:
     References
     ----------
     Oliva and Torralba, "Modeling the shape of the scene: a holistic representation of the spatial
-        envelope", IJCV 2001.
+    envelope", IJCV 2001.
 
     Examples
     --------

@@ -246,7 +246,8 @@ def functional_maps(
     References
     ----------
     Ovsjanikov, Ben-Chen, Solomon, Butscher and Guibas, "Functional maps: A flexible representation
-        of maps between shapes", SIGGRAPH 2012.
+    of maps between shapes", SIGGRAPH 2012.
+
     Wang, Huang and Guibas, "Image co-segmentation via consistent functional maps", ICCV 2013.
 
     Examples

@@ -13,6 +13,7 @@ from sphinx import addnodes
 DOCS = Path(__file__).parents[1]
 SECTION_PAGES = ("index", "guides", "reference", "internals")
 _FIRST_CELL_LINK = re.compile(r"^\| \[([^\]]+)\]\(([\w/-]+)\.(?:md|rst)\)", re.MULTILINE)
+_SUFFIX = re.compile(r"(?<![`\w:])`\.[\w./]+`")
 _SITE_LINKS = {
     r"\]\(\.\./examples/(plot_\w+)\.py\)": r"](gallery/\1.rst)",
     r"\]\(\.\./examples/README\.rst\)": "](gallery/index.rst)",
@@ -55,6 +56,12 @@ def _link_public_names(app, doctree):
             link += literal
 
 
+def _quote_suffixes(app, what, name, thing, options, lines):
+    """Single backticks make a link, which would drop the dot of `.npz`."""
+    lines[:] = [_SUFFIX.sub(r"`\g<0>`", line) for line in lines]
+
+
 def setup(app):
+    app.connect("autodoc-process-docstring", _quote_suffixes)
     app.connect("source-read", _adapt_source)
     app.connect("doctree-read", _link_public_names)

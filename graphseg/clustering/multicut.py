@@ -55,7 +55,7 @@ def multicut(
     References
     ----------
     Keuper, Levinkov, Bonneel, Lavoué, Brox and Andres, "Efficient decomposition of image and mesh
-        graphs by lifted multicuts", ICCV 2015.
+    graphs by lifted multicuts", ICCV 2015.
 
     Examples
     --------

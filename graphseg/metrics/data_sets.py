@@ -24,17 +24,17 @@ _HIERARCHY_SCALES = tuple(step / 100 for step in range(1, 100))
 class BestScores(NamedTuple):
     """One measure over a data set."""
 
-    fixed: float  # ODS: at the one scale that is best for the whole set
-    per_image: float  # OIS: at the best scale for each image
-    by_scale: np.ndarray
+    fixed: float  #: ODS: at the one scale that is best for the whole set
+    per_image: float  #: OIS: at the best scale for each image
+    by_scale: np.ndarray  #: at each of the scales
 
 
 class DataSetScores(NamedTuple):
     """The three region measures over a data set. Made by `evaluate`."""
 
-    covering: BestScores
-    rand_index: BestScores
-    variation_of_information: BestScores
+    covering: BestScores  #: higher is better
+    rand_index: BestScores  #: higher is better
+    variation_of_information: BestScores  #: in bits; lower is better
 
 
 def _best(scores: np.ndarray, weights: np.ndarray, sign: int) -> BestScores:
@@ -70,7 +70,7 @@ def evaluate(
     References
     ----------
     Arbeláez, Maire, Fowlkes and Malik, "Contour detection and hierarchical image segmentation",
-        IEEE TPAMI 33, 2011.
+    IEEE TPAMI 33, 2011.
 
     Examples
     --------

@@ -121,8 +121,8 @@ def variation_of_information(
 class SplitAndMerge(NamedTuple):
     """The two parts of the variation of information, in bits. Made by `split_and_merge`."""
 
-    split: float  # H(labels | truth): 0 if no true segment is divided
-    merge: float  # H(truth | labels): 0 if no region spans two true segments
+    split: float  #: H(labels | truth): 0 if no true segment is divided
+    merge: float  #: H(truth | labels): 0 if no region spans two true segments
 
 
 def split_and_merge(
