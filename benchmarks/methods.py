@@ -1,14 +1,18 @@
 """The segmentation methods that are compared, each a function from an image to labels."""
 
+import itertools
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 
 import numpy as np
 import skimage.color
+import skimage.feature
+import skimage.filters
 import skimage.graph
 import skimage.segmentation
 from rich.console import Console
 from rich.progress import track
+from scipy import ndimage
 
 import smalti
 
@@ -45,6 +49,36 @@ METHODS = {
     "felzenszwalb": partial(skimage.segmentation.felzenszwalb, scale=300, sigma=1.8, min_size=1500),
     "SLIC + merge_hierarchical": partial(slic_and_merge, n_segments=400, sigma=2, threshold=20),
 }
+
+
+def nuclei_recipe(image, diameter, stain=None):
+    """The usual way to find nuclei with SciPy and scikit-image."""
+    signal = skimage.color.rgb2hed(image)[..., 0] if stain else image
+    smooth = ndimage.gaussian_filter(signal.astype(np.float32), 2)
+    threshold = skimage.filters.threshold_otsu(np.minimum(smooth, np.percentile(smooth, 97)))
+    inside = ndimage.binary_fill_holes(smooth > threshold)
+    distances = ndimage.distance_transform_edt(inside)
+    peaks = skimage.feature.peak_local_max(
+        distances, min_distance=int(0.35 * diameter), exclude_border=False
+    )
+    markers = np.zeros(inside.shape, np.int32)
+    markers[tuple(peaks.T)] = np.arange(1, len(peaks) + 1)
+    labels = skimage.segmentation.watershed(-distances, markers, mask=inside)
+    labels[(np.bincount(labels.ravel()) < 0.1 * diameter**2)[labels]] = 0
+    return labels
+
+
+def gdal_polygons(labels):
+    """A polygon for each piece. Ragged arrays are faster than `shapely.geometry.shape`."""
+    import rasterio.features
+    import shapely
+
+    shapes = [shape["coordinates"] for shape, _ in rasterio.features.shapes(labels)]
+    rings = [ring for shape in shapes for ring in shape]
+    offsets = np.cumsum([0, *map(len, rings)]), np.cumsum([0, *map(len, shapes)])
+    numbers = itertools.chain.from_iterable(itertools.chain.from_iterable(rings))
+    points = np.fromiter(numbers, float).reshape(-1, 2)
+    return shapely.from_ragged_array(shapely.GeometryType.POLYGON, points, offsets)
 
 
 def over_images(function, items, description):

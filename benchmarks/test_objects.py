@@ -2,28 +2,11 @@
 
 import numpy as np
 import pytest
-from scipy import ndimage
-from skimage import color, feature, filters, segmentation
 
 import smalti
+from benchmarks.methods import nuclei_recipe
 from benchmarks.tools.fit_objects import KINDS, nuclei
 from smalti import metrics
-
-
-def recipe(image, diameter, stain=None):
-    signal = color.rgb2hed(image)[..., 0] if stain else image
-    smooth = ndimage.gaussian_filter(signal.astype(np.float32), 2)
-    threshold = filters.threshold_otsu(np.minimum(smooth, np.percentile(smooth, 97)))
-    inside = ndimage.binary_fill_holes(smooth > threshold)
-    distances = ndimage.distance_transform_edt(inside)
-    peaks = feature.peak_local_max(
-        distances, min_distance=int(0.35 * diameter), exclude_border=False
-    )
-    markers = np.zeros(inside.shape, np.int32)
-    markers[tuple(peaks.T)] = np.arange(1, len(peaks) + 1)
-    labels = segmentation.watershed(-distances, markers, mask=inside)
-    labels[(np.bincount(labels.ravel()) < 0.1 * diameter**2)[labels]] = 0
-    return labels
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -35,7 +18,7 @@ def test_nuclei_vs_recipe(race, note, data_folder, kind):
         return smalti.segment_objects(image, **KINDS[kind], workers=1)
 
     def theirs(image):
-        return recipe(image, **KINDS[kind])
+        return nuclei_recipe(image, **KINDS[kind])
 
     race(ours, theirs, [image for image, _ in pairs], rounds=5, peer_rounds=2)
     mine, peers = (

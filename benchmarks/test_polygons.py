@@ -1,24 +1,11 @@
 """Polygons of 17 megapixels, against GDAL's tracing, on one thread."""
 
-import itertools
-
-import numpy as np
 import pytest
-import rasterio.features
 import shapely
 
 import smalti
 from benchmarks import data
-
-
-def gdal_polygons(labels):
-    """A polygon for each piece. Ragged arrays are faster than `shapely.geometry.shape`."""
-    shapes = [shape["coordinates"] for shape, _ in rasterio.features.shapes(labels)]
-    rings = [ring for shape in shapes for ring in shape]
-    offsets = np.cumsum([0, *map(len, rings)]), np.cumsum([0, *map(len, shapes)])
-    numbers = itertools.chain.from_iterable(itertools.chain.from_iterable(rings))
-    points = np.fromiter(numbers, float).reshape(-1, 2)
-    return shapely.from_ragged_array(shapely.GeometryType.POLYGON, points, offsets)
+from benchmarks.methods import gdal_polygons
 
 
 @pytest.mark.parametrize("tolerance", [0, 1.5])

@@ -1,3 +1,4 @@
+import inspect
 import json
 import subprocess
 import sys
@@ -5,7 +6,9 @@ from pathlib import Path
 
 import pytest
 
-from benchmarks.tools import names, report
+import smalti
+from benchmarks.calls import ROWS
+from benchmarks.tools import everything, names, report
 from benchmarks.tools.compare import compare
 from benchmarks.tools.rounding import rounded_notes
 from benchmarks.tools.saved import results
@@ -94,3 +97,23 @@ def test_row_names(file, test, title):
 def test_a_command_in_tools_runs_by_its_short_name():
     command = [sys.executable, "-m", "benchmarks.compare", "--help"]
     subprocess.run(command, cwd=Path(__file__).parent.parent, check=True, capture_output=True)
+
+
+def test_every_public_function_is_timed():
+    public = {
+        prefix + name
+        for prefix, module in (("", smalti), ("metrics.", smalti.metrics))
+        for name in module.__all__
+        if inspect.isfunction(getattr(module, name))
+    }
+    missing = public - {name.split()[0] for name in ROWS}
+    assert len(public) > 40 and not missing, f"add a row to benchmarks/calls.py for {missing}"
+
+
+def test_timings_are_listed_with_the_worst_first(tmp_path, capsys, monkeypatch):
+    monkeypatch.setattr(everything, "_SECONDS_PER_TIMING", 1e-3)
+    everything.main(["^paint|^relabel", "--size", "photograph", "--data", str(tmp_path)])
+    lines = capsys.readouterr().out.partition("Against the NumPy call")[2].splitlines()[1:5]
+    ratios = [float(line.partition("×")[0]) for line in lines]
+    assert ratios == sorted(ratios, reverse=True)
+    assert [sum(name in line for line in lines) for name in ("paint", "torch", "Dask")] == [2] * 3
