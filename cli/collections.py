@@ -144,6 +144,7 @@ class _CosegmentFlags(Options):
         "consensus", flag=Flag("recipe is the textbook baseline.")
     )
     cutout: bool = option(False, flag=Flag("Also write each object as a transparent PNG."))
+    coco: bool = option(False, flag=Flag("Also write instances.json, a COCO file of the objects."))
 
 
 def _command(

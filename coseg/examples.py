@@ -50,7 +50,7 @@ class Marks(NamedTuple):
         )
 
 
-def _painted(picture: Picture) -> np.ndarray:
+def marked_pixels(picture: Picture) -> np.ndarray:
     """What a mask file marks: its opaque pixels if it has transparency, or else the bright ones."""
     if picture.mask is not None:
         return picture.mask if picture.alpha is None else picture.alpha > picture.alpha.max() // 2
@@ -62,7 +62,7 @@ def _marked(given: Marking, shape: tuple[int, ...], name: str) -> tuple[np.ndarr
     """The pixels that a mask or some clicks mark, and whether it was a mask."""
     is_file = isinstance(given, str | os.PathLike)
     if isinstance(given, str | os.PathLike):
-        array = _painted(read_image(given))
+        array = marked_pixels(read_image(given))
     else:
         try:
             array = check_array(asnumpy(given), name)

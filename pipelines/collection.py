@@ -144,7 +144,8 @@ def process_collection(
     progress : callable, optional
         Called with a named tuple of `stage`, `done`, `total` and `error`.
     **options
-        Those of `segment`, `slic`, `segment_objects` or `cosegment`; for the last, `cutout` too.
+        Those of `segment`, `slic`, `segment_objects` or `cosegment`; for the last, `cutout` and
+        `coco` too.
         For "measure", `background` and `spacing`.
 
     Returns

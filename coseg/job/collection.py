@@ -30,7 +30,15 @@ from ..sources import source_of
 from ..tasks import ColorReader, Describer, train_dictionary, workers_fingerprint
 from .contact_sheets import Thumbnail
 from .example_files import Examples, check_examples, read_examples
-from .summaries import AGREEMENT, SOLUTION, prepare_summaries, write_agreement, write_sheets
+from .summaries import (
+    AGREEMENT,
+    SOLUTION,
+    check_data_set,
+    prepare_summaries,
+    write_agreement,
+    write_data_set,
+    write_sheets,
+)
 
 _DICTIONARY = f"{STATE}/dictionary.npz"
 _MASK, _CUTOUT = ".mask.png", ".cutout.png"
@@ -211,11 +219,14 @@ class _Job:
     options: CosegmentOptions
     reader: Reader
     cutout: bool
+    coco: bool
     replace: bool
     examples: Examples
 
     def __call__(self, session: Session, inputs: Inputs) -> None:
         directory, options = session.directory, self.options
+        if self.coco:
+            check_data_set(directory)
         items = _listed(inputs, directory)
         # In a folder of inputs, a sheet whose editor dropped smalti's tags looks like one more.
         sheets = prepare_summaries(directory, len(items))
@@ -267,7 +278,7 @@ class _Job:
         solution: Solution,
         key: str,
     ) -> None:
-        """Write `agreement.json` and the contact sheets."""
+        """Write `agreement.json`, any COCO file, and the contact sheets."""
         names = [item.name for item in described]
         scores = sorted(zip(solution.agreement.round(4).tolist(), names, strict=True))
         failed = session.report.errors.keys() - session.report.edited
@@ -279,6 +290,9 @@ class _Job:
         present = {name: group != ABSENT for name, group in groups.items()}
         content: dict[str, object] = {"images": images, "present": present, "groups": groups}
         write_agreement(session, content, self.replace)
+        masks = {name: session.directory.path(name + _MASK) for name in groups}
+        masks = {name: path for name, path in masks.items() if os.path.exists(path)}
+        write_data_set(session, masks, groups, self.coco, self.replace)
         has_kinds = max(groups.values()) > 0
         thumbnails = [
             Thumbnail(item.extra, name + _MASK, _caption(name, score, groups[name], has_kinds))
@@ -310,6 +324,7 @@ def cosegment_job(
     method: str = "consensus",
     n_neighbors: int | None = None,
     cutout: bool = False,
+    coco: bool = False,
     **unknown: object,
 ) -> Callable[[Session, Inputs], None]:
     """Check the options, and return the job."""
@@ -321,4 +336,4 @@ def cosegment_job(
     )
     if is_local:
         options.extractor()  # a missing model is named before any work
-    return _Job(options, reader, bool(cutout), replace, examples)
+    return _Job(options, reader, bool(cutout), bool(coco), replace, examples)

@@ -1,4 +1,4 @@
-"""The summaries of a co-segmentation's folder: `agreement.json` and the contact sheets.
+"""The summaries of a co-segmentation's folder: `agreement.json`, the COCO file, contact sheets.
 
 Like any other result, each has a stamp with a checksum, and one that was edited is kept.
 """
@@ -15,7 +15,7 @@ from ...files.atomic import check_not_foreign
 from ...files.ledger.rules import Action, action_for
 from ...files.ledger.states import State, inspect_file, is_intact
 from ...files.output_directory import STATE, OutputDirectory
-from ...files.stamps import Stamp, add_checksum, is_damaged, read_stamp
+from ...files.stamps import Stamp, add_checksum, has_valid_checksum, is_damaged, read_stamp
 from ...files.write.encoding import encode_json
 from ...jobs.inputs import Item
 from ...jobs.keys import stamp_of
@@ -24,9 +24,12 @@ from ...jobs.session import JobProgress, Session
 from ..cache import RecordCache
 from ..consensus.grouping import ABSENT
 from . import contact_sheets
+from .coco import encode_data_set
 from .contact_sheets import SheetWriter, Thumbnail, sheet_name
 
 AGREEMENT, SOLUTION = "agreement.json", f"{STATE}/beliefs"
+INSTANCES = "instances.json"
+_DATA_SET_START = b'{"info": {"smalti_format"'
 _SHEET_NAME = re.compile(r"contact-sheet(-\d+)?\.png")
 
 
@@ -119,6 +122,36 @@ def write_agreement(session: Session, content: dict[str, object], replace: bool)
         session.directory.put(AGREEMENT, [_encode_agreement(content)], is_replaceable)
     except FileExistsError:
         _report_edit(session, AGREEMENT)
+
+
+def _is_own_data_set(path: Path) -> bool:
+    """Whether a COCO file is as smalti wrote it, or as a crash left it."""
+    content = path.read_bytes()
+    is_cut = content.startswith(_DATA_SET_START) and not content.rstrip().endswith(b"}")
+    return has_valid_checksum(content) or is_cut or not content or bytes(8) in content
+
+
+def write_data_set(
+    session: Session, masks: dict[str, str], groups: dict[str, int], is_wanted: bool, replace: bool
+) -> None:
+    """Write the COCO file of these mask files. One from an earlier run is kept up to date."""
+    if not is_wanted and not is_intact(session.directory.path(INSTANCES)):
+        return
+    members = encode_data_set(masks, groups, session.pool.workers)
+    info = {"smalti_format": "coco", "version": 1, "smalti_stamp": _stamp(members).text}
+    content = add_checksum(f'{{"info": {json.dumps(info)},\n{members}}}\n'.encode())
+    try:
+        session.directory.put(INSTANCES, [content], lambda path: replace or _is_own_data_set(path))
+    except FileExistsError:
+        _report_edit(session, INSTANCES)
+
+
+def check_data_set(directory: OutputDirectory) -> None:
+    """Raise `FileExistsError` if somebody else's file has the COCO file's name."""
+    check_not_foreign(
+        directory.path(INSTANCES),
+        lambda path: _is_own_data_set(path) or read_stamp(path.read_bytes()) is not None,
+    )
 
 
 def _sheets_to_draw(
