@@ -57,6 +57,26 @@ def over(rgba, backdrop):
     return alpha * rgba[..., :3] + (1 - alpha) * np.asarray(backdrop, np.float32)
 
 
+def reflected(rgba, gain=0.45, reach=0.8, blur=1.0, by_column=False):
+    """RGBA of an object that stands on its fading reflection, and the object's own alpha.
+
+    The mirror is its lowest row or, `by_column`, the lower edge of an upright solid's foot.
+    """
+    rows = np.flatnonzero(rgba[..., 3].any(axis=1))
+    tall = rows[-1] + 1 - rows[0]
+    rgba = np.pad(rgba[: rows[-1] + 1], ((0, tall), (0, 0), (0, 0)))
+    feet = len(rgba) - (rgba[::-1, :, 3] > 127).argmax(axis=0) if by_column else rows[-1] + 1
+    depths = np.arange(len(rgba))[:, None] - np.broadcast_to(feet, rgba.shape[1])
+    mirrored = np.take_along_axis(rgba, (feet - 1 - depths).clip(0, len(rgba) - 1)[..., None], 0)
+    alpha = mirrored[..., 3:] / 255
+    layers = np.dstack([mirrored[..., :3] * alpha, alpha])
+    colors, alpha = np.dsplit(scipy.ndimage.gaussian_filter(layers, (blur, blur, 0)), [3])
+    fade = gain * (1 - depths / (reach * tall)).clip(0) * (depths >= 0)
+    below = np.dstack([colors / alpha.clip(1e-6), 255 * alpha[..., 0] * fade]).round()
+    both = Image.alpha_composite(Image.fromarray(below.astype(np.uint8)), Image.fromarray(rgba))
+    return np.asarray(both), rgba[..., 3]
+
+
 def composed(rng, rgba, backdrop):
     """The 8-bit picture of an object on one of `BACKDROPS`, on "shadow", or on a photograph."""
     shape = rgba.shape[:2]

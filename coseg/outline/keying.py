@@ -5,6 +5,7 @@ import numpy as np
 from ...kernels.matting.bands import outline_depths
 from ...kernels.matting.keying import compare_with_backdrop, where_dipping, where_smooth
 from .backdrop import Backdrop
+from .reflections import find_reflection
 from .shapes import Pieces, band_trimap, enlarged, grown, opened, sides_of
 
 # Distances are between colors, in 8-bit levels.
@@ -139,7 +140,7 @@ def key_trimap(
     min_cover: float,
     workers: int,
 ) -> np.ndarray | None:
-    """The trimap of what stands out from the backdrop, less its shadows.
+    """The trimap of what stands out from the backdrop, less its shadows and its reflection.
 
     None if the object in `rough` is too like the backdrop to be told from it.
     """
@@ -151,6 +152,8 @@ def key_trimap(
     if inside is not None:
         distances *= inside
     solid, threshold = _stand_out(distances, rough, tolerance, workers)
+    if (floor := find_reflection(rgb, backdrop, solid, distances)) is not None:
+        solid, rough = solid & ~floor, rough & ~floor
     bend = _SHADOW_BEND * min(max(400 / side, 1), 2) ** 2 + tolerance / 2
     smooth = where_smooth(distances, solid & is_dimmed, step, bend, workers)
     shadows = _shadows(smooth, solid, rough, step, workers)

@@ -126,6 +126,21 @@ def test_a_soft_shadow_is_left_out():
     assert jaccard(mask_of(picture, disk(70)), disk(70)) > 0.98
 
 
+@pytest.mark.parametrize("backdrop", ["white", "shaded", np.full((2, 2, 3), 8, np.uint8)])
+def test_a_fading_reflection_is_left_out(backdrop):
+    can = box(30, 170, 110, 210) | (np.hypot(3 * (ROWS - 170), COLUMNS - 159.5) < 50)
+    rgba = np.dstack([painted(RED, (box(90, 130, 0, 320), (60, 90, 200))), can * np.uint8(255)])
+    both, alpha = composites.reflected(rgba, by_column=True)
+    picture = composites.composed(np.random.default_rng(0), both, backdrop)
+    assert jaccard(mask_of(picture, both[..., 3] > 40), alpha > 127) > 0.99
+
+
+def test_a_paler_lower_half_is_no_reflection():
+    pill = box(40, 200, 120, 200)
+    picture = painted(255, (pill, 20), (pill & (ROWS >= 120), 180))
+    assert jaccard(mask_of(picture, pill), pill) > 0.99
+
+
 def test_examples_can_choose_one_of_two_things_that_touch():
     rider, horse = disk(40, 70), box(105, 190, 70, 250)
     picture = painted(255, (horse, (60, 50, 120)), (rider, RED))
