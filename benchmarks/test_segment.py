@@ -7,10 +7,28 @@ import pytest
 import smalti
 from benchmarks import data
 from benchmarks.methods import METHODS
+from smalti.graphseg.network.backbone import resized
+from smalti.graphseg.network.models import torch_threads
+from smalti.graphseg.network.tokens import backbone
 
 
 def test_photographs_vs_felzenszwalb(race, photos):
     race(METHODS["smalti"], METHODS["felzenszwalb"], photos, rounds=5)
+
+
+def test_dinov2_vs_its_forward_pass(race, photos):
+    torch = pytest.importorskip("torch")
+    try:
+        network = backbone()
+    except (ImportError, OSError) as error:
+        pytest.skip(str(error))
+    pixels = network.standardized(resized(photos[0], photos[0].shape[:2], network.patch_size)[None])
+
+    def peer(_):
+        with torch_threads(1), torch.inference_mode():
+            network.model(pixels)
+
+    race(partial(smalti.segment, features="dinov2", workers=1), peer, photos[:1], rounds=5)
 
 
 def test_1080p_vs_felzenszwalb(race, photos):

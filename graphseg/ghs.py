@@ -13,6 +13,7 @@ from .backends.base import Backend
 from .cuts import Cut, Dendrogram
 from .graph import squared_distances
 from .inputs.side_arrays import MergeInputs
+from .network.tokens import Tokens
 from .options import HierarchyOptions
 from .raster import ImageGroup, Labeling, Raster
 from .refinement import refine_boundaries
@@ -28,6 +29,7 @@ class Merged(NamedTuple):
 
     labeling: Labeling
     dendrograms: Sequence[Dendrogram]
+    tokens: Tokens | None = None  # if the weight read them
 
 
 class _Texture(NamedTuple):
@@ -45,10 +47,11 @@ def merge_regions(backend: Backend, inputs: MergeInputs, options: HierarchyOptio
         nothing = Dendrogram(0, np.empty((0, 2), np.int32), np.empty(0))
         return Merged(backend.no_labels(raster, images), [nothing] * images)
     weight = options.weight_for(raster, inputs.is_photograph)
-    regions = finest_regions(backend, inputs, options, weight)
+    tokens = backend.find_tokens(inputs.image) if inputs.image and weight.reads_tokens else None
+    regions = finest_regions(backend, inputs, options, weight)._replace(tokens=tokens)
     dendrograms = weight.merge(backend, regions, options.given_schedule())
     if options.min_size <= 1:
-        return Merged(regions.labeling, dendrograms)
+        return Merged(regions.labeling, dendrograms, tokens)
     return _absorb_small_regions(backend, regions, dendrograms, options.min_size)
 
 
@@ -201,4 +204,4 @@ def _absorb_small_regions(
         for dendrogram, (edges, sizes, distances) in zip(dendrograms, graphs, strict=True)
     ]
     numbers, remaining = zip(*filtered, strict=True)
-    return Merged(backend.renumber(regions.labeling, numbers), remaining)
+    return Merged(backend.renumber(regions.labeling, numbers), remaining, regions.tokens)

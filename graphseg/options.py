@@ -20,11 +20,13 @@ from .raster import Raster
 from .weights import WEIGHTS, default_weight, find_weight
 from .weights.base import Schedule, Weight
 from .weights.function import WeightFunction
+from .weights.learned import Learned
 
 ChannelAxis = int | Literal["auto"] | None
 ValueRange = Sequence[float] | Sequence[Sequence[float]] | np.ndarray
 ImageType = Literal["photograph", "measurement"]
 Distance = Literal["euclidean", "additive"]
+Network = Literal["dinov2"]
 
 DEFAULT_SUPERPIXELS = 400
 FINER = 4  # with `refine`, `slic` starts from up to so many times as many superpixels
@@ -221,6 +223,11 @@ class HierarchyOptions(GridOptions):
         ),
     )
     schedule: float | Sequence[float] | None = option(None, _check_schedule)
+    features: Network | None = option(
+        None,
+        partial(check_choice, choices=get_args(Network)),
+        Flag("Merge on a network's features, for whole objects. Needs the deep extra."),
+    )
 
     def check(self) -> None:
         super().check()
@@ -229,6 +236,11 @@ class HierarchyOptions(GridOptions):
             raise ValueError(
                 'refine applies to SLIC\'s superpixels, and weight="boundary" starts from a '
                 "watershed; omit refine, or give n_segments or region_size"
+            )
+        if self.features is not None and self.weight is not None:
+            raise ValueError(
+                f'features="{self.features}" has a weight of its own, which reads no boundary map; '
+                "omit weight, boundary and affinities"
             )
         if self.schedule is None or self.weight is None:
             return
@@ -244,12 +256,16 @@ class HierarchyOptions(GridOptions):
 
     def is_photograph(self, raster: Raster) -> bool | None:
         stated = super().is_photograph(raster)
+        if stated is None and self.features is not None:
+            return True
         if stated is None and self.weight_for(raster, is_photograph=True).takes_measurements:
             return False
         return stated
 
     def weight_for(self, raster: Raster, is_photograph: bool) -> Weight:
         """The given weight, or the default for such an image."""
+        if self.features is not None:
+            return Learned()
         if self.weight is None:
             return default_weight(is_photograph, raster.is_volume)
         return find_weight(self.weight)
@@ -339,7 +355,7 @@ class HierarchyKeywords(_GridKeywords, total=False):
 
     n_segments: int | None
     superpixels: ArrayLike | None
-    features: ArrayLike | None
+    features: ArrayLike | Network | None
     boundary: ArrayLike | None
     affinities: ArrayLike | None
     weight: str | WeightFunction | None

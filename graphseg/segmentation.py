@@ -22,6 +22,7 @@ from .options import (
     HierarchyOptions,
     ImageType,
     LabelOptions,
+    Network,
     SegmentOptions,
     SideInputs,
     SlicOptions,
@@ -42,7 +43,7 @@ def hierarchy(
     region_size: float | None = None,
     min_size: int = HierarchyOptions.min_size,
     superpixels: ArrayLike | None = None,
-    features: ArrayLike | Picture | None = None,
+    features: ArrayLike | Picture | Network | None = None,
     boundary: ArrayLike | None = None,
     affinities: ArrayLike | None = None,
     weight: str | WeightFunction | None = None,
@@ -77,9 +78,11 @@ def hierarchy(
     superpixels : integer array, optional
         Any tool's labels as the finest level, in place of SLIC's. Negative ones are masked, and a
         label in several pieces gives a superpixel for each.
-    features : array, optional
-        What the weight measures, in place of `image`. It may be coarser, as a network's feature map
-        is. Its channels are where the image's are, or last.
+    features : "dinov2" or array, optional
+        "dinov2" merges a 2-D picture by a learned weight on that network's tokens, which gives
+        whole objects. It needs the `deep` extra, and starts from 1,200 superpixels.
+        An array is what the weight measures, in place of `image`. It may be coarser, as a network's
+        feature map is. Its channels are where the image's are, or last.
     boundary, affinities : array, optional
         As for `region_graph`. They are for the weight "boundary", then the default, or a function.
     weight : "contrast", "ward", "color", "boundary" or callable, optional
@@ -134,31 +137,37 @@ def hierarchy(
         convert2lab=convert2lab,
         value_range=value_range,
     )
-    options = _options_for_inputs(image, side, options)
+    side, options = _resolve_inputs(image, side, options)
     trees = []
     for frame in frames_of(image, side):
         home = home_of(frame.image, frame.side)
         with get_backend(home, workers, beside=first_lazy(home, *frame.side)) as backend:
             inputs = check_merge_inputs(backend, frame.image, frame.side, options)
-            labeling, (dendrogram,) = merge_regions(backend, inputs, options)
-            labels = asarray_like(backend.export(labeling, inputs.raster), home)
+            labeling, (dendrogram,), tokens = merge_regions(backend, inputs, options)
+            labels = backend.export(labeling, inputs.raster)
         trees.append(
             Hierarchy(
-                superpixels=labels,
+                superpixels=asarray_like(labels, home),
                 n_superpixels=dendrogram.n_leaves,
                 merges=dendrogram.merges,
                 heights=dendrogram.heights,
                 image_type=image_type_of(inputs.is_photograph),
+                features=tokens.last_means(labels, dendrogram.n_leaves) if tokens else None,
             )
         )
     return stack_hierarchies(trees) if is_time_series(image) else trees[0]
 
 
-def _options_for_inputs(image: object, side: SideInputs, options: OptionsT) -> OptionsT:
-    """A boundary map sets the default weight, and a `Picture` its own defaults."""
+def _resolve_inputs(
+    image: object, side: SideInputs, options: OptionsT
+) -> tuple[SideInputs, OptionsT]:
+    """A network's name is an option. A boundary map and a `Picture` set their own defaults."""
+    if isinstance(side.features, str) and isinstance(options, HierarchyOptions):
+        network: Any = side.features
+        side, options = side._replace(features=None), replace(options, features=network)
     if side.has_boundary and isinstance(options, HierarchyOptions) and options.weight is None:
         options = replace(options, weight="boundary")
-    return options_for(image, options)
+    return side, options_for(image, options)
 
 
 @overload
@@ -217,7 +226,7 @@ def segment(
     workers = options.pop("workers", None)
     side = SideInputs(**{name: pixels_of(options.pop(name, None)) for name in SideInputs._fields})
     keywords = options | {"n_regions": n_regions, "scale": scale}
-    checked = _options_for_inputs(image, side, SegmentOptions.from_keywords("segment", keywords))
+    side, checked = _resolve_inputs(image, side, SegmentOptions.from_keywords("segment", keywords))
     results = []
     for frame in frames_of(image, side):
         home = home_of(frame.image, frame.side)

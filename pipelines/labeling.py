@@ -14,6 +14,7 @@ from ..files.picture import Picture, TooManyPixels
 from ..files.read.windows import WindowedImage, open_windowed
 from ..files.stores import STORE_SUFFIX
 from ..graphseg.inputs.images import channels_last
+from ..graphseg.options import SegmentOptions
 from ..jobs.found_files import Suffixes
 from ..jobs.inputs import Item, OverBudget
 from ..jobs.keys import key_of
@@ -142,6 +143,8 @@ class Labeler(Writer):
         """The header of a file that can be labeled in tiles under these options."""
         if item.path is None or self.device != "cpu":
             return None
+        if isinstance(self.options, SegmentOptions) and self.options.features:
+            return None  # the network sees the whole picture at once
         reader = self.reader
         return open_windowed(Path(item.path), self.max_tiled_pixels, reader.pages, reader.opener)
 

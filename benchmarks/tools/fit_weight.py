@@ -1,6 +1,6 @@
 """Fits the coefficients of the default GHS weight on BSDS500's training images.
 
-Run `python -m benchmarks.fit_weight DATA`, and copy the result to `graphseg/ghs/contrast.py`.
+Run `python -m benchmarks.tools.fit_weight DATA`; the result goes in `graphseg/weights/contrast.py`.
 
 A logistic regression learns whether people put two neighbouring regions in different segments.
 Its examples are the edges met while merging, so merging and fitting take turns. Then each term is
@@ -17,6 +17,7 @@ import scipy.optimize
 import scipy.special
 import typer
 from PIL import Image
+from scipy.sparse import csc_array, csr_array
 
 from benchmarks import attack, damage
 from benchmarks.data import bsds
@@ -71,29 +72,29 @@ def versions(image, truths, rng):
         yield kind, kinds[kind](view), people
 
 
-def prepare(kind, image, truths):
-    checked = check_host_image(image)
+def prepare(kind, image, truths, n_segments=None, gather=gather_cues):
+    checked, options = check_host_image(image), HierarchyOptions(n_segments=n_segments)
     inputs = MergeInputs(checked.raster, checked)
-    base = finest_regions(CpuBackend(1), inputs, HierarchyOptions(), WEIGHTS["contrast"])
+    base = finest_regions(CpuBackend(1), inputs, options, WEIGHTS["contrast"])
     overlaps = [
         contingency_table(
             as_readonly_contiguous(truth), as_readonly_contiguous(base.labeling.labels)
         )
         for truth in truths
     ]
-    return Example(kind, base.graph.edges, gather_cues(base), overlaps)
+    return Example(kind, base.graph.edges, gather(base), overlaps)
 
 
-def merge(example, weighing):
+def merge(example, weighing, schedule=WEIGHTS["contrast"].schedule):
     spare = weighing._replace(
         region_sums=weighing.region_sums.copy(), edge_sums=weighing.edge_sums.copy()
     )
-    return Hierarchy(None, *merge_in_rounds(example.edges, spare, WEIGHTS["contrast"].schedule))
+    return Hierarchy(None, *merge_in_rounds(example.edges, spare, schedule))
 
 
-def edges_met(example, coefficients, rng):
+def edges_met(example, weighing, rng):
     """For a sample of each round's edges: their cues, how often people part them, and a weight."""
-    weighing, rounds = linkage_of_cues(example.cues, coefficients), []
+    rounds = []
 
     def weigh(level):
         (weights, values), (regions, edges) = weighing.kernel.measure(level), level.sizes
@@ -102,11 +103,14 @@ def edges_met(example, coefficients, rng):
         return weights
 
     tree = merge(example, weighing._replace(kernel=weigh))
+    tables = [
+        csr_array((one.pixels, (one.regions, one.segments))).toarray() for one in example.overlaps
+    ]
     for count, edges, measures in rounds:
         groups, parted = tree.groups(n_regions=count), []
-        for table in example.overlaps:
-            pixels = np.zeros((count, table.segments[-1] + 1))
-            np.add.at(pixels, (groups[table.regions], table.segments), table.pixels)
+        members = csc_array((np.ones(len(groups)), groups, np.arange(len(groups) + 1)))
+        for table in tables:
+            pixels = members @ table
             parted.append(np.not_equal(*pixels.argmax(axis=1)[edges.T]))
         # Each round counts alike, but for the last few; within it, a larger mistake counts more.
         stakes = np.sqrt(pixels.sum(axis=1)[edges].min(axis=1))
@@ -135,7 +139,10 @@ def regress(cues, parted, weights):
 
 def scores(example, coefficients):
     """Covering, Rand index and variation at each of `SHIFTS`, a threshold on the log-weight."""
-    tree = merge(example, linkage_of_cues(example.cues, coefficients))
+    return tree_scores(example, merge(example, linkage_of_cues(example.cues, coefficients)))
+
+
+def tree_scores(example, tree):
     cuts = [tree.groups(scale=scale) for scale in scipy.special.expit(SHIFTS)]
     return np.mean([[score_groups(table, cut) for cut in cuts] for table in example.overlaps], 0)
 
@@ -192,7 +199,7 @@ def fit(examples, rng):
         met += [
             rows
             for example in examples[turn % 3 :: 3]
-            for rows in edges_met(example, coefficients, rng)
+            for rows in edges_met(example, linkage_of_cues(example.cues, coefficients), rng)
         ]
         coefficients = regress(*map(np.concatenate, zip(*met, strict=True)))
     coefficients = refine(examples, coefficients, np.concatenate([rows[0] for rows in met]))

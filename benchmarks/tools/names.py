@@ -91,6 +91,7 @@ _TITLES = {
     },
     "test_segment": {
         "photographs_vs_felzenszwalb": "`segment`, a photograph, vs `felzenszwalb`",
+        "dinov2_vs_its_forward_pass": "DINOv2 `segment` vs its forward pass alone",
         "1080p_vs_felzenszwalb": "`segment`, 1080p, vs `felzenszwalb`",
         "50_megapixels": "`segment`, 50 megapixels, superpixels: {}",
     },

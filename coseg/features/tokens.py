@@ -5,10 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse import csr_array
 
-
-def normalized(rows: np.ndarray) -> np.ndarray:
-    """The rows as unit vectors. A row of zeros stays as it is."""
-    return rows / np.sqrt(np.einsum("...i,...i", rows, rows) + 1e-20)[..., None]
+from ...graphseg.network.tokens import normalized as normalized
 
 
 class PooledFeatures(NamedTuple):

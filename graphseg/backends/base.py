@@ -24,12 +24,18 @@ from ..inputs.images import CheckedImages, check_mask
 from ..inputs.labels import CheckedLabels
 from ..inputs.side_arrays import GivenArrays, MergeInputs, load_in_memory
 from ..inputs.value_range import PixelSource
+from ..network.tokens import Tokens
 from ..options import HierarchyOptions, SlicOptions
 from ..raster import ImageGroup, Labeling, Raster
 from ..weights.base import BoundaryRange, Linkage, Regions, Schedule
 from .heights import map_of_pairs
 from .measures import Measures
 from .reduction import Reduction
+
+_TOKENS_NEED_A_CPU = (
+    'features="dinov2" takes a picture in the memory of the CPU, not a Dask or GPU array; '
+    'pass a NumPy array with device="cpu", or omit features'
+)
 
 GroupWork = Callable[["Backend", ImageGroup], Sequence[Labeling]]
 
@@ -220,6 +226,13 @@ class Backend(ABC):
 
     @abstractmethod
     def contrast_linkage(self, regions: Regions) -> Linkage: ...
+
+    def find_tokens(self, image: ImageGroup) -> Tokens:
+        """The network's tokens for one picture."""
+        raise ValueError(_TOKENS_NEED_A_CPU)
+
+    def learned_linkage(self, regions: Regions) -> Linkage:
+        raise ValueError(_TOKENS_NEED_A_CPU)
 
     @abstractmethod
     def renumber(self, labeling: Labeling, numbers: Sequence[np.ndarray]) -> Labeling:

@@ -44,6 +44,7 @@ class Regions(NamedTuple):
     # These two are None unless it has `reads_luminance`.
     luminance: Any = None
     noise: Any = None  # for each image, the standard deviation of a pixel of the luminance
+    tokens: Any = None  # the network's `Tokens`, if it has `reads_tokens`
     boundary: Any = None  # the `BoundaryStatistics` of a boundary map, if there is one
     boundary_range: BoundaryRange | None = None
     boundary_sums: Any = None  # of basins: their counts of pixels, and the map's sums over them
@@ -77,6 +78,9 @@ class MergeStages(Protocol):
     def contrast_linkage(self, regions: Regions) -> Linkage:
         """The sums of the contrast weight's cues, and its kernel."""
 
+    def learned_linkage(self, regions: Regions) -> Linkage:
+        """The same for the learned weight."""
+
     def reducible_linkage(
         self, nodes: int, ends: Array, weights: Array, sizes: Array | float, is_complete: bool
     ) -> tuple[np.ndarray, np.ndarray]:
@@ -93,6 +97,7 @@ class Weight:
     takes_measurements = False  # True reads a photograph's channels as bands too
     reads_pixels = True  # False needs a boundary map, and measures nothing else
     reads_luminance = False
+    reads_tokens = False
     reads_boundary = False
     reads_given_means = False  # True has means of every channel, with outliers left in
 

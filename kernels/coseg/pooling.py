@@ -22,6 +22,8 @@ def _add_weights(labels: np.ndarray, weights: np.ndarray, start: int, stop: int)
     for y in range(start, stop):
         top, bottom, down = _linear_taps(y, rows / height, rows)
         for x in range(width):
+            if labels[y, x] < 0:
+                continue
             left, right, across = _linear_taps(x, columns / width, columns)
             own = weights[unsigned(labels[y, x])]
             own[top, left] += (1 - down) * (1 - across)
@@ -33,7 +35,7 @@ def _add_weights(labels: np.ndarray, weights: np.ndarray, start: int, stop: int)
 def pooling_weights(labels: np.ndarray, regions: int, grid: tuple[int, ...]) -> np.ndarray:
     """The (regions, cells) matrix that takes a grid to its bilinear enlargement's regional means.
 
-    `labels` holds every number from 0 to `regions - 1`, and no other.
+    `labels` holds every number from 0 to `regions - 1`. Negative ones are left out.
     """
     weights = np.zeros((regions, *grid), np.float32)
     map_ranges(partial(_add_weights, labels, weights), len(labels), 8 * labels.size)

@@ -35,6 +35,17 @@ class EdgeSums(NamedTuple, Generic[Value]):
     roughness: Value
 
 
+class TokenCues(NamedTuple, Generic[Value]):
+    """The learned weight's cues from one layer. Each is the logarithm of itself plus a floor."""
+
+    squared_distance: Value  # between the regions' mean tokens
+    cosine_distance: Value
+    smaller_variance: Value  # of the tokens in the smaller region
+    larger_variance: Value
+
+
+TOKEN_CUE = TokenCues(*range(len(TokenCues._fields)))
+TOKEN_FLOOR = 0.02
 CUE = EdgeCues(*range(len(EdgeCues._fields)))  # each cue's row, and its coefficient's place
 EDGE = EdgeSums(*range(len(EdgeSums._fields)))
 MEAN_COLOR_FLOOR = 5

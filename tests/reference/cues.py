@@ -107,3 +107,13 @@ def check_texture(counts, values, labels):
         expected = np.zeros(counts.shape)
         np.add.at(expected, (labels[labels >= 0], (bins[labels >= 0] + slack).astype(int)), 1)
         assert compare(counts.cumsum(axis=1), expected.cumsum(axis=1)).all()
+
+
+def token_cues(areas, tokens, edges):
+    """For (regions, layers, width) mean tokens: (4 * layers, edges) logarithms."""
+    is_swapped = areas[edges[:, 0]] > areas[edges[:, 1]]
+    small, large = tokens[np.where(is_swapped[:, None], edges[:, ::-1], edges).T]
+    lengths = np.linalg.norm([small, large], axis=3)
+    cosines = (small * large).sum(axis=2) / lengths.prod(axis=0)
+    cues = [((small - large) ** 2).sum(axis=2), 1 - cosines, *(1 - lengths**2)]
+    return np.log(np.transpose(cues, (2, 0, 1)) + 0.02).reshape(4 * tokens.shape[1], len(edges))

@@ -35,9 +35,11 @@ from ...inputs.graphs import Graph, SparseMatrix
 from ...inputs.images import CheckedImages, check_image
 from ...inputs.labels import CheckedLabels, as_labels
 from ...inputs.value_range import PixelSource
+from ...network.tokens import Tokens, find_tokens
 from ...options import ImageOptions, SlicOptions
 from ...raster import ImageGroup, Labeling, Raster
 from ...weights.base import BoundaryRange, Linkage, Regions, Schedule
+from ...weights.learned_odds import PERCEPTRON
 from ..base import Backend, GroupWork
 from ..grids import lay_grid
 from ..measures import Measures
@@ -49,6 +51,7 @@ from .contrast import gather_cues, linkage_of_cues
 from .graphs import build_graph, measure_boundaries, overlap_matrix
 from .images import HostSource, clipped_pixels, working_colors, working_planes
 from .labeling import find_components, find_distances, relabel_values
+from .learned import gather_learned_cues, learned_linkage
 from .lockstep import are_small_and_plain, slic_in_lockstep
 from .measures import HostMeasures
 from .merging import merge_in_rounds
@@ -224,6 +227,12 @@ class CpuBackend(Backend):
 
     def contrast_linkage(self, regions: Regions) -> Linkage:
         return linkage_of_cues(gather_cues(regions, self.workers))
+
+    def find_tokens(self, image: ImageGroup) -> Tokens:
+        return find_tokens(image, self.workers)
+
+    def learned_linkage(self, regions: Regions) -> Linkage:
+        return learned_linkage(gather_learned_cues(regions, self.workers), PERCEPTRON)
 
     def bin_stages(self, image: ImageGroup, factors: tuple[int, ...]) -> BinStages:
         return BinStages(image, factors, self.workers)

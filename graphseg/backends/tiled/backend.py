@@ -23,6 +23,7 @@ from ...inputs.value_range import PixelSource
 from ...options import HierarchyOptions, SlicOptions
 from ...raster import ImageGroup, Labeling, Raster
 from ...weights.base import BoundaryRange
+from ..base import Backend
 from ..cpu.backend import CpuBackend
 from ..cpu.images import clipped_pixels
 from ..grids import lay_grid
@@ -167,6 +168,8 @@ class TiledBackend(CpuBackend):
 
     def sum_boundary(self, labeling: Labeling, values: Any) -> tuple[np.ndarray, np.ndarray]:
         return sum_tiled_map(labeling.labels, int(labeling.counts[0]), values)
+
+    find_tokens = Backend.find_tokens  # which refuses: the network sees a whole picture
 
     def bin_stages(self, image: ImageGroup, factors: tuple[int, ...]) -> TiledBinStages:
         return TiledBinStages(image, factors, self.workers)

@@ -21,6 +21,7 @@ from ..spec import (
     TEXTURE_BINS,
 )
 from .contraction import ContractedGraph
+from .learned import NO_LEARNED_TERMS, LearnedTerms, add_hidden_units, compare_tokens
 
 _LANES = 16
 _ROOT_COLUMNS = 64  # a whole number of cache lines
@@ -111,6 +112,7 @@ class Cues(NamedTuple):
 
     coefficients: np.ndarray
     offset: float
+    learned: LearnedTerms
     roots: np.ndarray  # of each region's histograms
     perimeters: np.ndarray
     values: np.ndarray  # scratch: a row for each cue, and a column for each edge weighed at once
@@ -119,7 +121,7 @@ class Cues(NamedTuple):
     def with_own_scratch(self, edges: int = _EDGES_AT_ONCE) -> "Cues":
         columns = (edges // _LANES + 1) * _LANES
         values = aligned_zeros(len(self.coefficients) * columns, np.float32).reshape(-1, columns)
-        return Cues(*self[:4], values, np.empty(columns))
+        return Cues(*self[:5], values, np.empty(columns))
 
 
 @helper
@@ -141,6 +143,7 @@ def measure_grown(graph: ContractedGraph, grew: np.ndarray, chosen: np.ndarray, 
 def _measure(graph: ContractedGraph, chosen: np.ndarray, cues: Cues) -> None:
     sums, edges, firsts = graph.region_sums, graph.edges, graph.firsts
     roots, perimeters, out = cues.roots, cues.perimeters, cues.values
+    colors_end = sums.shape[1] - cues.learned.layers * cues.learned.width
     for at in range(len(chosen)):
         ends, row = edges[unsigned(chosen[at])], unsigned(graph.rows[unsigned(chosen[at])])
         one, other = unsigned(firsts[unsigned(ends[0])]), unsigned(firsts[unsigned(ends[1])])
@@ -160,7 +163,7 @@ def _measure(graph: ContractedGraph, chosen: np.ndarray, cues: Cues) -> None:
             sums[other, AREA],
         )
         distance = 0.0
-        for column in range(AREA + 1, sums.shape[1]):
+        for column in range(AREA + 1, colors_end):
             gap = sums[one, unsigned(column)] * other_area - sums[other, unsigned(column)] * area
             distance += gap * gap
         root = np.sqrt(np.float32(distance / (area * other_area) ** 2))
@@ -173,6 +176,8 @@ def _measure(graph: ContractedGraph, chosen: np.ndarray, cues: Cues) -> None:
         for column in range(EDGE.sharp_step, graph.edge_sums.shape[1]):
             cue = CUE.sharp_step + column - EDGE.sharp_step
             out[cue, at] = graph.edge_sums[row, column] * per_length
+        if cues.learned.layers:
+            compare_tokens(sums, one, other, cues.learned, out, at)
 
 
 @helper
@@ -202,6 +207,7 @@ def weigh_edges(graph: ContractedGraph, chosen: np.ndarray, cues: Cues, out: np.
                 taken = sqrt(raw) if cue <= CUE.texture_histograms else log(raw)
                 store(values, cue * columns + edge, taken)
                 log_odds = log_odds + taken * cues.coefficients[cue]
+            log_odds = add_hidden_units(log_odds, cues.learned.units, values, edge)
             store(cues.weights, edge, convert(exp(log_odds), np.float64))
         for at in range(len(some)):
             out[unsigned(some[at])] = cues.weights[at]
@@ -216,11 +222,18 @@ def _weigh(
 
 
 class CueWeigher:
-    """Weighs each edge as `exp(coefficients @ cues + offset)`. See `EdgeCues`."""
+    """Weighs each edge as `exp(coefficients @ cues + offset)`, times any hidden units' odds."""
 
-    def __init__(self, regions: int, coefficients: np.ndarray, offset: float) -> None:
+    def __init__(
+        self,
+        regions: int,
+        coefficients: np.ndarray,
+        offset: float,
+        learned: LearnedTerms = NO_LEARNED_TERMS,
+    ) -> None:
         roots, perimeters = aligned_zeros(regions * _ROOT_COLUMNS, np.float32), np.empty(regions)
-        shared = Cues(coefficients.astype(np.float32), offset, roots, perimeters, roots, roots)
+        linear = coefficients.astype(np.float32)
+        shared = Cues(linear, offset, learned, roots, perimeters, roots, roots)
         self.cues = shared.with_own_scratch()
 
     def measure(self, graph: ContractedGraph) -> tuple[np.ndarray, np.ndarray]:

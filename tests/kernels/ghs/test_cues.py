@@ -10,6 +10,7 @@ from smalti.graphseg.backends.cpu.backend import check_host_image
 from smalti.graphseg.backends.cpu.images import working_planes
 from smalti.kernels.ghs.cpu import cues, texture
 from smalti.kernels.ghs.cpu.contraction import initial_graph
+from smalti.kernels.ghs.cpu.learned import LearnedTerms
 from smalti.kernels.ghs.cpu.luminance import downsample_luminance, labels_of
 from smalti.kernels.image.cpu.noise import estimate_noise
 from smalti.kernels.image.sampling import sample_pixels
@@ -46,6 +47,7 @@ def test_sketch_and_its_measures(rng, shape, channels, block, workers):
     labels = some_labels(rng, shape).astype(np.int32)
     image = check_host_image(some_image(rng, shape, 4, np.uint8), labels >= 0, channel_axis=-1)
     planes = working_planes(image, 0, 1)[0]
+    channels = min(channels, planes.channels)  # a constant fourth one is taken for alpha
     block = tuple(np.minimum(block, shape).tolist())
     sketch, graph = (
         downsample_luminance(planes, channels, block, workers),
@@ -86,3 +88,26 @@ def test_edge_cues(rng, shape, channels):
     expected = reference.edge_cues(sums, graph.edges, edge_sums)
     np.testing.assert_allclose(values, expected, atol=1e-5)
     np.testing.assert_allclose(weights, np.exp(coefficients @ expected + 0.3), rtol=1e-4)
+
+
+@given(GENERATORS, RASTERS, st.integers(1, 3), st.sampled_from([8, 24]), st.integers(0, 3))
+def test_learned_terms(rng, shape, layers, width, n_units):
+    graph = smalti.region_graph(some_labels(rng, shape))
+    regions, edges, count = graph.n_regions, len(graph.edges), 9 + 4 * layers
+    sums, edge_sums = rng.random((regions, 60)) + 0.01, rng.random((edges, 3)) + 0.01
+    tokens = rng.uniform(-1, 1, (regions, layers, width)) / width**0.5
+    both = np.hstack([sums, sums[:, [56]] * tokens.reshape(regions, -1)])
+    linear, units = rng.normal(0, 0.3, count), rng.normal(0, 0.3, (n_units, count + 2))
+    terms = LearnedTerms(layers, width, units.astype(np.float32))
+    weigher = cues.CueWeigher(regions, linear, 0.3, terms)
+    weights, values = weigher.measure(initial_graph(graph.edges, both, edge_sums))
+    expected = np.vstack(
+        [
+            reference.edge_cues(sums, graph.edges, edge_sums),
+            reference.token_cues(sums[:, 56], tokens, graph.edges),
+        ]
+    )
+    np.testing.assert_allclose(values, expected, atol=1e-5)
+    hidden = (units[:, :-2] @ expected + units[:, [-2]]).clip(0)
+    log_odds = linear @ expected + 0.3 + units[:, -1] @ hidden
+    np.testing.assert_allclose(weights, np.exp(log_odds), rtol=1e-4)
