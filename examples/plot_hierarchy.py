@@ -43,6 +43,21 @@ left.imshow(tree.boundary_strength(), cmap="gray_r", vmax=0.7)
 left.set(title="Boundary strength", xticks=[], yticks=[])
 right.semilogy(tree.heights, range(len(tree.heights), 0, -1))
 right.set(title="Regions at each scale", xlabel="scale", ylabel="regions", xlim=(0, 1))
+
+# %%
+# Whole objects
+# -------------
+# By default, regions merge by their color, texture and edges. With ``features="dinov2"``, they also
+# merge by what a neural network sees in them, which keeps objects together. That is much slower,
+# and needs the ``deep`` extra.
+
+motorcycle = skimage.data.stereo_motorcycle()[0]
+figure, axes = plt.subplots(1, 2, figsize=(10, 3.7), layout="constrained")
+for axis, features in zip(axes, (None, "dinov2"), strict=True):
+    labels = smalti.segment(motorcycle, features=features, n_regions=12)
+    axis.imshow(smalti.draw_segmentation(motorcycle, labels))
+    axis.set_title(f"12 regions with features={features!r}")
+    axis.set_axis_off()
 plt.show()
 
 # %%

@@ -4,7 +4,8 @@ Superpixels compared
 
 Superpixels are small regions of similar color. A few hundred of them can stand in for the pixels
 of a whole photograph, provided that their boundaries follow its edges. This example compares
-`smalti.slic` with scikit-image's version, and shows what its main options do.
+`smalti.slic` with scikit-image's version. With ``refine=True``, smalti takes longer, and moves
+the boundaries pixel by pixel to where they fit best.
 """
 
 import matplotlib.pyplot as plt
@@ -17,7 +18,11 @@ import smalti
 image = skimage.data.astronaut()
 theirs = skimage.segmentation.slic(image, 400, start_label=0)
 count = theirs.max() + 1  # to be fair, ask smalti for as many as scikit-image made
-results = {"scikit-image": theirs, "smalti": smalti.slic(image, count)}
+results = {
+    "scikit-image": theirs,
+    "smalti": smalti.slic(image, count),
+    "refine=True": smalti.slic(image, count, refine=True),
+}
 
 # %%
 # A mosaic paints each superpixel in its mean color. The better the superpixels fit, the closer the
@@ -63,5 +68,5 @@ plt.show()
 # against people's segmentations.
 
 # sphinx_gallery_start_ignore
-assert errors["smalti"] < errors["scikit-image"]
+assert errors["refine=True"] < errors["smalti"] < errors["scikit-image"]
 # sphinx_gallery_end_ignore
