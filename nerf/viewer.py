@@ -8,6 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from http import HTTPStatus
+from pathlib import Path
 from typing import Any, Self
 from unittest import mock
 from urllib.parse import parse_qs, urlsplit
@@ -19,9 +20,10 @@ from ..core.checks import check_int
 from ..core.optional import import_optional
 from ..core.threads import check_workers
 from ..files.write.saving import to_bytes
-from .mesh.depth_maps import upright_frame
+from .mesh.depth_maps import pinhole_rays, upright_frame
 from .models.field import Field
 from .scene.cameras import Camera
+from .viewer_panel import ExportPanel
 
 viser = import_optional("viser", "capture", "the viewer")
 websocket_server = import_optional("websockets.asyncio.server", "capture", "the viewer")
@@ -29,6 +31,7 @@ websocket_server = import_optional("websockets.asyncio.server", "capture", "the 
 _HOST = "127.0.0.1"
 _SECONDS_WHILE_MOVING, _SECONDS_AT_REST, _SECONDS_TO_SETTLE = 0.05, 1.5, 0.2
 _MIN_PIXELS, _MAX_PIXELS = 64 * 64, 1920 * 1080
+_DIMMING = 0.3
 _POLICY_VIOLATION = 1008  # WebSocket's code
 
 
@@ -84,26 +87,33 @@ class _LocalServer(viser.ViserServer):  # type: ignore[name-defined]
 class _Shown:
     """The last frame that a browser got."""
 
-    view: tuple[float, ...]
+    view: tuple[float, ...]  # the camera's ten numbers, and then those of any crop box
     since: float
     is_sharp: bool = False
 
 
 class Viewer:
-    """Serves a field on loopback: coarse frames while a view moves, and a sharp one at rest."""
+    """Serves a field on loopback: coarse frames while a view moves, and a sharp one at rest.
 
-    def __init__(self, field: Field, port: int = 8080, workers: int | None = None) -> None:
+    Given the `path` of the field's file, it offers to crop and export it.
+    """
+
+    def __init__(
+        self, field: Field, port: int = 8080, workers: int | None = None, path: Path | None = None
+    ) -> None:
         port = check_int(port, "port", 0, 65535)
         self._field, self._workers = field, check_workers(workers)
         frame, box = upright_frame(field, self._workers)
         # The browser's controls suit a subject of about unit size, at the origin.
-        frame[:3] /= np.ptp(box, axis=0).max()
+        longest = np.ptp(box, axis=0).max()
+        frame[:3] /= longest
         self._to_scene, self._shown = np.linalg.inv(frame), dict[int, _Shown]()
         self._pixels_per_second = 2e5
         self._server = server = _LocalServer(port)
         self.url = f"http://{_HOST}:{server.get_port()}/?token={server.token}"
         server.gui.configure_theme(show_share_button=False, show_logo=False)
         server.gui.add_markdown("Drag to turn, right-drag to move, and scroll to zoom.")
+        self._panel = path and ExportPanel(server, box / longest, field, path, self._workers)
         server.scene.set_up_direction("+y")
         start = field.orbit(1)[0]
         position, _, back = (frame @ start.pose)[:3, [3, 0, 2]].T
@@ -119,9 +129,17 @@ class Viewer:
         with contextlib.redirect_stdout(io.StringIO()):
             self._server.stop()
 
+    def _dimmed_outside(self, camera: Camera, pose: np.ndarray, box: np.ndarray) -> np.ndarray:
+        """A frame in which what lies outside the box is dim. It and `pose` are the viewer's own."""
+        image, depths = self._field.render(camera, depth=True, workers=self._workers)
+        local = pinhole_rays(camera) * depths[..., None] / np.linalg.norm(self._to_scene[:3, 0])
+        points = local @ pose[:3, :3].T + pose[:3, 3]
+        image[((points < box[0]) | (points > box[1])).any(axis=2) | (depths == 0)] *= _DIMMING
+        return image
+
     def _render(self, view: tuple[float, ...], seconds: float) -> np.ndarray:
         """The view, with as many pixels as take about this long."""
-        pose, (fov, width, height) = np.eye(4), view[7:]
+        pose, (fov, width, height) = np.eye(4), view[7:10]
         # viser's cameras have OpenCV's axes, and quaternions that start with w.
         pose[:3, :3] = Rotation.from_quat(np.roll(view[:4], -1)).as_matrix() * (1, -1, -1)
         pose[:3, 3] = view[4:7]
@@ -133,7 +151,10 @@ class Viewer:
         intrinsics *= np.tile((size[0] / width, size[1] / height), 2)
         started = time.perf_counter()
         camera = Camera(*size, intrinsics, self._to_scene @ pose)
-        image = self._field.render(camera, workers=self._workers)
+        if crop := view[10:]:
+            image = self._dimmed_outside(camera, pose, np.reshape(crop, (2, 3)))
+        else:
+            image = self._field.render(camera, workers=self._workers)
         self._pixels_per_second = size[0] * size[1] / (time.perf_counter() - started)
         return to_bytes(image)
 
@@ -141,8 +162,9 @@ class Viewer:
         """Send a browser the frame that it lacks, and return whether there was one."""
         eye, shown = client.camera, self._shown.get(number)
         numbers = *eye.wxyz, *eye.position, eye.fov, eye.image_width, eye.image_height
-        view = tuple(np.round(numbers, 4).tolist())
-        if not (np.isfinite(view).all() and min(view[7:]) > 0):  # a hidden window has no size
+        corners = self._panel and self._panel.corners
+        view = tuple(np.append(numbers, () if corners is None else corners).round(4).tolist())
+        if not (np.isfinite(view).all() and min(view[7:10]) > 0):  # a hidden window has no size
             return False
         if shown is None or shown.view != view:
             image = self._render(view, _SECONDS_WHILE_MOVING)
@@ -157,6 +179,8 @@ class Viewer:
     def serve(self) -> None:
         """Render for the browsers that connect, until interrupted."""
         while True:
+            if self._panel:
+                self._panel.export_if_asked()
             clients = self._server.get_clients()
             self._shown = {key: shown for key, shown in self._shown.items() if key in clients}
             if not sum(self._update(*item) for item in clients.items()):

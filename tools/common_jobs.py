@@ -93,7 +93,7 @@ def collections():
     scene = nerf.generated_scene(size=32)
     field = nerf.fit(scene, steps=100)
     field.render(scene.train[0].camera)
-    nerf.extract_mesh(field, resolution=32)
+    nerf.extract_mesh(field, resolution=32, faces=None, texture=False)
 
 
 def commands():

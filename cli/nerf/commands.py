@@ -131,8 +131,34 @@ def export(
     fitted: Fitted,
     output: Annotated[
         Path | None,
-        Option("--output", "-o", show_default="FITTED/model.glb", help="A .glb or .ply file."),
+        Option(
+            "--output", "-o", show_default="FITTED/model.glb", help="A .glb, .obj, .ply or .stl."
+        ),
     ] = None,
+    faces: Annotated[
+        int | None, Option(show_default="50,000; all in a .ply", help="The most triangles.")
+    ] = None,
+    crop: Annotated[
+        tuple[float, float, float, float, float, float] | None,
+        Option(
+            metavar="X0 Y0 Z0 X1 Y1 Z1",
+            help="Keep this box. The subject's own runs from 0 to 1: left to right, bottom to top "
+            "and back to front. You can drag one in smalti nerf view.",
+        ),
+    ] = None,
+    closed: Annotated[
+        bool | None,
+        Option(
+            "--closed/--open",
+            show_default="closed for an .stl",
+            help="Make one watertight solid on a flat base, to print.",
+        ),
+    ] = None,
+    length: Annotated[float | None, Option(help="The longest side, in millimeters.")] = None,
+    keep_backdrop: Annotated[
+        bool,
+        Option("--keep-backdrop", help="Keep plain surfaces that leave the pictures, like walls."),
+    ] = False,
     points: Annotated[
         bool, Option("--points", help="Write a point cloud, by default to FITTED/points.ply.")
     ] = False,
@@ -142,10 +168,22 @@ def export(
     device: Device = "cpu",
     workers: Workers = None,
 ) -> None:
-    """Write the subject as an upright, colored mesh or point cloud."""
+    """Write the subject as a textured mesh, a solid to print, or a point cloud."""
     from . import models
 
-    models.export(fitted, output, points, resolution, device, workers)
+    models.export(
+        fitted,
+        output,
+        device,
+        points,
+        faces=faces,
+        crop=crop,
+        closed=closed,
+        length=length,
+        keep_backdrop=keep_backdrop,
+        resolution=resolution,
+        workers=workers,
+    )
 
 
 @app.command()
@@ -157,7 +195,7 @@ def view(
     device: Device = "cpu",
     workers: Workers = None,
 ) -> None:
-    """Turn the field in a browser. Only the printed address, with its token, shows it."""
+    """Turn, crop and export the field in a browser. Only the printed address shows it."""
     from . import models
 
     models.view(fitted, port, device, workers)

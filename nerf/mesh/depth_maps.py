@@ -18,10 +18,10 @@ class DepthMap:
     """A rendering through a pinhole. Arrays are flat, and a clear pixel's depth is infinite."""
 
     camera: Camera
-    colors: np.ndarray
     depths: np.ndarray
     cosines: np.ndarray  # of the angle between each ray and the surface's normal
     points: np.ndarray  # of the pixels that are not clear
+    is_backdrop: np.ndarray  # whether the photograph shows sky or a plain backdrop there
 
     def look_up(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The indices of the points in view, their pixels, and how far in front of those they are.
@@ -45,23 +45,28 @@ class DepthMap:
         return seen, pixels, np.where(np.isfinite(depths), depths, self.depths[pixels]) - z[seen]
 
 
+def pinhole_rays(camera: Camera) -> np.ndarray:
+    """Each pixel's point at a depth of 1, in the camera's own coordinates."""
+    fx, fy, cx, cy = camera.intrinsics
+    rows, columns = np.mgrid[: camera.height, : camera.width] + 0.5
+    return np.dstack([(columns - cx) / fx, (cy - rows) / fy, -np.ones_like(rows)])
+
+
 def render_depth_map(field: Field, camera: Camera, frame: np.ndarray, workers: int) -> DepthMap:
     """Render from a pinhole camera whose pose is in the coordinates that `frame` leads to."""
     in_scene = replace(camera, pose=np.linalg.inv(frame) @ camera.pose)
     rgba, depths = field.render(in_scene, depth=True, alpha=True, workers=workers)
     is_solid = (rgba[..., 3] > _MIN_OPACITY) & (depths > 0)
-    fx, fy, cx, cy = camera.intrinsics
-    rows, columns = np.mgrid[: camera.height, : camera.width] + 0.5
-    rays = np.dstack([(columns - cx) / fx, (cy - rows) / fy, -np.ones_like(rows)])
+    rays = pinhole_rays(camera)
     local = rays * depths[..., None]
     normals = normalize(np.cross(*np.gradient(local, axis=(0, 1))))
     cosines = abs((normals * normalize(rays)).sum(axis=2))
     return DepthMap(
         camera,
-        rgba[..., :3].reshape(-1, 3),
         np.where(is_solid, depths, np.float32(np.inf)).ravel(),
         cosines.astype(np.float32).ravel(),
         (local[is_solid] @ camera.pose[:3, :3].T + camera.position).astype(np.float32),
+        np.zeros(is_solid.size, bool),
     )
 
 

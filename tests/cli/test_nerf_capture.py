@@ -38,7 +38,15 @@ def test_photographs_to_a_mesh(run, tmp_path):  # noqa: F811
     assert sides[0] == pytest.approx(sides[1], rel=0.3)
     assert run("nerf", "export", "moved", "--resolution", 16, "--points")[0] == 0
     assert len(trimesh.load("moved/points.ply").colors) > 100
-    assert ".glb or .ply" in run("nerf", "export", "moved", "-o", "a.stl")[2][0]
+    assert ".ply or .stl" in run("nerf", "export", "moved", "-o", "a.fbx")[2][0]
+    words = "nerf", "export", "moved", "-o", "a.stl", "--resolution", 16, "--length", 80
+    status, output, errors = run(*words, "--crop", -0.1, 0.5, -0.1, 1, 1, 1)
+    solid = trimesh.load_mesh("a.stl")
+    assert status == 0 and " mm wide" in output and "photographs" not in "".join(errors)
+    assert solid.is_volume and solid.extents[0] == pytest.approx(80) and solid.extents[2] < 55
+    shutil.rmtree("photos/outlines")
+    status, _, errors = run(*words)
+    assert status == 0 and "colored from the field" in errors[0]
 
 
 def test_changed_pictures_start_a_new_fit_and_others_are_refused(run, tmp_path):  # noqa: F811

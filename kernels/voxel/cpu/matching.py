@@ -18,7 +18,7 @@ _SAMPLES = 32
 
 
 @helper
-def _project(camera: np.ndarray, x: float, y: float, z: float) -> tuple[float, float]:
+def project_direction(camera: np.ndarray, x: float, y: float, z: float) -> tuple[float, float]:
     """The pixel that shows a direction; one outside the image if none does."""
     ahead = -(camera[POSE + 2] * x + camera[POSE + 6] * y + camera[POSE + 10] * z)
     u = (camera[POSE] * x + camera[POSE + 4] * y + camera[POSE + 8] * z) / ahead
@@ -75,10 +75,10 @@ def match_patches(
         for plane in range(len(disparities)):
             disparity = disparities[plane]
             x, y, z = baseline[0] * disparity, baseline[1] * disparity, baseline[2] * disparity
-            u, v = _project(camera, x + rays[0, 0], y + rays[0, 1], z + rays[0, 2])
+            u, v = project_direction(camera, x + rays[0, 0], y + rays[0, 1], z + rays[0, 2])
             if 2 < u < camera[WIDTH] - 2 and 2 < v < camera[HEIGHT] - 2:
-                right = _project(camera, x + rays[1, 0], y + rays[1, 1], z + rays[1, 2])
-                below = _project(camera, x + rays[2, 0], y + rays[2, 1], z + rays[2, 2])
+                right = project_direction(camera, x + rays[1, 0], y + rays[1, 1], z + rays[1, 2])
+                below = project_direction(camera, x + rays[2, 0], y + rays[2, 1], z + rays[2, 2])
                 seen_x = across * (right[0] - u) + down * (below[0] - u) + u
                 seen_y = across * (right[1] - v) + down * (below[1] - v) + v
                 scores[at, plane] = total(own * _normalized_patch(other, seen_x, seen_y))

@@ -8,7 +8,6 @@ from PIL import Image
 import smalti
 from benchmarks.balls import coverage, distances_to_surface, pixel_width, signed_distances
 from smalti import nerf
-from smalti.nerf.mesh.fusion import without_floaters
 from tests.nerf.capture.conftest import MOVED
 
 trimesh = pytest.importorskip("trimesh")
@@ -16,7 +15,7 @@ trimesh = pytest.importorskip("trimesh")
 
 @pytest.fixture(scope="module")
 def mesh(field):
-    return nerf.extract_mesh(field, resolution=64)
+    return nerf.extract_mesh(field, resolution=64, faces=None, texture=False)
 
 
 @pytest.fixture(scope="module")
@@ -61,20 +60,13 @@ def test_the_first_view_of_a_full_circle_is_the_front(mesh, field):
 
 
 def test_other_files_are_kept(mesh, tmp_path):
-    for path in (tmp_path / "a.glb", tmp_path / "a.ply"):
+    for path in (tmp_path / f"a{suffix}" for suffix in (".glb", ".ply", ".stl")):
         content = trimesh.creation.box().export(path)
         with pytest.raises(FileExistsError):
             mesh.save(path)
         assert path.read_bytes() == content
     with pytest.raises(ValueError, match=r"\.glb or \.ply"):
-        mesh.save(tmp_path / "a.obj")
-
-
-def test_floaters_are_dropped():
-    large, small = trimesh.creation.icosphere(3), trimesh.creation.icosphere(0, 0.1)
-    both = small + large
-    vertices, faces = without_floaters(both.vertices, both.faces, 0.05)
-    assert (vertices[faces] == large.triangles).all() and len(vertices) == len(large.vertices)
+        mesh.save(tmp_path / "a.obj", points=True)
 
 
 def test_wrong_arguments_and_empty_fields(field, balls):

@@ -1,0 +1,1 @@
+"""Rasterizing triangle meshes, and sampling photographs on them."""
