@@ -81,7 +81,8 @@ class _Numbering(NamedTuple):
             raise ValueError("it has labels of 2⁶³ or more; renumber them with smalti.relabel")
         if stored.dtype == bool:  # Pillow's hold 255 for True
             stored = stored.view(np.uint8) != 0
-        labels = stored.astype(_label_type(stored.dtype))
+        is_ours = stored.flags.owndata and stored.flags.writeable
+        labels = stored.astype(_label_type(stored.dtype), copy=not is_ours)
         labels[outside] = -1
         return Decoded(labels)
 
@@ -125,7 +126,12 @@ def _as_labels(image: ImageFile, backgrounds: list[int], keeps_zero: bool) -> Im
             f"it has {image.extent.channels} channels, and labels have one number for each pixel; "
             "save one channel, or a palette's indices"
         )
-    has_mask = image.display.nodata is not None or bool(image.display.mask_bands)
+    nodata = image.display.nodata
+    # The usual values need no mask, for which GDAL would go over the pixels again.
+    is_usual = image.format == "GTiff" and nodata in (0, -1)
+    has_mask = (nodata is not None and not is_usual) or bool(image.display.mask_bands)
+    if is_usual and nodata == 0 and not keeps_zero:
+        backgrounds = [*backgrounds, 0]
     numbering = _Numbering(has_mask, backgrounds, keeps_zero)
     decode = image.decode_indices or image.decode
 
