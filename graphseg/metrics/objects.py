@@ -116,7 +116,7 @@ def _check_masks(mask: ArrayLike, truth: ArrayLike) -> tuple[np.ndarray, np.ndar
     for name, array in (("mask", found), ("truth", wanted)):
         if array.dtype.kind == "f" and np.any(array % 1 != 0):
             raise ValueError(f"{name} holds fractions; compare it with a threshold first")
-    return found != 0, wanted != 0
+    return found.astype(bool, copy=False), wanted.astype(bool, copy=False)
 
 
 def jaccard(mask: ArrayLike, truth: ArrayLike) -> float:

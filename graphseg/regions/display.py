@@ -13,6 +13,7 @@ from ..backends.cpu.backend import check_host_image
 from ..inputs.pictures import pixels_of
 
 _MAX_SAMPLED_ROWS = 64
+_VALUES_PER_STRIP = 1 << 16  # which stay in the cache
 _MIN_AUTOCORRELATION = 0.2  # between neighbours; noise has none
 
 
@@ -42,6 +43,27 @@ def _shown_bands(array: np.ndarray, inside: np.ndarray | None) -> np.ndarray:
     return array[..., chosen[:1] if len(chosen) == 1 else (*chosen, chosen[-1])[:3]]
 
 
+def _stretch(
+    pixels: np.ndarray, low: np.ndarray, high: np.ndarray, inside: np.ndarray | None
+) -> np.ndarray:
+    """Each channel's range as 0 to 255, a strip at a time. Pixels that are not `inside` are 0."""
+    out = np.empty(pixels.shape, np.uint8)
+    height = max(_VALUES_PER_STRIP // pixels[0].size, 1)
+    # As whole rows, since NumPy is slow to broadcast over three channels.
+    offsets, gains = (
+        np.full(pixels.shape[1:], each, float)
+        for each in (low, 255 / np.where(high > low, high - low, 1))
+    )
+    for top in range(0, len(pixels), height):
+        rows = slice(top, top + height)
+        stretched = np.subtract(pixels[rows], offsets, dtype=float)
+        if inside is not None and not inside[rows].all():
+            stretched[~inside[rows]] = 0
+        stretched *= gains
+        out[rows] = np.rint(stretched.clip(0, 255, out=stretched), out=stretched)
+    return out
+
+
 def as_rgb(
     image: ArrayLike | Picture, inside: np.ndarray | None = None, *, faithful: bool = False
 ) -> np.ndarray:
@@ -65,9 +87,5 @@ def as_rgb(
         low, high = check_host_image(shown, inside, convert2lab=as_one).ranges[0].T
         if faithful and low.min() >= 0 and high.max() <= 65535:
             low, high = 0 * low, full_scale(high.max().astype(shown.dtype))
-        stretched = np.subtract(shown, low, dtype=float)
-        if inside is not None:
-            stretched[~inside] = 0
-        stretched *= 255 / np.where(high > low, high - low, 1)
-        shown = stretched.clip(0, 255, out=stretched).round(out=stretched).astype(np.uint8)
+        shown = _stretch(shown, low, high, inside)
     return np.broadcast_to(shown, (*array.shape[:2], 3))
