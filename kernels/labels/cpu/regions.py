@@ -14,6 +14,7 @@ from ...simd.vectors import convert, first_lanes, load, load_clipped, prefetch, 
 from .runs import find_runs
 
 _LANES = 32
+_EXTREME_LANES = 16
 _LOOKAHEAD = 16
 _COPIED_BYTES = 16
 
@@ -151,18 +152,43 @@ def sum_regions(values: np.ndarray, members: Members, workers: int) -> np.ndarra
 
 @kernel
 def _extreme(
-    values: np.ndarray, members: Members, greatest: bool, out: np.ndarray, start: int, stop: int
+    values: np.ndarray,
+    members: Members,
+    greatest: bool,
+    out: np.ndarray,
+    lanes: np.ndarray,
+    start: int,
+    stop: int,
 ) -> None:
+    """As `_sum`, but a lane keeps its least or greatest value, or any NaN."""
+    channels = out.shape[1]
+    stride = channels * max(_EXTREME_LANES // channels, 1)
     for region in range(start, stop):
-        first, end = members.offsets[region], members.offsets[region + 1]
-        for channel in range(out.shape[1]):
-            out[region, channel] = values[members.spans[first, 0], channel]
-        for member in range(first, end):
-            for pixel in range(members.spans[member, 0], members.spans[member, 1]):
-                for channel in range(out.shape[1]):
-                    value, best = values[unsigned(pixel), channel], out[region, channel]
-                    beats = value > best if greatest else value < best
-                    out[region, channel] = value if beats or value != value else best
+        for offset in range(0, channels, _EXTREME_LANES):
+            own = min(channels - offset, _EXTREME_LANES)
+            first = members.spans[members.offsets[region], 0]
+            for channel in range(own):
+                for lane in range(channel, _EXTREME_LANES, channels):
+                    lanes[lane] = values[first, offset + channel]
+            best = load(lanes, 0, _EXTREME_LANES)
+            for member in range(members.offsets[region], members.offsets[region + 1]):
+                ahead = min(member + _LOOKAHEAD, len(members.spans) - 1)
+                prefetch(values, members.spans[unsigned(ahead), 1] * channels - 1)
+                at = members.spans[unsigned(member), 0] * channels + offset
+                end = members.spans[unsigned(member), 1] * channels
+                while at < end:
+                    loaded = load_clipped(values, at, _EXTREME_LANES)
+                    beats = (loaded > best if greatest else loaded < best) | (loaded != loaded)
+                    best = where(beats & first_lanes(end - at, _EXTREME_LANES), loaded, best)
+                    at += stride
+            store(lanes, 0, best)
+            for channel in range(own):
+                result = lanes[channel]
+                for lane in range(channel, min(stride, _EXTREME_LANES), channels):
+                    value = lanes[lane]
+                    is_better = value > result if greatest else value < result
+                    result = value if is_better or value != value else result
+                out[region, offset + channel] = result
 
 
 def extreme_of_regions(
@@ -170,12 +196,11 @@ def extreme_of_regions(
 ) -> np.ndarray:
     """The least or greatest of (pixels, channels) values in each region, of which none is empty."""
     out = np.empty((len(members.offsets) - 1, values.shape[1]), values.dtype)
-    map_ranges(
-        functools.partial(_extreme, values, members, greatest, out),
-        len(out),
-        2 * values.size,
-        workers,
-    )
+
+    def task(start: int, stop: int) -> None:
+        _extreme(values, members, greatest, out, np.zeros(_EXTREME_LANES, out.dtype), start, stop)
+
+    map_ranges(task, len(out), 0.3 * values.size + 6 * len(members.spans), workers)
     return out
 
 
