@@ -85,11 +85,14 @@ def test_region_graph_vs_bioimage_cpp(race, photos, bioimage_cpp, size, threads)
 
 
 @pytest.mark.parametrize("size", ["photographs", "12 megapixels", "256³ volume"])
-@pytest.mark.parametrize("option", ["connectivity=2", "a boundary map"])
+@pytest.mark.parametrize("option", ["connectivity=2", "a boundary map", "spacing"])
 def test_region_graph_vs_labels_alone(race, photos, option, size):
     def options_for(labels):
-        heights = np.random.default_rng(0).random(labels.shape, np.float32)
-        return {"boundary": heights} if option == "a boundary map" else {"connectivity": 2}
+        return {
+            "connectivity=2": {"connectivity": 2},
+            "a boundary map": {"boundary": np.random.default_rng(0).random(labels.shape, "f4")},
+            "spacing": {"spacing": (4, 1, 1)[: labels.ndim]},
+        }[option]
 
     race(
         lambda pair: smalti.region_graph(pair[0], workers=1, **pair[1]),

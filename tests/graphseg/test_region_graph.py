@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import smalti
+from smalti.graphseg.backends.cpu import graphs
 from smalti.kernels.labels.cpu import boundaries
 from tests.reference import regions as reference
 from tests.strategies import DTYPES, GENERATORS, RASTERS, SPACINGS, WORKERS, some_image, some_labels
@@ -63,10 +64,10 @@ def test_diagonals_and_a_map_in_one_pass(tiny_pieces, rng, shape, has_map, worke
     lengths = reference.touching_pairs(labels, connectivity)
     assert list(map(tuple, graph.edges.tolist())) == list(lengths)
     assert graph.boundary_length.tolist() == list(lengths.values())
-    for name, rows in vars(
-        smalti.region_graph(labels, spacing=[1] * len(shape), **options)
-    ).items():
-        np.testing.assert_array_equal(getattr(graph, name), rows)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(graphs, "suits_one_pass", lambda *_: False)
+        for name, rows in vars(smalti.region_graph(labels, **options)).items():
+            np.testing.assert_array_equal(getattr(graph, name), rows, strict=True)
 
 
 def test_a_map_s_pass_measures_runs_that_cross_its_spans():
@@ -84,7 +85,7 @@ def test_the_sums_of_a_tall_region_do_not_overflow():
 @given(
     GENERATORS,
     SHAPES,
-    st.sampled_from([(), (3,), (2, 2), (5,), (7, 3)]),
+    st.sampled_from([(), (3,), (2, 2), (5,), (7, 3), (16,)]),
     DTYPES,
     st.sampled_from(["mean", "sum", "min", "max"]),
 )

@@ -14,7 +14,6 @@ from ....core.threads import check_stop
 from ...runtime.jit import aligned_zeros, helper, kernel, signed, unsigned
 from ...runtime.pool import map_ranges, split
 from ...simd.vectors import bits, count_bits, load, lowest_bit, maximum, minimum, splat, store
-from .adjacency import weighted_offsets
 from .column_sums import MAX_CHANNELS, sum_columns
 from .pair_counts import add_duplicates, edges_of_keys
 from .runs import WORD, differences, row_behind
@@ -24,6 +23,8 @@ _LANES = 32
 MIN_PIXELS_PER_REGION = 40  # with fewer, the rows would take more memory than the labels
 _MIN_OVERFLOW = 4096
 _MAX_OFFSETS = 13  # half of a voxel's neighbors
+
+Offsets = list[tuple[int, ...]]
 
 
 class _Tables(NamedTuple):
@@ -180,10 +181,10 @@ def _count_blocks(
 
 
 @kernel
-def _scan_with_diagonals(
-    raster: np.ndarray, steps: np.ndarray, tables: _Tables, start: int, stop: int
+def _scan_steps(
+    raster: np.ndarray, steps: np.ndarray, rows_along: int, tables: _Tables, start: int, stop: int
 ) -> tuple[int, int]:
-    """`_scan` for the rows behind that `_steps_behind` lists."""
+    """`_scan` for other offsets. See `_scan_for` for the arguments."""
     (_, height, width), labels, used = raster.shape, raster.reshape(raster.size), signed(0)
     for row in range(start, stop):
         if used + _MAX_OFFSETS * width >= len(tables.overflow):
@@ -196,7 +197,7 @@ def _scan_with_diagonals(
                 end, found = left + lowest_bit(found) + 1, found & (found - 1)
                 own = labels[unsigned(first + end - 1)]
                 add_run(tables.sums, own, z, y, begin, end)
-                if y == 0:  # no block holds these pairs
+                if y < rows_along:
                     used = _count(tables, own, labels[unsigned(first + end)], signed(1), used)
                 begin = end
             for step in range(len(steps)):
@@ -212,10 +213,17 @@ def _scan_with_diagonals(
     return stop, used
 
 
-def _steps_behind(depth: int, connectivity: int) -> np.ndarray:
-    """For each earlier row with a pixel's neighbors: the steps in z and y, and whether it has 3."""
-    offsets = weighted_offsets(depth, connectivity, None)[1]
-    return np.array([(dz, dy, (dz, dy, 1) in offsets) for dz, dy, dx in offsets if not dx], np.intp)
+def _scan_for(labels: np.ndarray, offsets: Offsets | None) -> Callable[..., tuple[int, int]]:
+    """The kernel that counts pairs at these offsets, or else across all faces."""
+    if offsets is None:
+        return partial(_scan, labels)
+    # For each earlier row that has neighbors of a pixel: how far it is, and whether it has three.
+    steps = [(dz, dy, (dz, dy, 1) in offsets) for dz, dy, dx in offsets if dx == 0]
+    # The rows of each plane whose own pairs count singly, since no block holds them.
+    rows_along = labels.shape[1] if (0, 0, 1) in offsets else 0
+    if (0, 1, 1) in offsets:
+        rows_along = 1
+    return partial(_scan_steps, labels, np.array(steps, np.intp).reshape(-1, 3), rows_along)
 
 
 @kernel
@@ -289,19 +297,18 @@ def scan_regions(
     count: int,
     workers: int,
     values: np.ndarray | None = None,
-    connectivity: int = 1,
+    offsets: Offsets | None = None,
 ) -> Scan:
     """For a read-only int32 raster that holds -1 to `count - 1`. Each thread has its own tables.
 
-    `values`, which are (pixels, channels) and suit `sum_columns`, are summed too.
+    `values`, which are (pixels, channels) and suit `sum_columns`, are summed too. `offsets`, from
+    `weighted_offsets`, are all those of a connectivity, or some of those across faces.
     """
     rows, width = len(labels) * labels.shape[1], labels.shape[2]
     work, spilled = (0.5 if values is None else 1) * labels.size + 100 * count, []
-    scan, offsets = partial(_scan, labels), 3
-    if connectivity > 1:
-        steps = _steps_behind(len(labels), connectivity)
-        scan, offsets = partial(_scan_with_diagonals, labels, steps), _MAX_OFFSETS
-        work *= 1 + len(steps)
+    scan, most_pairs = _scan_for(labels, offsets), 3
+    if offsets is not None:
+        most_pairs, work = _MAX_OFFSETS, work * len(offsets) / 2
     bands = min(workers, rows, int(work / 5e5), most_tables(labels.size, count)) or 1
 
     def drain(step: Callable[..., tuple[int, int]], tables: _Tables, start: int, stop: int) -> None:
@@ -315,7 +322,7 @@ def scan_regions(
     def scan_band(band: int) -> tuple[_Tables, np.ndarray]:
         start, stop = rows * band // bands, rows * (band + 1) // bands
         neighbors = aligned_zeros((count + 1) * 2 * _SLOTS, np.int32)
-        overflow = np.empty((_MIN_OVERFLOW + 2 * offsets * width, 2), np.int64)
+        overflow = np.empty((_MIN_OVERFLOW + 2 * most_pairs * width, 2), np.int64)
         tables = _Tables(np.zeros((count + 1, 4), np.int64), neighbors, overflow)
         totals = aligned_zeros((count + 1) * MAX_CHANNELS * (values is not None), np.int64)
         for first, last in split(stop - start, work / bands):
