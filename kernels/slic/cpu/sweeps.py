@@ -35,7 +35,9 @@ from ...simd.vectors import (
 from .nearest import ROW_LANES
 
 _LANES = 16
-_NO_LABEL = 2**32 - 1  # -1 as it is read here, without a sign
+_STRIP = 32  # blocks, whose scratch stays in the nearest cache
+# A block's rows of labels: those of the neighbors along x, y and z, and then these two.
+_OWN, _BEST, _ROWS = 6, 7, 8
 
 
 class RegionModels(NamedTuple):
@@ -53,106 +55,146 @@ class RegionModels(NamedTuple):
         )
 
 
-@helper
-def _squares(values: np.ndarray, is_upper: Any, upper: int, lower: int) -> Any:
-    return where(is_upper, load(values, upper, _LANES), load(values, lower, _LANES))
+class _Blocks(NamedTuple):
+    """A thread's scratch, for the blocks of one strip."""
+
+    labels: np.ndarray  # (blocks, rows, lanes) uint32, with the rows named above
+    colors: np.ndarray  # (blocks, channels, lanes)
+    costs: np.ndarray  # (blocks, lanes): of the best labels so far
+    waiting: np.ndarray  # the blocks that have a label yet to try
+    next_labels: np.ndarray  # and the lowest such label of each
+
+
+class _Strip(NamedTuple):
+    """One color's squares in the rows `y` and `y + 1`, from one column to another."""
+
+    z: int
+    y: int
+    left: int
+    right: int
+    is_upper: Any  # for each lane, whether its square is in the first row
+    is_lower: Any
 
 
 @helper
-def _labels_at(labels: np.ndarray, is_upper: Any, upper: int, lower: int, exists: Any) -> Any:
-    found = where(exists, _squares(labels, is_upper, upper, lower), -1)
-    return reinterpret(found, np.uint32)
+def _squares(values: np.ndarray, strip: _Strip, upper: int, lower: int) -> Any:
+    return where(strip.is_upper, load(values, upper, _LANES), load(values, lower, _LANES))
 
 
 @helper
-def _best_labels(
-    own: Any, around: Any, models: RegionModels, colors: np.ndarray, channels: int
-) -> Any:
-    """`around` is the neighbors' labels, two for each axis, from x back to z."""
-    best, lowest = own, splat(np.float32(np.inf), _LANES)
-    waiting = own
-    for other in around:
-        waiting = minimum(waiting, other)
-    label = least(waiting)
-    while label != _NO_LABEL:
-        cost = splat(models.offsets[label], _LANES)
-        for channel in range(unsigned(channels)):
-            gap = load(colors, channel * _LANES, _LANES) - models.means[label, channel]
-            cost = add_square(cost, rounded_product(gap, models.scales[label, channel]))
-        is_offered = own == label
-        waiting = where(own > label, own, -1)
-        for side in range(len(around)):
-            is_alike = around[side] == label
-            cost = where(is_alike, cost - models.rewards[2 - side // 2], cost)
-            is_offered = is_offered | is_alike
-            waiting = where(around[side] > label, minimum(waiting, around[side]), waiting)
-        is_better = is_offered & (cost < lowest)
-        best, lowest = where(is_better, label, best), where(is_better, cost, lowest)
-        label = least(waiting)
-    return best
+def _all_if(condition: bool) -> Any:
+    return first_lanes(_LANES * condition, _LANES)
 
 
 @helper
-def _visit_rows(
-    planes: Planes,
-    channels: int,
-    labels: np.ndarray,
-    models: RegionModels,
-    colors: np.ndarray,
-    z: int,
-    y: int,
-    parity: int,
-) -> None:
-    """Update one color's squares in the rows `y` and `y + 1`."""
-    height, width = planes.height, planes.width
-    row, has_lower = z * height + y, y + 1 < height
-    is_upper = ((lane_numbers(_LANES) + (z + y + parity)) & 1) == 0
-    is_lower = ((lane_numbers(_LANES) + (z + y + parity)) & 1) != 0
+def _load_blocks(
+    planes: Planes, channels: int, sides: int, labels: np.ndarray, strip: _Strip, blocks: _Blocks
+) -> int:
+    """Copy the blocks to the scratch. Lists those that have a boundary, and returns their count."""
+    (z, y, left, right, is_upper, is_lower), height, width = strip, planes.height, planes.width
     # A step to a row that does not exist is 0, and its lanes are left out.
-    up, down, further = width * (y > 0), width * has_lower, width * (y + 2 < height)
+    up, down, further = width * (y > 0), width * (y + 1 < height), width * (y + 2 < height)
     front, back = height * width * (z > 0), height * width * (z + 1 < planes.depth)
-    is_real = is_upper | first_lanes(down * _LANES, _LANES)
-    has_above = is_lower | first_lanes(up * _LANES, _LANES)
-    has_below = (is_upper & first_lanes(down * _LANES, _LANES)) | first_lanes(
-        further * _LANES, _LANES
-    )
-    upper_line, lower_line = line_start(planes, row, 0), line_start(planes, row + has_lower, 0)
-    for x in range(0, width, _LANES):
+    is_real = is_upper | _all_if(down > 0)
+    has_above = is_lower | _all_if(up > 0)
+    has_below = (is_upper & _all_if(down > 0)) | _all_if(further > 0)
+    row, count = z * height + y, 0
+    upper_line, lower_line = line_start(planes, row, 0), line_start(planes, row + (down > 0), 0)
+    for x in range(left, right, _LANES):
+        block, columns = (x - left) // _LANES, lane_numbers(_LANES) + x
         upper = _LANES + row * width + x
-        lower, columns = upper + down, lane_numbers(_LANES) + x
-        given = _squares(labels, is_upper, upper, lower)
-        inside = is_real & (columns < width) & (given >= 0)
-        own = reinterpret(where(inside, given, -1), np.uint32)
+        lower = upper + down
+        own = where(is_real & (columns < width), _squares(labels, strip, upper, lower), -1)
         around = (
-            _labels_at(labels, is_upper, upper - 1, lower - 1, inside & (columns > 0)),
-            _labels_at(labels, is_upper, upper + 1, lower + 1, inside & (columns < width - 1)),
-            _labels_at(labels, is_upper, upper - up, upper, inside & has_above),
-            _labels_at(labels, is_upper, lower, lower + further, inside & has_below),
+            where(columns > 0, _squares(labels, strip, upper - 1, lower - 1), -1),
+            where(columns < width - 1, _squares(labels, strip, upper + 1, lower + 1), -1),
+            where(has_above, _squares(labels, strip, upper - up, upper), -1),
+            where(has_below, _squares(labels, strip, lower, lower + further), -1),
+            where(_all_if(front > 0), _squares(labels, strip, upper - front, lower - front), -1),
+            where(_all_if(back > 0), _squares(labels, strip, upper + back, lower + back), -1),
         )
-        differs = (around[0] != own) | (around[1] != own) | (around[2] != own) | (around[3] != own)
-        beyond = own, own
-        if planes.depth > 1:
-            has_front = inside & first_lanes(front * _LANES, _LANES)
-            has_back = inside & first_lanes(back * _LANES, _LANES)
-            beyond = (
-                _labels_at(labels, is_upper, upper - front, lower - front, has_front),
-                _labels_at(labels, is_upper, upper + back, lower + back, has_back),
-            )
-            differs = differs | (beyond[0] != own) | (beyond[1] != own)
-        if not bits(differs):
-            continue
+        first, lowest = block * _ROWS * _LANES, reinterpret(own, np.uint32)
+        store(blocks.labels, first + _BEST * _LANES, lowest)
+        store(blocks.labels, first + _OWN * _LANES, lowest)
+        differs = _all_if(False)
+        for side in range(sides):
+            other = where(own >= 0, around[side], -1)
+            differs = differs | (other != own)
+            store(blocks.labels, first + side * _LANES, reinterpret(other, np.uint32))
+            lowest = minimum(lowest, reinterpret(other, np.uint32))
         for channel in range(channels):
             at = channel * (width + 1) + x
-            levels = _squares(planes.values, is_upper, upper_line + at, lower_line + at)
-            store(colors, channel * _LANES, convert(levels, np.float32))
-        if planes.depth > 1:
-            best = _best_labels(own, around + beyond, models, colors, channels)
-        else:
-            best = _best_labels(own, around, models, colors, channels)
-        chosen = reinterpret(best, np.int32)
-        below = where(is_upper, load(labels, lower, _LANES), chosen)
-        store_first(labels, upper, where(is_upper, chosen, load(labels, upper, _LANES)), width - x)
-        store_first(labels, lower, below, (width - x) * has_lower)
+            levels = _squares(planes.values, strip, upper_line + at, lower_line + at)
+            store(blocks.colors, (block * channels + channel) * _LANES, convert(levels, np.float32))
+        store(blocks.costs, block * _LANES, splat(np.float32(np.inf), _LANES))
+        blocks.waiting[unsigned(count)], blocks.next_labels[unsigned(count)] = block, least(lowest)
+        count += bits(differs) != 0
+    return count
+
+
+@helper
+def _try_label(
+    channels: int, sides: int, models: RegionModels, blocks: _Blocks, block: int, label: int
+) -> int:
+    """Offer a label to a block's pixels. Returns the next higher there, or a negative number."""
+    cost, first = splat(models.offsets[unsigned(label)], _LANES), block * _ROWS * _LANES
+    for channel in range(channels):
+        place = unsigned(label), unsigned(channel)
+        color = load(blocks.colors, (block * channels + channel) * _LANES, _LANES)
+        cost = add_square(cost, rounded_product(color - models.means[place], models.scales[place]))
+    own = load(blocks.labels, first + _OWN * _LANES, _LANES)
+    # Without a sign, the gap to a lower label wraps around, and is greater than to any higher one.
+    is_offered, gaps = own == label, own - (label + 1)
+    for side in range(sides):
+        other = load(blocks.labels, first + side * _LANES, _LANES)
+        cost = where(other == label, cost - models.rewards[2 - side // 2], cost)
+        is_offered = is_offered | (other == label)
+        gaps = minimum(gaps, other - (label + 1))
+    lowest = load(blocks.costs, block * _LANES, _LANES)
+    best = load(blocks.labels, first + _BEST * _LANES, _LANES)
+    is_better = is_offered & (cost < lowest)
+    store(blocks.costs, block * _LANES, where(is_better, cost, lowest))
+    store(blocks.labels, first + _BEST * _LANES, where(is_better, label, best))
+    gap = signed(np.int32(least(gaps)))
+    return label + 1 + gap if gap >= 0 else gap
+
+
+@helper
+def _store_blocks(planes: Planes, labels: np.ndarray, strip: _Strip, blocks: _Blocks) -> None:
+    width, has_lower = planes.width, strip.y + 1 < planes.height
+    for x in range(strip.left, strip.right, _LANES):
+        first = (x - strip.left) * _ROWS
+        best = reinterpret(load(blocks.labels, first + _BEST * _LANES, _LANES), np.int32)
+        at = _LANES + (strip.z * planes.height + strip.y) * width + x
+        store_first(labels, at, where(strip.is_upper, best, load(labels, at, _LANES)), width - x)
+        if has_lower:
+            at += width
+            store_first(
+                labels, at, where(strip.is_upper, load(labels, at, _LANES), best), width - x
+            )
+
+
+@helper
+def _visit_strip(
+    planes: Planes,
+    channels: int,
+    sides: int,
+    labels: np.ndarray,
+    models: RegionModels,
+    strip: _Strip,
+    blocks: _Blocks,
+) -> None:
+    """The blocks take turns to try a label. So no step waits for the last, or has a branch."""
+    count = _load_blocks(planes, channels, sides, labels, strip, blocks)
+    while count:
+        kept = 0
+        for turn in range(unsigned(count)):
+            block, label = signed(blocks.waiting[turn]), signed(blocks.next_labels[turn])
+            label = _try_label(channels, sides, models, blocks, block, label)
+            blocks.waiting[unsigned(kept)], blocks.next_labels[unsigned(kept)] = block, label
+            kept += label >= 0
+        count = kept
+    _store_blocks(planes, labels, strip, blocks)
 
 
 @kernel
@@ -161,18 +203,31 @@ def _half_sweep(
     labels: np.ndarray,
     models: RegionModels,
     parity: int,
-    colors: np.ndarray,
+    blocks: _Blocks,
     start: int,
     stop: int,
 ) -> None:
     """Visit some pairs of rows. `labels` is flat, with a vector of padding at each end."""
-    pairs = (planes.height + 1) // 2
+    pairs, sides = (planes.height + 1) // 2, 6 if planes.depth > 1 else 4
     for pair in range(start, stop):
         z, y = pair // pairs, pair % pairs * 2
-        if planes.channels == 3:
-            _visit_rows(planes, signed(3), labels, models, colors, z, y, parity)
-        else:
-            _visit_rows(planes, planes.channels, labels, models, colors, z, y, parity)
+        rows = (lane_numbers(_LANES) + (z + y + parity)) & 1
+        for left in range(0, planes.width, _STRIP * _LANES):
+            right = min(left + _STRIP * _LANES, planes.width)
+            strip = _Strip(z, y, left, right, rows == 0, rows == 1)
+            if planes.channels == 3 and sides == 4:
+                _visit_strip(planes, signed(3), signed(4), labels, models, strip, blocks)
+            else:
+                _visit_strip(planes, planes.channels, sides, labels, models, strip, blocks)
+
+
+def _empty_blocks(channels: int) -> _Blocks:
+    lines = aligned_zeros(_STRIP * (_ROWS + 1 + channels) * _LANES, np.float32)
+    labels, costs = _STRIP * _ROWS * _LANES, _STRIP * (_ROWS + 1) * _LANES
+    waiting, next_labels = np.empty((2, _STRIP), np.int32)
+    return _Blocks(
+        lines[:labels].view(np.uint32), lines[costs:], lines[labels:costs], waiting, next_labels
+    )
 
 
 def move_boundaries(
@@ -184,8 +239,7 @@ def move_boundaries(
     moved[:] = labels
 
     def task(color: int, start: int, stop: int) -> None:
-        scratch = aligned_zeros(planes.channels * _LANES, np.float32)
-        _half_sweep(planes, padded, models, color, scratch, start, stop)
+        _half_sweep(planes, padded, models, color, _empty_blocks(planes.channels), start, stop)
 
     pairs = planes.depth * ((planes.height + 1) // 2)
     work = labels.size * (0.6 + 0.1 * planes.channels)
