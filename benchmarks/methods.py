@@ -42,6 +42,18 @@ def slic_and_merge(image, n_segments, sigma, threshold):
     return skimage.graph.merge_hierarchical(labels, graph, threshold, False, True, _absorb, _gap)
 
 
+def similarity_graph(regions):
+    """The graph of `rag_mean_color` with `mode="similarity"`, without its slow loop over pixels."""
+    graph = skimage.graph.RAG()
+    graph.add_nodes_from((node, {"labels": [node]}) for node in range(regions.n_regions))
+    for one, other in regions.edges.tolist():
+        distance = np.linalg.norm(regions.mean[one] - regions.mean[other])
+        graph.add_edge(one, other, weight=np.exp(-(distance**2) / 255))
+    return graph
+
+
+cut_normalized = partial(skimage.graph.cut_normalized, in_place=False, rng=0)
+
 # The settings of all but the first are those that `python -m benchmarks.tune_peers` prints.
 METHODS = {
     "smalti": partial(smalti.segment, workers=1),

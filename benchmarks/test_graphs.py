@@ -10,7 +10,7 @@ import scipy.sparse
 import skimage.graph
 
 import smalti
-from benchmarks import data
+from benchmarks import data, methods
 from smalti.kernels.runtime.blas import single_threaded_blas
 
 ITEMS = 1_000_000
@@ -163,6 +163,22 @@ def our_sets(pairs):
 def assert_same_partition(ours, theirs):
     pairs = ours.astype(np.int64) * ITEMS + theirs.astype(np.int64)
     assert len(np.unique(pairs)) == len(np.unique(ours)) == len(np.unique(theirs))
+
+
+def test_normalized_cut_vs_scikit_image(race, photos):
+    """Both graphs are built beforehand. `benchmarks.tools.refinement` compares the quality."""
+    inputs = []
+    for photo in photos[:: len(photos) // 3][:3]:
+        labels = smalti.slic(photo)
+        graph = smalti.region_graph(labels, photo)
+        inputs.append((labels, graph, methods.similarity_graph(graph)))
+    with single_threaded_blas():
+        race(
+            lambda given: smalti.paint(given[0], smalti.normalized_cut(given[1]), workers=1),
+            lambda given: methods.cut_normalized(given[0], given[2]),
+            inputs,
+            peer_rounds=1,
+        )
 
 
 def test_unions_vs_scipy(race):

@@ -28,6 +28,11 @@ def test_photographs_vs_fast_slic(race, photos, fast_slic):
     )
 
 
+def test_refined_vs_fast_slic(race, photos, fast_slic):
+    ours = partial(smalti.slic, n_segments=400, refine=True, workers=1)
+    race(ours, partial(fast_slic, n_segments=400), photos)
+
+
 @pytest.mark.parametrize("threads", [1, 2])
 def test_1080p_vs_fast_slic(race, photos, fast_slic, threads):
     ours = partial(smalti.slic, n_segments=2000, workers=threads)

@@ -31,6 +31,7 @@ SECTIONS = {
 _TITLES = {
     "test_slic": {
         "photographs_vs_fast_slic": "`slic`, 400 superpixels of a photograph, vs fast-slic",
+        "refined_vs_fast_slic": "`slic` of a photograph with `refine=True`, vs fast-slic",
         "1080p_vs_fast_slic": "`slic`, 2,000 superpixels at 1080p, {} threads, vs fast-slic",
         "channels_first_vs_last": "`slic` of floats, {}, channels first vs last",
         "quality_vs_fast_slic": "Quality of `slic` and fast-slic, on BSDS500's validation set",
@@ -46,6 +47,7 @@ _TITLES = {
         "region_graph_vs_scikit_image": "`region_graph`, photographs, vs scikit-image",
         "160_nodes_vs_dense_eigh": "`laplacian_basis`, 30 160-node graphs, vs dense `eigh` ({})",
         "supervoxel_basis_vs_eigsh": "`laplacian_basis`, {} supervoxels, vs `eigsh`",
+        "normalized_cut_vs_scikit_image": "`normalized_cut`, 400 nodes, vs scikit-image",
         "unions_vs_scipy": "`DisjointSet`, 2 million unions, vs SciPy",
         "unions_vs_bioimage_cpp": "`DisjointSet`, 2 million unions, vs bioimage-cpp",
     },
