@@ -37,7 +37,7 @@ if TYPE_CHECKING:
     from distributed import Client
 
 _WAITING = "Waiting for another run to leave the output folder"
-_LATER_OPTIONS = ("refine",)
+_LATER_OPTIONS = "refine", "features"
 _MAX_TILED_PIXELS = 10**12
 
 
