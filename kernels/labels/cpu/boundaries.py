@@ -183,6 +183,8 @@ def _scan(
 def _span_starts(depth: int, height: int, width: int) -> np.ndarray:
     """Each span's first pixel, band after band."""
     in_plane = np.arange(0, height * width, _SPAN)
+    if depth == 1:
+        return in_plane
     starts = (np.arange(depth)[:, None] * (height * width) + in_plane).ravel()
     bands = np.tile(in_plane // max(_BAND_ROWS * width, _SPAN), depth)
     return starts[bands.argsort(stable=True)]
@@ -244,7 +246,8 @@ def statistics_of(by_weight: dict[float, list[EdgeSums]], count: int) -> Boundar
     least, greatest = np.full(len(edges), np.inf), np.full(len(edges), -np.inf)
     lengths, totals = [], []
     for weight, parts in by_weight.items():
-        own, places = np.split(places, [sum(len(sums.keys) for sums in parts)])
+        rows = sum(len(sums.keys) for sums in parts)
+        own, places = places[:rows], places[rows:]
         pairs, total, error, _, _ = add_up(parts, own, least, greatest)
         total += error
         if weight != 1:
@@ -266,7 +269,7 @@ def scan_boundaries(
     moments = np.zeros((workers, count + 1, 4), np.int64)
     offsets = weighted_offsets(len(labels), connectivity, None)[1]
     sums = sum_pairs(labels, values, count, offsets, workers, False, moments)
-    totals = moments.sum(axis=0)[1:]
+    totals = reduce(operator.iadd, moments)[1:]
     totals[:, 3] >>= 1
     return statistics_of({1: sums}, count), totals[:, 0].copy(), totals[:, 1:]
 
