@@ -20,7 +20,7 @@ class Schedule(NamedTuple):
 
     quantile: float
     steps: np.ndarray = np.empty(0)
-    mutual: bool = False  # only mutual best fits merge, and each round takes a step
+    mutual: bool = False  # for Ward: only mutual best fits merge, and each round takes a step
 
 
 class BoundaryRange(NamedTuple):

@@ -174,7 +174,7 @@ def test_bands_of_a_large_graph_merge_as_one_thread_does(photo, monkeypatch, wei
 
     image, calls = np.tile(photo, (2, 2, 1)), []  # the copies make ties
     mask = np.add.outer(np.arange(600) % 200 > 3, np.arange(640) > 600)
-    options = {"n_segments": 12_000, "weight": weight, "mask": mask}
+    options = {"n_segments": 12_000, "weight": weight, "mask": mask, "schedule": 0.08}
     expected, in_bands = smalti.hierarchy(image, workers=1, **options), boruvka.merge_in_bands
     monkeypatch.setattr(boruvka, "merge_in_bands", lambda *a: calls.append(a[-1]) or in_bands(*a))
     tree = smalti.hierarchy(image, workers=workers, **options)

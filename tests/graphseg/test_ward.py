@@ -10,13 +10,15 @@ from hypothesis import strategies as st
 
 import smalti
 from benchmarks import scenes
+from smalti.graphseg.disjoint_set import component_labels
 from smalti.graphseg.weights.ward import THRESHOLDS
+from smalti.kernels.ghs.cpu.mutual import merge_mutual
 from smalti.kernels.labels.cpu.absorption import absorbing_edges
 from tests.checks import assert_valid, ball, purity
 from tests.cli.test_commands import run  # noqa: F401
 from tests.reference import ghs as reference
 from tests.scenes import cells, land_cover
-from tests.strategies import GENERATORS, RASTERS, some_mask
+from tests.strategies import GENERATORS, RASTERS, WORKERS, some_mask
 
 
 def sizes(labels):
@@ -38,6 +40,41 @@ def test_ward_against_reference(rng, shape, n_segments, schedule):
     np.testing.assert_allclose(tree.heights, [height for _, height in history])
     for labels, _ in history:
         np.testing.assert_array_equal(tree.cut(n_regions=labels.max() + 1), labels)
+
+
+@pytest.mark.usefixtures("tiny_pieces")
+@settings(max_examples=40)
+@given(GENERATORS, st.sampled_from([2, 3, 20]), st.sampled_from([1, 3]), WORKERS)
+def test_mutual_rounds_with_ties_and_far_larger_regions(rng, levels, channels, workers):
+    """Whole numbers, so that the kernel and the reference find the same ties."""
+    shape = rng.integers(1, 16, 2)
+    specks = np.where(rng.random(shape) < 0.6, 1, rng.integers(0, 4, shape))
+    superpixels = smalti.connected_components(specks)
+    graph = smalti.region_graph(superpixels)
+    colors = rng.integers(levels, size=(graph.n_regions, channels))[superpixels]
+
+    def sums_of(labels, region):
+        return np.append((labels == region).sum(), colors[labels == region].sum(axis=0))
+
+    def weigh(labels, i, j, _):
+        one, other = sums_of(labels, i), sums_of(labels, j)
+        gaps = one[1:] * other[0] - other[1:] * one[0]
+        return (gaps**2).sum() / (one[0] * other[0] * (one[0] + other[0]))
+
+    sums = np.array([sums_of(superpixels, i) for i in range(graph.n_regions)], float)
+    merges, weights = merge_mutual(graph.edges, sums, THRESHOLDS, workers)
+    history = reference.mutual_rounds(superpixels, weigh, THRESHOLDS)
+    heights = np.maximum.accumulate(weights / (1 + weights))
+    assert heights.tolist() == [height for _, height in history]
+    for done, (labels, _) in enumerate(history, 1):
+        numbers = np.append(component_labels(graph.n_regions, merges[:done]), -1)
+        np.testing.assert_array_equal(numbers[superpixels], labels)
+
+
+def test_mutual_rounds_go_on_after_the_last_step():
+    edges, sums = np.array([[0, 1], [1, 2]], np.int32), np.array([[1.0, 0], [1, 4], [1, 20]])
+    merges, weights = merge_mutual(edges, sums, np.array([1.0]), 1)
+    assert (merges.tolist(), weights.tolist()) == ([[0, 1], [0, 2]], [8, 216])
 
 
 def test_the_default_separates_parcels():

@@ -4,6 +4,7 @@ import numpy as np
 
 from ....kernels.ghs.cpu.boruvka import Weigh, merge_all
 from ....kernels.ghs.cpu.contraction import initial_graph
+from ....kernels.ghs.cpu.mutual import merge_mutual
 from ...cuts import Dendrogram
 from ...weights.base import Linkage, Schedule
 
@@ -22,7 +23,12 @@ def merge_in_rounds(
 ) -> Dendrogram:
     """Merge until no edge is left. The linkage's sums are used up."""
     region_sums = np.ascontiguousarray(linkage.region_sums)
-    edge_sums = np.empty((len(edges), 0)) if linkage.edge_sums is None else linkage.edge_sums
-    graph = initial_graph(edges, region_sums, edge_sums, linkage.maxima)
-    merges, weights = merge_all(graph, _weigher(linkage), *schedule, workers)
+    if schedule.mutual:
+        assert linkage.kernel == "ward"
+        merges, weights = merge_mutual(edges, region_sums, schedule.steps, workers)
+    else:
+        edge_sums = np.empty((len(edges), 0)) if linkage.edge_sums is None else linkage.edge_sums
+        graph = initial_graph(edges, region_sums, edge_sums, linkage.maxima)
+        rule = _weigher(linkage), schedule.quantile, schedule.steps
+        merges, weights = merge_all(graph, *rule, workers)
     return Dendrogram(len(region_sums), merges, np.maximum.accumulate(weights / (1 + weights)))

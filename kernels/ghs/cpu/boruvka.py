@@ -19,7 +19,7 @@ from .contraction import ContractedGraph, Workspace, contract, make_workspace
 from .cues import Cues, CueWeigher, measure_grown, weigh_edges
 from .parallel_boruvka import merge_in_bands
 from .schedule import Merges, build_heap, first_threshold, pop, takes_next
-from .ward import keep_mutual, ward_cost
+from .ward import cost_of_edge
 
 _EDGES_PER_CALL = 500_000  # about 30 ms, so that Ctrl-C is seen
 _SHARED_WORK_PER_EDGE = 50  # a thread then has 5,000 edges or more
@@ -66,7 +66,7 @@ def _boruvka_step(
     merges, _, _, heap, forest = rounds
     size = _minimum_incident_edges(graph, weights, rounds)
     build_heap(heap, size, weights)
-    floor, lightest = threshold if merges.mutual else 0.0, weights[heap[0]]
+    lightest = weights[heap[0]]
     threshold = first_threshold(merges, threshold, lightest)
     for region in range(graph.sizes[0]):
         forest[region] = -1
@@ -78,7 +78,7 @@ def _boruvka_step(
         one, other = graph.edges[edge, 0], graph.edges[edge, 1]
         union(forest, one, other)
         merges.pairs[done, 0], merges.pairs[done, 1] = graph.firsts[one], graph.firsts[other]
-        merges.weights[done], threshold = max(weights[edge], floor), max(threshold, weights[edge])
+        merges.weights[done], threshold = weights[edge], max(threshold, weights[edge])
         done += 1
     contract(graph, forest, workspace)
     return threshold
@@ -130,10 +130,8 @@ def _rounds_by_ward(
         for edge in range(graph.sizes[1]):
             row = unsigned(graph.rows[edge])
             if grew[unsigned(edges[edge, 0])] | grew[unsigned(edges[edge, 1])]:
-                by_row[row] = ward_cost(graph, edge)
+                by_row[row] = cost_of_edge(graph, edge)
             weights[edge] = by_row[row]
-        if rounds.merges.mutual:
-            keep_mutual(graph, rounds.least, weights)
         threshold = _boruvka_step(graph, weights, threshold, rounds, workspace)
     return threshold
 
@@ -146,7 +144,6 @@ def merge_all(
     weigh: Weigh,
     share: float,
     steps: np.ndarray,
-    mutual: bool = False,
     workers: int = 1,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Merge until no edge is left. Returns each merge's two superpixels, and its weight.
@@ -154,14 +151,10 @@ def merge_all(
     `weigh` gives float64 weights, none NaN, for at least the edges that are left. The threshold
     rises to the first of `steps` that a candidate passes, and on until `share` of them do; but the
     share does not take it to 1, the default cut, while any edge is lighter than that.
-
-    With `mutual`, for Ward's weight, only mutual best fits are candidates, the threshold takes a
-    step in every round, and no merge is recorded below the step before. Then distant regions
-    have no effect on a merge or its height.
     """
     regions, threshold = len(graph.firsts), 0.0
     merges, weights = np.empty((regions, 2), np.int32), np.empty(regions)
-    found = Merges(share, steps, mutual, merges, weights)
+    found = Merges(share, steps, merges, weights)
     weigher = weigh if isinstance(weigh, CueWeigher) else None
     threads = threads_for(_SHARED_WORK_PER_EDGE * len(graph.edges), min(workers, len(graph.edges)))
     if threads > 1 and (weigher or weigh == "ward"):

@@ -28,9 +28,9 @@ from .bands import (
 from .contraction import ContractedGraph
 from .cues import CueWeigher, take_roots, weigh_edges
 from .schedule import Merges, build_heap, first_threshold, pop, precedes, takes_next
-from .ward import is_mutual, ward_cost
+from .ward import cost_of_edge
 
-_RELABEL, _GATHER, _MEASURE, _WEIGH, _RANK, _AGREE, _NOMINATE, _SORT = range(8)
+_RELABEL, _GATHER, _MEASURE, _WEIGH, _NOMINATE, _SORT = range(6)
 _ROUNDS = 20  # as much work as so many rounds of the first graph
 _EXTRA = 1.25  # a band sorts this many times its even share of a round's merges
 
@@ -80,7 +80,7 @@ def _measure_grown(
 def _weigh(graph: ContractedGraph, chosen: np.ndarray, rounds: _Rounds, cues: Any) -> None:
     if cues is None:
         for edge in chosen:
-            rounds.weights[unsigned(edge)] = ward_cost(graph, edge)
+            rounds.weights[unsigned(edge)] = cost_of_edge(graph, edge)
     else:
         weigh_edges(graph, chosen, cues, rounds.weights)
     for edge in chosen:
@@ -152,13 +152,12 @@ def _merge(graph: ContractedGraph, bands: Bands, rounds: _Rounds, merges: Merges
     for other in range(len(rounds.lengths)):
         size += rounds.lengths[other, 1]
     first = done = rounds.done[0]
-    floor = rounds.threshold[0] if merges.mutual else 0.0
     threshold = first_threshold(merges, rounds.threshold[0], weights[edge])
     owed, lightest = max(math.ceil(merges.share * size), 1), weights[edge]
     while band >= 0 and takes_next(weights[edge], lightest, threshold, done - first < owed):
         one, other = graph.edges[edge, 0], graph.edges[edge, 1]
         merges.pairs[done, 0], merges.pairs[done, 1] = one, other
-        merges.weights[done], threshold = max(weights[edge], floor), max(threshold, weights[edge])
+        merges.weights[done], threshold = weights[edge], max(threshold, weights[edge])
         root, other_root = (
             root_of(bands.parents, signed(one)),
             root_of(bands.parents, signed(other)),
@@ -183,7 +182,6 @@ def _run_rounds(
     member: Member,
 ) -> None:
     """With no `cues`, the weight is Ward's."""
-    is_agreeing = merges.mutual & (cues is None)
     for _ in range(member.quota):
         band = claim(member)
         if band < 0:
@@ -202,22 +200,16 @@ def _run_rounds(
             _weigh(
                 graph, rounds.heap[bands.table[band, BEGIN] : rounds.lengths[band, 0]], rounds, cues
             )
-        elif step == _AGREE:
-            if cues is None:
-                for edge in bands.seen[edges_seen(bands, band, band)]:
-                    agrees = is_mutual(graph, rounds.least, edge, rounds.weights[unsigned(edge)])
-                    rounds.weights[unsigned(edge)] += 0 if agrees else np.inf
         elif step == _SORT:
             _sort_candidates(bands, band, rounds, merges)
         else:
             _find_least(graph, bands, band, rounds)
-            if step == _NOMINATE:
-                _nominate(graph, bands, band, rounds)
+            _nominate(graph, bands, band, rounds)
         if not finish(member):
             continue
         if step == _RELABEL:
             place_bands(bands)
-        following = _NOMINATE if (step == _WEIGH) & (not is_agreeing) else step + 1
+        following = step + 1
         if step == _SORT:
             following = _RELABEL if _merge(graph, bands, rounds, merges) else END
         advance(member, following)

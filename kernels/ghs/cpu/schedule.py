@@ -12,7 +12,6 @@ class Merges(NamedTuple):
 
     share: float
     steps: np.ndarray
-    mutual: bool
     pairs: np.ndarray
     weights: np.ndarray
 
@@ -21,7 +20,7 @@ class Merges(NamedTuple):
 def first_threshold(merges: Merges, threshold: float, lightest: float) -> float:
     """The threshold after the last round's, once it is at a step that `lightest` passes."""
     for step in merges.steps:
-        if step >= lightest and (step > threshold or not merges.mutual):
+        if step >= lightest:
             return max(threshold, step)
     return threshold
 

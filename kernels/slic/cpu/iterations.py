@@ -26,7 +26,7 @@ from ...simd.vectors import (
 )
 from ..spec import MAX_SAMPLES
 from .nearest import LANES, ROW_LANES, Block, Clusters, distances, members_sums, squares
-from .samples import Samples, unpack
+from .samples import Samples, prefetch_cell, unpack
 
 _LINES_AT_ONCE = 64  # of the cells that are in the first-level cache together
 _SLOT_BITS = 5
@@ -139,6 +139,7 @@ def _visit_cells(
             unpack(samples, first + place, channels, features, block)
         for place in range(places):
             block = _block(samples, points, features, place, first + place)
+            prefetch_cell(samples, first + place + 2 * at_once, features)
             if is_start:
                 _start_center(block, clusters.centers[unsigned(first + place)], features, spare)
                 continue

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...image.cpu.planes import Planes, line_start
+from ...image.cpu.planes import MARGIN, Planes, line_start
 from ...image.spec import OUTSIDE
 from ...runtime.jit import helper, kernel, signed, unsigned
 from ...runtime.pool import map_ranges
@@ -19,6 +19,7 @@ from ...simd.vectors import (
     first_lanes,
     load,
     load_clipped,
+    prefetch,
     rounded_product,
     store,
 )
@@ -27,6 +28,7 @@ from .nearest import LANES, Block
 
 _PIECE = 16
 _MAX_SHORT_SIDE = 2**15
+_CACHED_VALUES = 2**20
 # The rows of a pattern: the samples' offsets along z, y and x, and from the corner in the planes.
 _SOURCES = 3
 
@@ -108,6 +110,7 @@ def _sample_cells(
     (_, features, capacity), channels = samples.shape, planes.channels
     line, no_box = planes.width + 1, (signed(0), signed(0), signed(0))
     even = odd = no_box
+    is_large = planes.values.size > _CACHED_VALUES
     for cell in range(unsigned(start), unsigned(stop)):
         box, size, own = boxes[cell], sizes[cell], samples[cell]
         sides = box[0, 1] - box[0, 0], box[1, 1] - box[1, 0], box[2, 1] - box[2, 0]
@@ -127,7 +130,10 @@ def _sample_cells(
         for channel in range(channels):
             levels = planes.values[corner + channel * line :]
             for sample in range(count):
-                own[channel, sample] = levels[unsigned(pattern[_SOURCES, sample])]
+                source = pattern[_SOURCES, sample]
+                own[channel, sample] = levels[unsigned(source)]
+                if is_large:  # the processor cannot follow so many lines at once
+                    prefetch(levels, source + MARGIN - 1)
         for axis in range(features - channels):
             offsets, out = pattern[2 - axis], own[channels + axis]
             for sample in range(count):
@@ -167,3 +173,12 @@ def unpack(samples: Samples, cell: int, channels: int, features: int, block: Blo
                 )
                 found = rounded_product(convert(places, np.float32), samples.scales[axis])
             store(block.values, at + feature * block.capacity, found)
+
+
+@helper
+def prefetch_cell(samples: Samples, cell: int, features: int) -> None:
+    """Start to fetch the samples of a cell, or of the last."""
+    cells, _, capacity = samples.values.shape
+    first = min(cell, cells - 1) * features * capacity
+    for at in range(first, first + features * capacity, LANES):
+        prefetch(samples.values, at)
