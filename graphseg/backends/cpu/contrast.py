@@ -1,5 +1,6 @@
 """The sums behind the contrast weight, on a CPU."""
 
+import contextlib
 import math
 from functools import partial
 from typing import NamedTuple
@@ -10,6 +11,7 @@ from ....kernels.ghs.cpu.cues import CueWeigher, first_edge_sums, first_region_s
 from ....kernels.ghs.cpu.luminance import labels_of
 from ....kernels.ghs.cpu.texture import measure_luminance
 from ....kernels.ghs.spec import AREA, CUE, EDGE
+from ....kernels.runtime.blas import single_threaded_blas
 from ....kernels.runtime.pool import map_ranges
 from ...weights.base import Linkage, Regions
 from ...weights.contrast import (
@@ -24,6 +26,8 @@ from ...weights.contrast import (
     size_axes,
 )
 
+_MAX_SERIAL_PRODUCT = 2**17  # multiplications; OpenBLAS starts threads at twice as many
+
 
 class Cues(NamedTuple):
     region_sums: np.ndarray
@@ -35,8 +39,11 @@ class Cues(NamedTuple):
 def _principal_colors(colors: np.ndarray) -> np.ndarray:
     centered = colors - np.einsum("ij->j", colors) / len(colors)
     axes = np.zeros((colors.shape[1], 3))
-    axes[:, : colors.shape[1]] = np.linalg.eigh(centered.T @ centered)[1][:, :-4:-1]
-    return centered @ axes
+    # BLAS's threads would go on spinning, and take the cores from the stages that follow.
+    is_large = colors.size * max(axes.shape) > _MAX_SERIAL_PRODUCT
+    with single_threaded_blas() if is_large else contextlib.nullcontext():
+        axes[:, : colors.shape[1]] = np.linalg.eigh(centered.T @ centered)[1][:, :-4:-1]
+        return centered @ axes
 
 
 def gather_cues(regions: Regions, workers: int = 1) -> Cues:
