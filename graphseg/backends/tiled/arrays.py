@@ -102,7 +102,8 @@ def _is_mapped(array: Any) -> bool:
 
 
 def _crop(box: Box, block: np.ndarray) -> np.ndarray:
-    return block[box].copy()  # a view would keep the block alive
+    part = block[box]
+    return part if 2 * part.size > block.size else part.copy()  # a view keeps the block alive
 
 
 def _assemble(shape: tuple[int, ...], places: list[Box], *parts: np.ndarray) -> np.ndarray:

@@ -77,13 +77,23 @@ def _gather_samples(image: ImageGroup, grid: Grid, passes: int) -> np.ndarray:
 
 
 def _cells_of_tiles(grid: Grid, boxes: list[Box]) -> Iterator[np.ndarray]:
-    cuts = tuple(np.unique(grid.boxes[:, axis]) for axis in range(3))
+    cuts = tuple(np.flatnonzero(np.bincount(grid.boxes[:, axis].ravel())) for axis in range(3))
     numbers = np.full([len(each) - 1 for each in cuts], -1, np.int32)
     places = tuple(each.searchsorted(grid.boxes[:, axis, 0]) for axis, each in enumerate(cuts))
     numbers[places] = np.arange(len(grid.sizes))
     for box in boxes:
         cells = numbers[cells_in(cuts, box)[0]]
         yield cells[cells >= 0]
+
+
+def _numbered_apart(neighbors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The neighbors as places in the list of those that occur, and that list."""
+    first = neighbors.min(where=neighbors >= 0, initial=neighbors.max(initial=0))
+    shifted = (neighbors - (first - 1)).clip(0)  # 0 stands for no neighbor
+    occurs = np.zeros(shifted.max(initial=0) + 1, bool)
+    occurs[shifted] = True
+    occurs[0] = False
+    return (occurs.cumsum(dtype=np.int32) - 1).take(shifted), np.flatnonzero(occurs[1:]) + first
 
 
 def cluster_tiles(
@@ -99,12 +109,15 @@ def cluster_tiles(
         cells: np.ndarray, boxes: np.ndarray, window: Box
     ) -> tuple[WindowCells, np.ndarray]:
         """Also the numbers of the clusters around the cells."""
-        around = grid.neighbors[cells]
-        numbers = np.unique(around[around >= 0])
-        neighbors = np.where(around < 0, -1, numbers.searchsorted(around)).astype(np.int32)
+        neighbors, numbers = _numbered_apart(grid.neighbors[cells])
         place = starts_of(window), _moved(boxes, window)
         return WindowCells(
-            *place, neighbors, centers[numbers], scales, clustering.additive
+            *place,
+            neighbors,
+            centers[numbers],
+            scales,
+            clustering.additive,
+            not image.raster.mask.size,
         ), numbers
 
     def sum_pixels() -> np.ndarray:

@@ -3,6 +3,7 @@
 A component is named by its first pixel's flat index in the image.
 """
 
+import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -16,8 +17,9 @@ from ....kernels.slic.cpu.tile_fragments import classify
 from ...disjoint_set import component_labels
 from .arrays import Box, Tiling, box_shape, replaced
 from .clustering import TileClusters
-from .running import checkpoint, compute, task
+from .running import compute, keep, task
 
+_BYTES_PER_PIXEL = 2  # of the components of a photograph, about
 NO_NAME = np.iinfo(np.int64).max
 _NAME, _SIZE, _CLUSTER = range(3)  # the columns of `_describe`
 
@@ -59,11 +61,10 @@ def least_of_groups(groups: np.ndarray, names: np.ndarray, count: int) -> np.nda
 
 def _find(shape: tuple[int, ...], box: Box, clusters: int, labels: np.ndarray) -> TileComponents:
     runs = find_runs(as_readonly_contiguous(labels), True, 1)
-    parts, sizes = classify(np.require(labels, requirements="W"), runs, clusters)
-    is_first = np.diff(np.maximum.accumulate(parts.of_run), prepend=np.int32(-1)) > 0
+    parts, firsts, sizes = classify(np.require(labels, requirements="W"), runs, clusters)
     z, y = np.ogrid[box[:2]]
     row_names = np.ravel_multi_index((z, y, box[2].start), shape)
-    return TileComponents(runs, parts, runs.starts[:-1][is_first], sizes, np.asarray(row_names))
+    return TileComponents(runs, parts, firsts, sizes, np.asarray(row_names))
 
 
 def find_components(tiling: Tiling, clusters: list[TileClusters]) -> list[Delayed]:
@@ -72,7 +73,7 @@ def find_components(tiling: Tiling, clusters: list[TileClusters]) -> list[Delaye
         task(_find, tiling.shape, box, len(own.numbers))(own.labels)
         for box, own in zip(tiling.boxes, clusters, strict=True)
     ]
-    return checkpoint(tiles, TileComponents, Runs, Components)
+    return keep(tiles, _BYTES_PER_PIXEL * math.prod(tiling.shape), TileComponents, Runs, Components)
 
 
 def _describe(

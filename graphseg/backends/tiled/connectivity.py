@@ -6,6 +6,7 @@ So the fragments along all the seams are never held together.
 """
 
 import itertools
+import math
 from collections.abc import Iterator
 from operator import attrgetter
 from typing import NamedTuple
@@ -26,7 +27,9 @@ from .components import (
     join_components,
     least_of_groups,
 )
-from .running import checkpoint, one_by_one, persist, task
+from .running import keep, one_by_one, persist, task
+
+_SETTLED_BYTES_PER_PIXEL = 0.6  # of a photograph, about
 
 
 class _Face(NamedTuple):
@@ -116,7 +119,10 @@ def _contacts_across(one: _Face, other: _Face, names: np.ndarray, kinds: np.ndar
 
 def _merge(*blocks: _Block) -> _Settled:
     """Join neighboring blocks along the seams between them."""
-    names = np.unique(np.concatenate([block.names for block in blocks]))
+    names = np.sort(np.concatenate([block.names for block in blocks]), stable=True)
+    names = names[
+        np.diff(names, prepend=-1) > 0
+    ]  # `np.unique` would hash them, ten times as slowly
     members = [names.searchsorted(block.names).astype(np.int32) for block in blocks]
     firsts = np.concatenate([block.firsts for block in blocks])
     firsts = least_of_groups(np.concatenate(members), firsts, len(names))
@@ -218,7 +224,14 @@ def connect_tiles(
         task(_settle_tile, *own, centers[around.numbers])(tile)
         for own, around, tile in zip(known, clusters, tiles, strict=True)
     ]
-    settled = checkpoint(settled, _Settled, _Block, _Face, ContactGraph)
+    settled = keep(
+        settled,
+        _SETTLED_BYTES_PER_PIXEL * math.prod(tiling.shape),
+        _Settled,
+        _Block,
+        _Face,
+        ContactGraph,
+    )
     regions, count = _number_regions(tiling, settled)
     blocks = [
         task(_paint, shape)(regions[tile], tiles[tile], settled[tile])

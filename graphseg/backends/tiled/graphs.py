@@ -9,7 +9,9 @@ from dask.delayed import Delayed
 
 from ....core.arrays import as_kernel_array, as_readonly_contiguous
 from ....kernels.labels.cpu.adjacency import count_touching, weigh_pairs, weighted_offsets
+from ....kernels.labels.cpu.column_sums import suits_column_sums
 from ....kernels.labels.cpu.pair_counts import add_duplicates
+from ....kernels.labels.cpu.rag import scan_regions, suits_one_pass
 from ....kernels.labels.cpu.regions import list_members, measure_regions, sum_regions
 from ...graph import RegionGraph
 from ...inputs.cells import cells_along
@@ -70,15 +72,25 @@ def _sum_tile(
 ) -> _Sums:
     labels, ids = compact(block)
     ids = ids.astype(np.int64)
-    members = list_members(labels.raster, len(ids), 1)
-    area, positions = measure_regions(members, block.shape, 1)
+    rows = None if pixels is None or cells is not None else values_under(labels, pixels)
+    members = values = None
+    has_faces_only = len(offsets) == 1 and all(sum(map(abs, step)) == 1 for step in offsets[0])
+    if has_faces_only and suits_one_pass(block.size, len(ids)):
+        summed = rows if rows is not None and suits_column_sums(rows) else None
+        area, positions, edges, lengths, totals = scan_regions(labels.raster, len(ids), 1, summed)
+        values = None if summed is None else totals
+        counted = [(edges[:, 0].astype(np.int64) << 32 | edges[:, 1], lengths)]
+    else:
+        members = list_members(labels.raster, len(ids), 1)
+        area, positions = measure_regions(members, block.shape, 1)
+        counted = [count_touching(labels.raster, len(ids), own, 1) for own in offsets]
     if pixels is None:
         values = np.empty((len(ids), 0))
-    elif cells is None:
-        values = sum_regions(values_under(labels, pixels), members, 1)
-    else:
+    elif cells is not None:
         values = _sum_cells(labels, cells, pixels)
-    counted = (count_touching(labels.raster, len(ids), own, 1) for own in offsets)
+    elif values is None:
+        assert rows is not None
+        values = sum_regions(rows, members or list_members(labels.raster, len(ids), 1), 1)
     pairs = [(ids[keys >> 32] << 32 | ids[keys & 0xFFFFFFFF], counts) for keys, counts in counted]
     return _Sums(ids, area, positions + area[:, None] * starts_of(box), values, pairs)
 

@@ -55,9 +55,23 @@ def unmasked_tiles(pixels: Any, name: str, tiling: Tiling | None = None) -> Tile
     return tiles.map(partial(_data_of, name, is_masked_array(pixels)))
 
 
+class _KernelPixels(TiledArray):
+    """Blocks as kernels take them. A window is cut from the given ones, and so is copied once."""
+
+    def __init__(self, given: TiledArray) -> None:
+        super().__init__(given.tiling, given.map(as_kernel_array).blocks)
+        self._given = given
+
+    def window(self, box: Box) -> Delayed:
+        return task(as_kernel_array)(self._given.window(box))
+
+    def take_in(self, tile: int, points: tuple[np.ndarray, ...]) -> Delayed:
+        return task(as_kernel_array)(self._given.take_in(tile, points))
+
+
 def tiles_of_pixels(pixels: Any, tiling: Tiling | None = None) -> TiledArray:
     """An image whose channels are last, as kernels take it; by default in its own chunks."""
-    return unmasked_tiles(pixels, "image", tiling).map(as_kernel_array)
+    return _KernelPixels(unmasked_tiles(pixels, "image", tiling))
 
 
 def masks_of(given: Any, pixels: Any, tiling: Tiling) -> list[TiledArray]:

@@ -15,8 +15,11 @@ import numpy as np
 from dask.callbacks import Callback
 from dask.delayed import Delayed
 
+from ....core.limits import usable_memory
 from ....files import bundles
 from ....files.atomic import atomic_write
+
+_KEPT_SHARE = 1 / 16  # of the memory, for each call of `keep`
 
 
 @dataclass
@@ -123,6 +126,28 @@ def persist(tasks: Sequence[Delayed]) -> list[Delayed]:
     if _job.get() is not None:
         return checkpoint(tasks)
     return [task(_identity, result)() for result in compute(*tasks)]
+
+
+def keep(tasks: Sequence[Delayed], expected_bytes: float, *kinds: type) -> list[Delayed]:
+    """`checkpoint`, for results that several later passes need.
+
+    Outside a job they are held in memory, if they should fit in a small share of it. Each that is
+    over its part of that share is computed again when it is needed.
+    """
+    budget = _KEPT_SHARE * usable_memory()
+    if _job.get() is not None or expected_bytes > budget:
+        return checkpoint(tasks, *kinds)
+    results = compute(*(task(_if_smaller, budget / len(tasks))(each) for each in tasks))
+    return [
+        each if result is None else task(_identity, result)()
+        for each, result in zip(tasks, results, strict=True)
+    ]
+
+
+def _if_smaller(most_bytes: float, result: Any) -> Any:
+    arrays: dict[str, np.ndarray] = {}
+    _outline(result, arrays)
+    return result if sum(array.nbytes for array in arrays.values()) <= most_bytes else None
 
 
 def _identity(result: Any) -> Any:

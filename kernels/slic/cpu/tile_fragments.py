@@ -1,6 +1,7 @@
 """The components of a tile's clusters and their contacts, as `enforce_connectivity` finds them."""
 
 import itertools
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from .connectivity import keep_largest, rank_components
 from .fragments import KEPT, Components, contacts_before, find_root, list_contacts, price
 
 _RUNS_AT_ONCE = 2**15
+_MIN_PIXELS_PER_COMPONENT = 12  # of a picture whose contacts are few enough to hold them all
 _contacts_before, _list_contacts = kernel(contacts_before.py_func), kernel(list_contacts.py_func)
 _price = kernel(price.py_func)
 
@@ -22,21 +24,27 @@ def _classify(
     found: BandComponents,
     kinds: np.ndarray,
     largest: np.ndarray,
+    firsts: np.ndarray,
     pairs: np.ndarray,
 ) -> int:
     count = label_band(runs, labels.shape[1], found, pairs, signed(0), len(runs.borders))
+    for component in range(count):
+        firsts[component] = found.firsts[component]
     rank_components(labels.reshape(labels.size), found, kinds, largest, (signed(0), count))
     keep_largest(largest, kinds)
     return count
 
 
-def classify(labels: np.ndarray, runs: Runs, clusters: int) -> tuple[Components, np.ndarray]:
-    """The components, with each cluster's largest as kept, and their sizes."""
+def classify(
+    labels: np.ndarray, runs: Runs, clusters: int
+) -> tuple[Components, np.ndarray, np.ndarray]:
+    """The components, with each cluster's largest as kept, their first pixels and their sizes."""
     found = BandComponents(*(np.empty(len(runs.starts), np.int32) for _ in BandComponents._fields))
     kinds, pairs = np.empty(len(runs.starts), np.uint8), overlap_buffer(runs, labels.shape[2])
-    count = _classify(labels, runs, found, kinds, np.zeros(clusters, np.int64), pairs)
+    firsts = np.empty(len(runs.starts), np.int32)
+    count = _classify(labels, runs, found, kinds, np.zeros(clusters, np.int64), firsts, pairs)
     parts = Components(found.of_run[:-1], found.firsts[:count].copy(), kinds[:count].copy())
-    return parts, found.sizes[:count].copy()
+    return parts, firsts[:count].copy(), found.sizes[:count].copy()
 
 
 @kernel
@@ -89,16 +97,23 @@ def find_contacts(
     """Rows of component, component and cost, wherever a fragment might choose another."""
     depth, height, width = shape
     pairs = overlap_buffer(runs, width)
+    rows = runs.row_starts.searchsorted(np.arange(0, runs.row_starts[-1], _RUNS_AT_ONCE))
+
+    def in_bands() -> Iterator[np.ndarray]:
+        for start, stop in itertools.pairwise([*rows.tolist(), depth * height]):
+            room = _contacts_before(runs, height, stop) - _contacts_before(runs, height, start)
+            contacts = np.empty(3 * (room + 1), np.int32)
+            contacts = contacts[: _list_contacts(runs, height, parts, pairs, contacts, start, stop)]
+            _price(parts.clusters, centers, centers.shape[1], contacts)
+            yield contacts.reshape(-1, 3)
+
+    if depth == 1 and len(parts.kinds) * _MIN_PIXELS_PER_COMPONENT <= height * width:
+        return np.concatenate([contacts.copy() for contacts in in_bands()])
+    # Most contacts are dropped band by band, so those of a noisy tile are never all held.
     singles = _forest(parts.kinds)
     parents, bands = singles.copy(), []
-    # Most contacts are dropped band by band, so those of a noisy tile are never all held.
-    rows = runs.row_starts.searchsorted(np.arange(0, runs.row_starts[-1], _RUNS_AT_ONCE))
-    for start, stop in itertools.pairwise([*rows.tolist(), depth * height]):
-        room = _contacts_before(runs, height, stop) - _contacts_before(runs, height, start)
-        contacts = np.empty(3 * (room + 1), np.int32)
-        contacts = contacts[: _list_contacts(runs, height, parts, pairs, contacts, start, stop)]
-        _price(parts.clusters, centers, centers.shape[1], contacts)
-        bands.append(_choosable(contacts.reshape(-1, 3), parents))
+    for contacts in in_bands():
+        bands.append(_choosable(contacts, parents))
         ends = bands[-1][:, :2].ravel()
         parents[ends] = singles[ends]
     contacts = np.concatenate(bands)

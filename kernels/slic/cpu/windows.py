@@ -18,6 +18,7 @@ class WindowCells(NamedTuple):
     centers: np.ndarray
     scales: tuple[float, ...]
     additive: bool
+    are_all: bool  # whether no cell is missing for being masked
 
 
 def _clusters(planes: Planes, cells: WindowCells) -> Clusters:
@@ -29,8 +30,10 @@ def _clusters(planes: Planes, cells: WindowCells) -> Clusters:
 def label_window(
     planes: Planes, cells: WindowCells, partial_sums: np.ndarray | None = None
 ) -> np.ndarray:
-    """The nearest center of each pixel in the cells, and else -1."""
-    labels = np.full((planes.depth, planes.height, planes.width), -1, np.int32)
+    """The nearest center of each pixel in the cells, and -1 in a masked cell."""
+    labels = np.empty((planes.depth, planes.height, planes.width), np.int32)
+    if not cells.are_all:
+        labels.fill(-1)
     place = cells.origin, cells.boxes, cells.scales
     label_cells(planes, *place, _clusters(planes, cells), partial_sums, labels, 0, len(cells.boxes))
     return labels
