@@ -1,9 +1,15 @@
 """Scaling with threads, and with rasters that are larger than memory."""
 
 import itertools
+import multiprocessing
 import sys
 import time
+import timeit
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 
+import dask
+import dask.array as da
 import numpy as np
 import pytest
 import rasterio
@@ -20,23 +26,68 @@ from tests.noise import NOISES, noisy_scene
 
 _BAND = 4096
 _PERIOD = 128  # of the generated membranes
+_CALLS = {
+    "slic": partial(smalti.slic, n_segments=12_000),
+    "slic at 1080p": partial(smalti.slic, n_segments=2000),
+    "segment": partial(smalti.segment, n_segments=600),
+    "segment from 100000 cells": partial(smalti.segment, n_segments=100_000),
+    "segment with Ward": partial(smalti.segment, weight="ward"),
+}
 
 
-@pytest.mark.parametrize("call", ["slic", "region_graph", "segment", "segment from 100000 cells"])
-def test_2_threads_vs_1(benchmark, race, note, photos, call):
-    image = data.tiled(photos, 3000, 4000)
-    labels = smalti.slic(image, 12_000)
+def call_on(name, photos):
+    """A function of the workers. It is at 12 megapixels, unless its name says otherwise."""
+    image = data.tiled(photos, *((1080, 1920) if "1080p" in name else (3000, 4000)))
+    if name == "region_graph":
+        return partial(smalti.region_graph, smalti.slic(image, 12_000), image)
+    return partial(_CALLS[name], image)
 
-    def run(workers):
-        if call == "slic":
-            return smalti.slic(image, 12_000, workers=workers)
-        if call == "region_graph":
-            return smalti.region_graph(labels, image, workers=workers)
-        return smalti.segment(image, n_segments=100_000 if "from" in call else 600, workers=workers)
 
-    race(lambda _: run(2), lambda _: run(1), [None], rounds=7)
-    serial = np.median([serial_seconds(lambda: run(8)) for _ in range(5)])
+def gain_of_2_processes(name, photos, rounds=5):
+    """The rate of two processes at once over that of one, which is all that threads can gain."""
+    with multiprocessing.get_context("spawn").Manager() as manager:
+        barrier = manager.Barrier(2)
+        with ProcessPoolExecutor(2, multiprocessing.get_context("spawn")) as processes:
+            timing = partial(time_in_turns, name, photos, barrier, rounds)
+            (alone, together), (_, other) = processes.map(timing, [True, False])
+    return alone / together + alone / other
+
+
+def time_in_turns(name, photos, barrier, rounds, runs_alone):
+    """The seconds of a call while the other process waits, and while it makes the same call."""
+    call, seconds = partial(call_on(name, photos), workers=1), []
+    call()
+    for runs in [runs_alone, True] * rounds:
+        barrier.wait(600)
+        seconds.append(timeit.timeit(call, number=1) if runs else 0)
+    return np.median(seconds[::2]), np.median(seconds[1::2])
+
+
+@pytest.mark.parametrize("name", [*_CALLS, "region_graph"])
+def test_2_threads_vs_1(benchmark, race, note, photos, name):
+    call = call_on(name, photos)
+    race(lambda _: call(workers=2), lambda _: call(workers=1), [None], rounds=7)
+    serial = np.median([serial_seconds(lambda: call(workers=8)) for _ in range(3)])
     note(f"{serial / benchmark.extra_info['peer_seconds']:7.1%} of one thread's time is serial")
+    gain = gain_of_2_processes(name, photos)
+    note(f"{benchmark.extra_info['ratio'] / gain:7.0%} of the {gain:.2f}× that two processes gain")
+
+
+@pytest.mark.parametrize("name", _CALLS)
+def test_cores_of_1_worker(benchmark, note, photos, name):
+    call = partial(call_on(name, photos), workers=1)
+    call()
+    used, started = time.process_time(), time.perf_counter()
+    benchmark.pedantic(call, rounds=3)
+    note(f"{(time.process_time() - used) / (time.perf_counter() - started):7.2f} cores")
+
+
+@pytest.mark.parametrize("name", ["slic", "segment with Ward"])
+def test_dask_vs_memory(race, photos, name):
+    image, call = data.tiled(photos, 3000, 4000), partial(_CALLS[name], workers=1)
+    with dask.config.set(scheduler="synchronous"):
+        lazy = da.from_array(image, 2048)
+        race(lambda _: call(lazy).compute(), call, [image], rounds=5)
 
 
 def write_mosaic(path, photos, side):

@@ -36,6 +36,12 @@ def test_1080p_vs_felzenszwalb(race, photos):
     race(ours, METHODS["felzenszwalb"], [data.tiled(photos, 1080, 1920)], rounds=5, peer_rounds=3)
 
 
+def test_ward_vs_slic(race, photos):
+    ward = partial(smalti.segment, weight="ward", workers=1)
+    slic = partial(smalti.slic, n_segments=12_000, workers=1)
+    race(ward, slic, [data.tiled(photos, 3000, 4000)], rounds=5)
+
+
 @pytest.mark.parametrize("superpixels", ["default", "one per 1000 pixels"])
 def test_50_megapixels(benchmark, note, photos, superpixels):
     def segment(image):

@@ -95,6 +95,7 @@ _TITLES = {
         "photographs_vs_felzenszwalb": "`segment`, a photograph, vs `felzenszwalb`",
         "dinov2_vs_its_forward_pass": "DINOv2 `segment` vs its forward pass alone",
         "1080p_vs_felzenszwalb": "`segment`, 1080p, vs `felzenszwalb`",
+        "ward_vs_slic": "`segment` with Ward, 12 megapixels, vs `slic` into 12,000",
         "50_megapixels": "`segment`, 50 megapixels, superpixels: {}",
     },
     "test_startup": {
@@ -133,7 +134,9 @@ _TITLES = {
         "20_kills": "Resuming `smalti {}` after 20 kills",
     },
     "test_scaling": {
-        "2_threads_vs_1": "{} at 12 megapixels, 2 threads vs 1",
+        "2_threads_vs_1": "{}, 2 threads vs 1, at 12 megapixels by default",
+        "cores_of_1_worker": "{} with `workers=1`, at 12 megapixels by default",
+        "dask_vs_memory": "{} at 12 megapixels, in Dask chunks of 2,048 vs in memory",
         "membranes_in_tiles": "`smalti segment --weight boundary` of a 1024³ Zarr store",
         "mosaic_in_tiles": "`smalti segment` of a GeoTIFF of {} pixels a side",
         "memory_at_10_times_the_pixels": "Memory of `smalti segment` in tiles, at 10× the pixels",
