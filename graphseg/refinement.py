@@ -20,6 +20,7 @@ from .options import FINER, SlicOptions
 from .raster import ImageGroup, Labeling
 
 _LEAST_AREA = 16  # in pixels, of the finer superpixels; fewer give no useful variance
+_LEAST_SWEPT_AREA = 12  # sweeps would wipe out many regions of a lesser mean area
 _SWEEPS = 3
 _MERGE_FLOOR = (2 * UNIT) ** 2  # is added to each variance
 _SWEEP_FLOOR = (1.4 * UNIT) ** 2
@@ -36,15 +37,28 @@ def refined_superpixels(
     clustering = options.clustering(image.channel_norm)
     labeling = backend.connect(backend.cluster(image, colors, finer, clustering))
     labeling, moments = _merge_down(backend, image, colors, labeling, grid, options.compactness)
-    models = _fit_models(image, moments, options.compactness)
-    return backend.connect(backend.move_boundaries(image, colors, labeling, models))
+    return _sweep(backend, image, colors, labeling, moments, options.compactness)
 
 
 def refine_boundaries(
     backend: Backend, image: ImageGroup, colors: Any, labeling: Labeling, compactness: float
 ) -> Labeling:
     """The second step alone. It is local, and leaves the regions about as even as they were."""
-    models = _fit_models(image, backend.sum_moments(image, colors, labeling), compactness)
+    moments = backend.sum_moments(image, colors, labeling)
+    return _sweep(backend, image, colors, labeling, moments, compactness)
+
+
+def _sweep(
+    backend: Backend,
+    image: ImageGroup,
+    colors: Any,
+    labeling: Labeling,
+    moments: np.ndarray,
+    compactness: float,
+) -> Labeling:
+    if moments[:, 0].sum() < _LEAST_SWEPT_AREA * len(moments):
+        return labeling
+    models = _fit_models(image, moments, compactness)
     return backend.connect(backend.move_boundaries(image, colors, labeling, models))
 
 

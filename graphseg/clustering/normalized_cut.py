@@ -17,6 +17,8 @@ from ..disjoint_set import component_labels
 from ..graph import RegionGraph
 from ..inputs.graphs import Graph, array_of
 from ..numbering import check_start_label, numbered_from, without_nodes
+from ..spectral.direct import dense_limit
+from ..spectral.eigenpairs import Matrix
 from .topology import Topology, check_graph, check_rows, empty_nodes
 
 # The default affinity's constants were chosen on the training photographs of BSDS500.
@@ -36,9 +38,13 @@ class _Part(NamedTuple):
     def degrees(self) -> np.ndarray:
         return np.bincount(self.ends.ravel(), self.weights.repeat(2), len(self.nodes))
 
-    def adjacency(self) -> csr_array:
-        places = self.ends.ravel(), self.ends[:, ::-1].ravel()
-        return csr_array((self.weights.repeat(2), places), shape=(len(self.nodes),) * 2)
+    def adjacency(self) -> Matrix:
+        """Dense where the eigensolver would make it so."""
+        count, weights = len(self.nodes), self.weights.repeat(2)
+        rows, columns = self.ends.ravel(), self.ends[:, ::-1].ravel()
+        if count < dense_limit(2):
+            return np.bincount(rows * count + columns, weights, count**2).reshape(count, count)
+        return csr_array((weights, (rows, columns)), shape=(count, count))
 
     def subgraph(self, is_kept: np.ndarray) -> "_Part":
         is_inner = is_kept[self.ends[:, 0]] & is_kept[self.ends[:, 1]]

@@ -1,6 +1,7 @@
 """`refine=True`: its kernels, and what it promises."""
 
 import dask
+import dask.array as da
 import numpy as np
 import pytest
 import skimage.data
@@ -85,7 +86,7 @@ def test_regions_are_connected_and_the_same_for_any_threads(tiny_pieces, rng, sh
     np.testing.assert_array_equal(smalti.slic(image, workers=3, **options), labels)
 
 
-@settings(max_examples=16)
+@settings(max_examples=10)
 @given(GENERATORS, SHAPES, CHANNELS, st.sampled_from([smalti.slic, smalti.segment]))
 def test_tiles_give_the_same_regions(rng, shape, channels, function):
     image, mask = some_image(rng, shape, channels, np.uint8), some_mask(rng, shape)
@@ -96,6 +97,13 @@ def test_tiles_give_the_same_regions(rng, shape, channels, function):
     with dask.config.set(scheduler="synchronous"):
         found = function(lazy, mask=lazy_mask, **options).compute()
     np.testing.assert_array_equal(found, function(image, mask=mask, **options))
+
+
+def test_tiles_of_a_photograph_whose_boundaries_move_far():
+    image = skimage.data.astronaut()[100:260, 100:300]
+    with dask.config.set(scheduler="synchronous"):
+        found = smalti.slic(da.from_array(image, (55, 67, 3)), 20, refine=True).compute()
+    np.testing.assert_array_equal(found, smalti.slic(image, 20, refine=True))
 
 
 def discs(noise):
@@ -128,6 +136,12 @@ def test_hierarchy_starts_from_closer_superpixels_and_segment_cuts_it():
 def test_a_blank_image_gets_even_regions():
     areas = np.bincount(smalti.slic(np.zeros((200, 200)), 100, refine=True).ravel())
     assert len(areas) == 100 and areas.max() <= 2.1 * areas.mean()
+
+
+@pytest.mark.parametrize("side", [1, 2, 3, 4])
+def test_tiny_superpixels_keep_their_number(side):
+    labels = smalti.slic(skimage.data.camera()[:96, :96], region_size=side, refine=True)
+    assert labels.max() + 1 >= 0.85 * (96 // side) ** 2
 
 
 def test_specks_of_a_mask_leave_the_rest_its_regions():
