@@ -87,8 +87,8 @@ def _cut_recursively(backend: Backend, whole: _Part, pieces: np.ndarray, cuts: i
     """Make so many cuts in the connected `pieces`, always the one with the least Ncut."""
     _, firsts, sizes = np.unique(pieces, return_index=True, return_counts=True)
     leaders = firsts[pieces]  # the first node of each node's cluster
-    divisible = np.flatnonzero(sizes > 1) if cuts else []
-    parts: Sequence[_Part] = [whole.subgraph(pieces == piece) for piece in divisible]
+    divisible = np.flatnonzero(sizes > 1)
+    parts: Sequence[_Part] = [whole.subgraph(pieces == piece) for piece in divisible if cuts]
     waiting: list[tuple[float, int, _Part, np.ndarray]] = []
     for _ in range(cuts):
         parts = [part for part in parts if len(part.nodes) > 1]
