@@ -1,8 +1,8 @@
-"""A bounded attack on any segmentation method, which sees only the method's labels.
+"""Bounded attacks on segmentation: one that sees only a method's labels, and one on a network.
 
-It knows the ground truth, and keeps a change only if covering falls. The first changes span the
-image. Each later one is aimed at a region of the method's latest result, so the attack adapts to
-whatever holds that method's regions together or apart.
+The first knows the ground truth, and keeps a change only if covering falls. The first changes span
+the image. Each later one is aimed at a region of the method's latest result, so the attack adapts
+to whatever holds that method's regions together or apart.
 """
 
 import numpy as np
@@ -11,6 +11,7 @@ import scipy.ndimage
 import smalti
 from benchmarks.damage import as_bytes
 from smalti import metrics
+from smalti.graphseg.network.tokens import backbone, patch_grid, unit_tokens
 
 
 def _blur(image, sigma):
@@ -81,3 +82,30 @@ def attack(method, image, truths, bound, queries, rng):
             worst, labels, least = trial, result, covering
             successes[move] += 1
     return worst, least
+
+
+def attack_tokens(image, bound, steps, rng, bfloat16=False):
+    """An image within `bound` whose DINOv2 tokens are turned as far as possible from `image`'s.
+
+    This is projected gradient descent on their mean cosine, from a random start (Madry et al.,
+    2018). Returns the image, and that cosine before the last step.
+    """
+    import torch
+
+    network = backbone()
+    size = [network.patch_size * patches for patches in patch_grid(*image.shape[:2])]
+
+    def tokens_of(pixels):
+        small = torch.nn.functional.interpolate(pixels, size, mode="bicubic", antialias=True)
+        with torch.autocast("cpu", torch.bfloat16, enabled=bfloat16):
+            return unit_tokens(network, small).float()
+
+    with torch.no_grad():
+        clean = tokens_of(network.standardized(image[None]))
+    change = rng.uniform(-bound, bound, image.shape)
+    for _ in range(steps):
+        pixels = network.standardized(as_bytes(image + change)[None]).requires_grad_()
+        cosine = (tokens_of(pixels) * clean).sum(dim=-1).mean()
+        signs = torch.autograd.grad(cosine, pixels)[0][0].sign().permute(1, 2, 0).numpy()
+        change = (change - 2.5 * bound / steps * signs).clip(-bound, bound)
+    return as_bytes(image + change), cosine.item()

@@ -75,7 +75,7 @@ def _shown(image: ImageGroup) -> tuple[np.ndarray, tuple[slice, ...]]:
     return np.broadcast_to(pixels, (*pixels.shape[:2], 3)), box
 
 
-def _grid(height: float, width: float) -> list[int]:
+def patch_grid(height: float, width: float) -> list[int]:
     """The rows and columns of about `_PATCHES` square patches."""
     side = math.sqrt(height * width / _PATCHES)
     return [min(max(round(length / side), 1), _PATCHES) for length in (height, width)]
@@ -93,7 +93,7 @@ def find_tokens(image: ImageGroup, workers: int) -> Tokens:
     import torch
 
     rgb, box = _shown(image)
-    grid = _grid(*np.multiply(rgb.shape[:2], image.raster.spacing[1:]))
+    grid = patch_grid(*np.multiply(rgb.shape[:2], image.raster.spacing[1:]))
     small = resized(rgb, [network.patch_size * patches for patches in grid], 1)
     with torch_threads(workers), torch.inference_mode():
         layers = unit_tokens(network, network.standardized(small[None])).numpy()
