@@ -133,6 +133,13 @@ class Trials:
         ]
         return masks, solution.groups
 
+    def failures_found(self, samples, tuning, jaccards):
+        """The share of the worst fifth of the masks that is in the lowest third by agreement."""
+        options = self.options._replace(tuning=tuning)
+        lowest = solve(nodes_of(samples), options, {}, WORKERS).agreement.argsort()
+        worst = np.argsort(jaccards)[: round(len(samples) / 5)]
+        return np.isin(worst, lowest[: round(len(samples) / 3)]).mean()
+
     def jaccards(self, samples, tuning, examples=None):
         masks = self.masks(samples, tuning, examples)[0]
         return np.array([metrics.jaccard(m, s.truth) for m, s in zip(masks, samples, strict=True)])

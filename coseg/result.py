@@ -109,8 +109,8 @@ class Cosegmentation:
     groups : (N,) int32
         The kind of object in each image, from 0 for the most common. -1 where none is present.
     agreement : (N,) float64
-        From 0 to 1, how well each image's object matches its neighbors' in its group. It is 0
-        where none is present, and 1 for an image with no neighbors.
+        From 0 to 1, how sure each mask is and how well its neighbors bear it out: check the
+        lowest first. It is 0 where none is present, and 1 for an image with no neighbors.
 
     The sequences build each array on access, from its image, so leave the images as they are.
     """

@@ -7,11 +7,13 @@ import numpy as np
 
 from ..kernels.runtime.blas import map_items
 from .consensus import grouping, recipe
+from .consensus.agreement import score_mask
 from .consensus.grouping import ABSENT, Matches, Summaries
 from .consensus.propagation import Consensus, mean_features, object_direction, propagate
 from .consensus.refinement import outline_cues
-from .consensus.rivals import reconcile
+from .consensus.rivals import Rival, reconcile
 from .consensus.steering import Steered, example_mask, steer
+from .consensus.teams import Team
 from .consensus.tuning import Tuning
 from .examples import Marks
 from .options import CosegmentOptions
@@ -105,25 +107,32 @@ def _refined(
     nodes: StoredNodes,
     consensus: Consensus,
     marks: Mapping[int, Marks],
+    team: Team | None,
     tuning: Tuning,
     workers: int,
-) -> list[np.ndarray]:
-    """A group's final probabilities, which obey the marks."""
+) -> tuple[list[np.ndarray], np.ndarray]:
+    """A group's final probabilities, which obey the marks; and its agreement."""
     is_deep = nodes[0].fine is not None
     cues = fine_cues(nodes, consensus, workers) if is_deep else None
 
-    def refine(number: int) -> np.ndarray:
-        probability = consensus.probabilities[number]
+    def refine(number: int) -> tuple[np.ndarray, float]:
+        probability = coarse = consensus.probabilities[number]
         if cues and probability.max() > 0.5:
             probability = tuning.outline(cues(number))
         elif cues:
             probability = np.zeros(len(mosaic_of(nodes.record(number)).mean))
+        if team:
+            probability = team.without_rivals(nodes[number], probability)
         if number in marks:
             votes = marks[number].votes(mosaic_of(nodes.record(number)).labels)
             probability = np.where(votes, votes > 0, probability)
-        return probability.astype(np.float32)
+        score = 1.0
+        if consensus.messages is not None:
+            score = score_mask(nodes[number], coarse, probability, consensus.messages[number])
+        return probability.astype(np.float32), score
 
-    return map_items(refine, range(len(nodes)), workers)
+    probabilities, scores = zip(*map_items(refine, range(len(nodes)), workers), strict=True)
+    return list(probabilities), np.array(scores)
 
 
 def _solve_group(
@@ -136,17 +145,21 @@ def _solve_group(
     on_round: Callable[[int], object],
 ) -> tuple[list[np.ndarray], np.ndarray]:
     """One group's final probabilities, and its agreement. `priors` are the examples', if any."""
-    consensus = propagate(nodes, tuning, workers, on_round)
+    consensus, team = propagate(nodes, tuning, workers, on_round), None
     if priors:
-        nodes, unsteered = nodes.with_priors(priors), consensus.probabilities
-        known = {number: one.votes(nodes[number].image.labels) for number, one in marks.items()}
-        own = tuning._replace(prior_weight=tuning.steered_prior_weight)
-        consensus = propagate(nodes, own, workers, known=known)
-        has_against = any(one.has_background for one in marks.values())
-        found = consensus.probabilities
-        found = reconcile(nodes, found, unsteered, masks, has_against, tuning, workers)
-        consensus = consensus._replace(probabilities=found)
-    return _refined(nodes, consensus, marks, tuning, workers), consensus.agreement
+        unsteered = consensus.probabilities
+        rival = Rival.of(nodes, masks, unsteered.__getitem__)
+        team = Team.of(nodes, marks, unsteered) if rival.is_same_kind else None
+        if team is None:  # else every one of the kind is found first, and their colors decide
+            nodes = nodes.with_priors(priors)
+            known = {number: one.votes(nodes[number].image.labels) for number, one in marks.items()}
+            own = tuning._replace(prior_weight=tuning.steered_prior_weight)
+            consensus = propagate(nodes, own, workers, known=known)
+            has_against = any(one.has_background for one in marks.values())
+            found = consensus.probabilities
+            found = reconcile(nodes, found, unsteered, masks, rival, has_against, tuning, workers)
+            consensus = consensus._replace(probabilities=found)
+    return _refined(nodes, consensus, marks, team, tuning, workers)
 
 
 def _among(values: Mapping[int, Value], numbers: np.ndarray) -> dict[int, Value]:

@@ -39,6 +39,7 @@ def class_measures(trials, name, tuning):
     return {
         "Jaccard": np.mean(jaccards),
         "Jaccard, no maps": trials.jaccards(samples, tuning._replace(n_neighbors=0)).mean(),
+        "Failures ranked first": trials.failures_found(samples, tuning, jaccards),
         "Gain from one mask": trials.steered(samples, tuning) - np.mean(jaccards[1:]),
         "Two kinds, no example": trials.jaccards(pairs, tuning)[1:].mean(),
         "Two kinds, one mask": trials.steered(pairs, tuning),

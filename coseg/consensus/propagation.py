@@ -32,7 +32,6 @@ class Consensus(NamedTuple):
     """What a group of images has agreed on."""
 
     probabilities: list[np.ndarray]  # that each superpixel is the object
-    agreement: np.ndarray
     messages: np.ndarray | None  # what each image received last; None if each was alone
 
 
@@ -108,7 +107,7 @@ def propagate(
 
     descriptors, means = zip(*each(initialize), strict=True)
     if tuning.n_neighbors == 0 or count == 1:
-        return Consensus(probabilities, np.ones(count), None)
+        return Consensus(probabilities, None)
     network = FactoredMaps(
         lambda number: nodes[number].coefficients,
         np.array(descriptors),
@@ -131,4 +130,4 @@ def propagate(
         spans = np.maximum(np.median(highs) - lows, np.median(highs - lows) / 2).clip(1e-9)
         means = tuple(each(update))
         on_round(done)
-    return Consensus(probabilities, network.send(functions)[1], averages)
+    return Consensus(probabilities, averages)

@@ -18,6 +18,7 @@ from .tuning import Tuning
 _SLIGHT, _LARGE = 0.12, 0.5  # a rival's area over the object's: less is an error of the outline
 _LEEWAY = 0.2  # what lies this far on the rival's side is kept
 _MIN_GAP = 0.5  # a rival that is nearer the object than this trims less
+_SAME_KIND, _MIN_TEAM = 0.75, 0.25  # the least cosine and share of a rival of the object's own kind
 _SAME_OBJECT = 0.6  # of a part: the share that the steered answer must cover
 
 
@@ -26,6 +27,7 @@ class Rival(NamedTuple):
 
     share: float  # its area over the object's
     direction: np.ndarray  # of features: about 1 on the object, and -1 on the rival
+    cosine: float  # between the two's mean features
 
     @classmethod
     def of(
@@ -42,12 +44,20 @@ class Rival(NamedTuple):
             areas += weights.sum(axis=1)
             sums.append([features.mean(one) * one.sum() for one in weights])
         own, other = normalized(np.sum(sums, axis=0))
-        return cls(areas[1] / max(areas[0], 1e-9), (own - other) / max(1 - own @ other, _MIN_GAP))
+        cosine = own @ other
+        return cls(
+            areas[1] / max(areas[0], 1e-9), (own - other) / max(1 - cosine, _MIN_GAP), cosine
+        )
 
     @property
     def is_large(self) -> bool:
         """Whether it is an object in its own right."""
         return self.share > _LARGE
+
+    @property
+    def is_same_kind(self) -> bool:
+        """Whether it is more of the same things, which the features cannot tell from the object."""
+        return self.cosine > _SAME_KIND and self.share > _MIN_TEAM
 
 
 def _restored(node: ImageNode, steered: np.ndarray, unsteered: np.ndarray) -> np.ndarray:
@@ -63,6 +73,7 @@ def reconcile(
     steered: list[np.ndarray],
     unsteered: list[np.ndarray],
     masks: Mapping[int, np.ndarray],
+    rival: Rival,
     has_against: bool,
     tuning: Tuning,
     workers: int,
@@ -71,7 +82,6 @@ def reconcile(
 
     Without `has_against`, the user has marked no background, and a rival is only a guess.
     """
-    rival = Rival.of(nodes, masks, unsteered.__getitem__)
 
     def reconciled(number: int) -> np.ndarray:
         node, found = nodes[number], steered[number]
