@@ -100,6 +100,7 @@ def _quantize(
     image: np.ndarray,
     first: int,
     count: int,
+    ranges: np.ndarray,
     how: Conversion,
     channel: int,
     is_mixed: bool,
@@ -114,12 +115,22 @@ def _quantize(
     channels = length - _LANES
     advance = _LANES % channels if is_mixed else 0
     spare = 0 if how.lab else LEVELS  # outliers keep some contrast, where Lab does not forbid it
+    # The same levels for less, where a range of whole bytes lets the bytes themselves be clipped.
+    low_end, high_end = ranges[channel, 0], ranges[channel, 1]
+    black, white = np.uint8(min(max(low_end, 0), 255)), np.uint8(min(max(high_end, 0), 255))
+    clips_bytes = how.lab and not is_mixed and black == low_end and white == high_end
+    step = np.float32(mapping[1, channel] / LEVELS)
     for at in range(0, count, _LANES):
         if is_mixed:
             low, gain = load(mapping, channel, _LANES), load(mapping, length + channel, _LANES)
             channel += advance
             channel -= channels * (channel >= channels)
-        values = convert(load_clipped(image, first + at, _LANES), type(mapping[0, 0]))
+        given = load_clipped(image, first + at, _LANES)
+        if isinstance(image[0, 0, 0, 0], np.uint8) and clips_bytes:
+            above = convert(minimum(maximum(given, black), white) - black, np.float32)
+            store(out, at, _linear_light(above * step + _ROUNDER / LEVELS - _ROUNDER / LEVELS))
+            continue
+        values = convert(given, type(mapping[0, 0]))
         exact = convert((values - low) * gain, np.float32)
         found = minimum(maximum(exact, -spare), LEVELS + spare) + _ROUNDER
         if how.lab:
@@ -170,6 +181,7 @@ def _convert_row(
     image: np.ndarray,
     mask: np.ndarray,
     row: int,
+    ranges: np.ndarray,
     how: Conversion,
     is_mixed: bool,
     planes: Planes,
@@ -183,7 +195,9 @@ def _convert_row(
         count = min(_STRETCH, width - x)
         for part in range(parts):
             first = ((part * planes.depth * planes.height + row) * width + x) * step
-            _quantize(image, first, count * step, how, part, is_mixed, stretch[part * _STRETCH :])
+            _quantize(
+                image, first, count * step, ranges, how, part, is_mixed, stretch[part * _STRETCH :]
+            )
         if channels == 3:
             _write_colors(stretch, count, how, out, line + x, width + 1)
             continue
@@ -220,7 +234,7 @@ def convert_rows(
     for row in range(max(start - smooths, 0), stop + smooths):
         if row < rows:
             line = line_start(planes, row % _RECENT_ROWS if smooths else row, signed(0))
-            _convert_row(image, mask, row, how, is_mixed, target, line)
+            _convert_row(image, mask, row, ranges, how, is_mixed, target, line)
         if smooths and row > start:
             own = line_start(planes, (row - 1) % _RECENT_ROWS, signed(0))
             above = line_start(planes, max(row - 2, 0) % _RECENT_ROWS, signed(0))

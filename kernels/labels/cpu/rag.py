@@ -288,8 +288,8 @@ def suits_one_pass(pixels: int, count: int, connectivity: int = 1) -> bool:
 
 
 def most_tables(pixels: int, count: int) -> int:
-    """How many threads may each have a table of the regions, and take less than the labels."""
-    return pixels // (count * MIN_PIXELS_PER_REGION + 1) or 1
+    """How many threads may each have a table of the regions, within twice the labels' room."""
+    return 2 * pixels // (count * MIN_PIXELS_PER_REGION + 1) or 1
 
 
 def scan_regions(

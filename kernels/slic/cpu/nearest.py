@@ -118,14 +118,14 @@ def members_sums(block: Block, nearest: np.ndarray, center: int, first: int, fea
     a = b = c = d = e = f = g = h = splat(np.float32(-0.0), LANES)
     for point in range(0, block.points, LANES):
         members = load(nearest, point, LANES) == center
-        a = where(members, a + _column(block, point, first, features), a)
-        b = where(members, b + _column(block, point, first + 1, features), b)
-        c = where(members, c + _column(block, point, first + 2, features), c)
-        d = where(members, d + _column(block, point, first + 3, features), d)
-        e = where(members, e + _column(block, point, first + 4, features), e)
-        f = where(members, f + _column(block, point, first + 5, features), f)
-        g = where(members, g + _column(block, point, first + 6, features), g)
-        h = where(members, h + _column(block, point, first + 7, features), h)
+        a = a + where(members, _column(block, point, first, features), 0)
+        b = b + where(members, _column(block, point, first + 1, features), 0)
+        c = c + where(members, _column(block, point, first + 2, features), 0)
+        d = d + where(members, _column(block, point, first + 3, features), 0)
+        e = e + where(members, _column(block, point, first + 4, features), 0)
+        f = f + where(members, _column(block, point, first + 5, features), 0)
+        g = g + where(members, _column(block, point, first + 6, features), 0)
+        h = h + where(members, _column(block, point, first + 7, features), 0)
     return totals((a, b, c, d, e, f, g, h))
 
 
