@@ -203,3 +203,8 @@ def test_layout_does_not_matter(photo, tmp_path):
 def test_bad_arguments_are_named(image, options, message):
     with pytest.raises((ValueError, TypeError), match=message):
         smalti.slic(image, **options)
+
+
+def test_cells_wider_than_16_bit_offsets():
+    line = (np.arange(80_000) >= 45_000).astype(np.uint8)[None]
+    np.testing.assert_array_equal(smalti.slic(line, 2), line)
