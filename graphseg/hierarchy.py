@@ -53,6 +53,9 @@ class Hierarchy:
     features : (n_superpixels, 384) float32 NumPy array or None
         With `features="dinov2"`, each superpixel's mean token in the network's last layer. The
         tokens are unit vectors, so a row is shorter where they disagree.
+    picture : (height, width, channels) array or None
+        The pixels on which `foreground` finds outlines. Up to 32 MB they are a copy; leave a larger
+        image as it is. None for a volume, a Dask array, a boundary map or an array of features.
     """
 
     superpixels: Array
@@ -62,6 +65,7 @@ class Hierarchy:
     image_type: ImageType | None = None
     is_time_series: bool = False
     features: np.ndarray | None = None
+    picture: Array | None = None
 
     def __repr__(self) -> str:
         return f"<Hierarchy of {self.n_superpixels} superpixels>"

@@ -4,8 +4,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, Unpack, overload
 
+import numpy as np
+
+from ..core.arrays import on_gpu
 from ..core.devices import asarray_like
-from ..core.typing import ArrayLike, HostArrayLike, Labels, TensorT
+from ..core.typing import Array, ArrayLike, HostArrayLike, Labels, TensorT
 from ..files.picture import Picture
 from .backends import get_backend
 from .backends.base import Backend
@@ -33,6 +36,8 @@ from .raster import ImageGroup, Labeling
 from .regions.time_series import stack_labels
 from .superpixels import find_superpixels
 from .weights.function import WeightFunction
+
+_MAX_COPIED_BYTES = 32 << 20
 
 
 @takes_dataarrays(giving_pixels)
@@ -153,9 +158,22 @@ def hierarchy(
                 heights=dendrogram.heights,
                 image_type=image_type_of(inputs.is_photograph),
                 features=tokens.last_means(labels, dendrogram.n_leaves) if tokens else None,
+                picture=None if is_time_series(image) else _kept_picture(inputs),
             )
         )
     return stack_hierarchies(trees) if is_time_series(image) else trees[0]
+
+
+def _kept_picture(inputs: MergeInputs) -> Array | None:
+    """The pixels of a picture in memory, if they are all that was merged on."""
+    has_other_input = inputs.boundary is not None or inputs.features is not None
+    if inputs.image is None or inputs.raster.axes != 2 or has_other_input:
+        return None
+    pixels = inputs.image.pixels
+    if not (isinstance(pixels, np.ndarray) or on_gpu(pixels)):
+        return None
+    pixels = pixels.reshape(*inputs.raster.image_shape, -1)
+    return pixels.copy() if pixels.nbytes <= _MAX_COPIED_BYTES else pixels
 
 
 def _resolve_inputs(

@@ -43,6 +43,7 @@ def pictures():
     label(PHOTO, mask=PHOTO[..., 0] > 50)
     smalti.slic(converted(PHOTO, np.float32).transpose(2, 0, 1).copy(), channel_axis=0)
     smalti.segment(PHOTO, min_size=500)
+    smalti.foreground(smalti.hierarchy(PHOTO), (140, 290), box=(100, 250, 180, 330))
     smalti.slic(PHOTO, refine=True)
     smalti.process_batch(np.stack([PHOTO[:32, :32]] * 32), n_segments=16)
     smalti.process_batch(np.stack([PHOTO[:28, :28, 0]] * 32), n_segments=16)

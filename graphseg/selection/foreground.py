@@ -1,4 +1,4 @@
-"""Foreground from background, by a hierarchy."""
+"""Selects an object by clicks and a box."""
 
 import numpy as np
 
@@ -6,19 +6,9 @@ from ...core.arrays import check_array
 from ...core.devices import asarray_like, asnumpy
 from ...core.typing import Array, ArrayLike
 from ..hierarchy import Hierarchy, check_image_tree
-from ..regions.painting import paint
-from .watershed import catchment_basins
+from .branches import select_branches
 
-
-def _border_pixels(labels: np.ndarray, count: int) -> np.ndarray:
-    """How many of each superpixel's faces lie on the image's frame or on the mask's edge."""
-    faces = np.zeros(count, int)
-    for axis in np.flatnonzero(np.array(labels.shape) > 1):
-        lines = labels.swapaxes(0, axis)
-        exposed = lines[0], lines[-1], lines[1:][lines[:-1] < 0], lines[:-1][lines[1:] < 0]
-        for side in exposed:
-            faces += np.bincount(side[side >= 0], minlength=count)
-    return faces
+_BOX_GROWTH = 0.1  # of its size, past a seed that lies outside it
 
 
 def _check_points(labels: np.ndarray, given: ArrayLike | None, name: str) -> np.ndarray:
@@ -33,71 +23,101 @@ def _check_points(labels: np.ndarray, given: ArrayLike | None, name: str) -> np.
     return points
 
 
-def _border_markers(labels: np.ndarray, groups: np.ndarray, inside: np.ndarray) -> np.ndarray:
-    """The superpixels of the unseeded regions along the border; with none, those on the border."""
-    border = _border_pixels(labels, len(groups))
-    area = np.bincount(groups, np.bincount(labels[labels >= 0]))
-    is_backdrop = np.bincount(groups, border) > area ** (1 - 1 / labels.ndim)
-    is_backdrop[groups[inside]] = False
-    return np.flatnonzero(is_backdrop[groups] if is_backdrop.any() else border)
+def _check_box(shape: tuple[int, ...], given: ArrayLike) -> np.ndarray:
+    """A box's first corner and the one past its last, as two rows, cropped to the image."""
+    names = (
+        "top, left, bottom, right" if len(shape) == 2 else "front, top, left, back, bottom, right"
+    )
+    box = check_array(asnumpy(given), "box")
+    if box.shape != (2 * len(shape),) or not np.isfinite(box).all():
+        raise ValueError(f"box must be {2 * len(shape)} numbers: ({names})")
+    corners = box.reshape(2, -1).astype(float).round().clip(0, shape).astype(int)
+    if np.any(corners[0] >= corners[1]):
+        raise ValueError(
+            f"box {tuple(box.tolist())} holds no pixel of shape {shape}; give it as ({names})"
+        )
+    return corners
 
 
-def _split_contested(
-    mask: np.ndarray, labels: np.ndarray, seeds: np.ndarray, background: np.ndarray
-) -> None:
-    """In each superpixel with points of both kinds, clear the pixels nearer to the background's."""
-    from scipy.spatial import KDTree
-
-    inside, outside = labels[tuple(seeds.T)], labels[tuple(background.T)]
-    for label in np.intersect1d(inside, outside):
-        pixels = np.argwhere(labels == label)
-        to_seed = KDTree(seeds[inside == label]).query(pixels)[0]
-        to_background = KDTree(background[outside == label]).query(pixels)[0]
-        if (is_both := to_seed + to_background == 0).any():
-            point = tuple(pixels[is_both.argmax()].tolist())
-            raise ValueError(f"the pixel {point} is in both seeds and background; remove one")
-        mask[tuple(pixels[to_background < to_seed].T)] = False
+def _window(corners: np.ndarray, seeds: np.ndarray) -> tuple[slice, ...]:
+    """The box, grown around any seeds that lie outside it."""
+    low, high = corners
+    strays = seeds[np.any((seeds < low) | (seeds >= high), axis=1)]
+    margin = np.ceil(_BOX_GROWTH * (high - low)).astype(int)
+    first = np.vstack([low, strays - margin]).min(axis=0).clip(0)
+    last = np.vstack([high, strays + margin + 1]).max(axis=0)
+    return tuple(map(slice, first, last))
 
 
 def foreground(
-    tree: Hierarchy, seeds: ArrayLike | None = None, *, background: ArrayLike | None = None
+    tree: Hierarchy,
+    seeds: ArrayLike | None = None,
+    *,
+    background: ArrayLike | None = None,
+    box: ArrayLike | None = None,
 ) -> Array:
-    """The foreground, by a seeded watershed on a hierarchy.
+    """The mask of an object, from clicks on it, clicks off it, and a box around it.
+
+    Call it again with each new click at the end of its list. Every click is obeyed. A further seed
+    only adds pixels, and a background point only removes some. The first call on a tree measures
+    its picture, and later ones take milliseconds.
+
+    In a picture, a learned rule weighs each click, by the tree's `features` too if it has them, and
+    the outline follows the pixels. In a tree with no `picture`, such as a volume's, the clicks grow
+    over whole superpixels by a seeded watershed.
 
     Parameters
     ----------
     tree : Hierarchy
     seeds : (N, 2 or 3) array, optional
-        Points on the foreground, as (row, column). They grow through the hierarchy until they meet
-        the background. Without them, the foreground is whatever at scale 0.5 is not background.
+        Points on the object, as (row, column). Put the first near its middle. With no seeds and no
+        box, the mask is the regions at scale 0.5 that do not lie along the image's border.
     background : (N, 2 or 3) array, optional
-        Points on the background. They add to the regions, at scale 0.5, that have no seed and
-        whose contact with the border is longer than the side of a square of their area, so a point
-        never grows the foreground. In a superpixel with a seed, pixels follow the nearer point.
+        Points off the object.
+    box : (top, left, bottom, right), optional
+        The object lies in `image[top:bottom, left:right]`. A seed outside the box enlarges it. In a
+        volume it is (front, top, left, back, bottom, right).
 
     Returns
     -------
     mask : bool array
 
+    Raises
+    ------
+    ValueError
+        If a point is outside the image or its mask, or is in both lists; or if the box is empty.
+    TypeError
+        If `tree` is not an image's hierarchy.
+
     Examples
     --------
     >>> import numpy as np, smalti
-    >>> image = np.pad(np.ones((20, 30)), 20)
-    >>> int(smalti.foreground(smalti.hierarchy(image)).sum())
+    >>> tree = smalti.hierarchy(np.pad(np.ones((20, 30)), 20))
+    >>> int(smalti.foreground(tree).sum())
+    600
+    >>> int(smalti.foreground(tree, [(30, 35)], background=[(5, 5)]).sum())
+    600
+    >>> int(smalti.foreground(tree, box=(18, 18, 42, 52)).sum())
     600
     """
     labels = check_image_tree(tree)
-    groups = tree.groups()
-    seed_points = _check_points(labels, seeds, "seeds")
-    background_points = _check_points(labels, background, "background")
-    inside, clicked = labels[tuple(seed_points.T)], labels[tuple(background_points.T)]
-    # The border's markers do not depend on the background points, which therefore only take away.
-    outside = np.union1d(_border_markers(labels, groups, inside), clicked)
-    if seeds is None:
-        chosen = ~np.isin(groups, groups[outside])
+    inside = _check_points(labels, seeds, "seeds")
+    outside = _check_points(labels, background, "background")
+    if both := set(map(tuple, inside.tolist())) & set(map(tuple, outside.tolist())):
+        raise ValueError(f"the pixel {min(both)} is in both seeds and background; remove one")
+    corners = None if box is None else _check_box(labels.shape, box)
+    window = None if corners is None else _window(corners, inside)
+
+    if tree.picture is not None and tree.n_superpixels and (len(inside) or window):
+        from .views import select_pixels  # it imports much of SciPy
+
+        mask = select_pixels(tree, labels, inside, outside, corners)
     else:
-        basins = catchment_basins(tree, labels, np.union1d(inside, outside))
-        chosen = np.isin(basins, basins[inside])
-    mask = paint(labels, chosen, batched=False)
-    _split_contested(mask, labels, seed_points, background_points)
+        mask = select_branches(tree, labels, None if seeds is None else inside, outside, window)
+    if window:
+        is_in_box = np.zeros_like(mask)
+        is_in_box[window] = True
+        mask &= is_in_box
+    mask[tuple(inside.T)] = True
+    mask[tuple(outside.T)] = False
     return asarray_like(mask, tree.superpixels)

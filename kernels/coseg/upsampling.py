@@ -51,6 +51,11 @@ def _upsample(
             )
 
 
+def nearest_superpixels(centroids: np.ndarray) -> np.ndarray:
+    """For each superpixel, the `N_NEIGHBORS` whose scores its pixels mix."""
+    return KDTree(centroids).query(centroids, N_NEIGHBORS)[1]
+
+
 def joint_bilateral_upsample(
     rgb: np.ndarray,
     labels: np.ndarray,
@@ -59,21 +64,23 @@ def joint_bilateral_upsample(
     scores: np.ndarray,
     sigmas: tuple[float, float],
     workers: int,
+    nearest: np.ndarray | None = None,
 ) -> np.ndarray:
     """Float32 scores for an 8-bit image, from the superpixels `labels` of a resized copy.
 
     A superpixel weighs 1 / ((1 + c²)(1 + s²))², where c and s are the distances in color and in
     space over their `sigmas`: 8-bit levels, and pixels of the copy. There are at least
-    `N_NEIGHBORS` labels.
+    `N_NEIGHBORS` labels. `nearest` is their `nearest_superpixels`, if known.
 
     References
     ----------
     Kopf, Cohen, Lischinski and Uyttendaele, "Joint bilateral upsampling", SIGGRAPH 2007.
     """
     places = (centroids + 0.5) / sigmas[1]
-    nearest = KDTree(places).query(places, N_NEIGHBORS)[1]
+    if nearest is None:
+        nearest = nearest_superpixels(places)
     rows = np.column_stack([colors / sigmas[0], places, scores]).astype(np.float32)
-    neighbors = np.ascontiguousarray(rows[nearest].swapaxes(1, 2))
+    neighbors = np.ascontiguousarray(rows.take(nearest, axis=0).swapaxes(1, 2))
     scales = 1 / sigmas[0], labels.shape[0] / sigmas[1], labels.shape[1] / sigmas[1]
     out = np.empty(rgb.shape[:2], np.float32)
     map_ranges(
