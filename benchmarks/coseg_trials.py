@@ -14,12 +14,13 @@ from sklearn.metrics import adjusted_rand_score
 from benchmarks.data import collection
 from smalti import coseg, metrics
 from smalti.core.threads import default_workers
+from smalti.coseg.clicks import grow_marks
 from smalti.coseg.consensus.grouping import Summaries
 from smalti.coseg.cosegment import describe_all
 from smalti.coseg.examples import check_example
 from smalti.coseg.options import check_options
 from smalti.coseg.outline.refinement import min_cover_for
-from smalti.coseg.records import LAYOUT, StoredNodes, mosaic_of
+from smalti.coseg.records import LAYOUT, StoredNodes, mosaic_of, tokens_of
 from smalti.coseg.result import CoarseMask, find_outline
 from smalti.coseg.solving import find_groups, solve
 from smalti.coseg.sources import as_sources
@@ -38,6 +39,10 @@ class Sample:
     pixels: np.ndarray
     truth: np.ndarray
     record: dict
+
+    def marks(self, example):
+        given = check_example(example, self.truth.shape, "example")
+        return grow_marks(given, *as_sources([self.pixels]), tokens_of(self.record))
 
     def counts(self, labels):
         """The true object's pixels in each superpixel, and all its pixels."""
@@ -115,10 +120,7 @@ class Trials:
 
     def masks(self, samples, tuning, examples=None):
         """What `cosegment` gives: the masks, and the groups."""
-        marks = {
-            number: check_example(example, samples[number].truth.shape, "example")
-            for number, example in (examples or {}).items()
-        }
+        marks = {number: samples[number].marks(one) for number, one in (examples or {}).items()}
         solution = solve(nodes_of(samples), self.options._replace(tuning=tuning), marks, WORKERS)
         cover = min_cover_for(is_classic=self.options.model is None, is_steered=bool(marks))
         drafts = (

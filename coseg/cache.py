@@ -54,18 +54,21 @@ class RecordCache(NamedTuple):
 
     def put_colors(self, sha256: str, rgb: np.ndarray) -> None:
         """Measure the colors of a described image's working copy, for the rest of this run."""
-        colors = measure_colors(bundles.load(self._path(sha256)), rgb)
+        colors = measure_colors(self.features(sha256), rgb)
         with atomic_write(
             self._colors_path(sha256), lambda _: True, self.directory.temp_dir
         ) as file:
             file.write(bundles.pack(colors))
+
+    def features(self, sha256: str) -> Record:
+        return bundles.load(self._path(sha256))
 
     def colors(self, sha256: str) -> Record:
         return bundles.load(self._colors_path(sha256))
 
     def load(self, sha256: str) -> Record:
         """A whole record, whose colors this run has measured."""
-        return bundles.load(self._path(sha256)) | self.colors(sha256)
+        return self.features(sha256) | self.colors(sha256)
 
     def prune(self, hashes: list[str]) -> None:
         """Remove every record but those of these images, and of files that are still unchanged."""

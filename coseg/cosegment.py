@@ -10,11 +10,12 @@ from ..files import bundles
 from ..jobs.inputs import Item, Reader, array_item
 from ..jobs.scheduler import Failure, run
 from ..jobs.worker_pool import WorkerPool, open_pool
+from .clicks import grow_marks
 from .examples import Example, Marks, check_example
 from .features.dictionary import Dictionary
 from .options import CosegmentOptions, check_options
 from .outline.refinement import min_cover_for
-from .records import StoredNodes, mosaic_of
+from .records import StoredNodes, mosaic_of, tokens_of
 from .result import CoarseMask, Cosegmentation
 from .solving import solve
 from .sources import ImageInput, ImageSource, as_sources
@@ -130,6 +131,8 @@ def cosegment(
     options.extractor()  # a missing model is named before any work
     with open_pool(None, workers, None) as pool:
         nodes = describe_all(sources, options, pool, progress)
+    for number, given in marks.items():
+        marks[number] = grow_marks(given, sources[number], tokens_of(nodes.record(number)))
     solution = solve(nodes, options, marks, pool.workers)
     min_cover = min_cover_for(is_classic=options.model is None, is_steered=bool(marks))
     coarse_masks = [

@@ -76,6 +76,11 @@ def _fine_of(record: Record) -> Mosaic | None:
     return Mosaic(**_load(record, _FINE_KEYS)) if "fine_shape" in record else None
 
 
+def tokens_of(record: Record) -> TokenGrid | None:
+    """The network's tokens in a record, if it has any."""
+    return TokenGrid(**_load(record, _TOKEN_KEYS)) if "token_codes" in record else None
+
+
 def mosaic_of(record: Record) -> Mosaic:
     """The superpixels that the final probabilities are for. They do not keep the record alive."""
     return Mosaic(*map(np.copy, _fine_of(record) or image_of(record).mosaic))
@@ -135,9 +140,7 @@ class StoredNodes(Sequence[ImageNode]):
         record = self.record(number)
         arrays = _load(record, _NODE_KEYS) | {"prior": self.priors.get(number, record["prior"])}
         smoothness = tuple(record[key] for key in _SMOOTHNESS_KEYS)
-        fine = _fine_of(record)
-        tokens = TokenGrid(**_load(record, _TOKEN_KEYS)) if fine else None
-        image = image_of(record)
+        image, tokens, fine = image_of(record), tokens_of(record), _fine_of(record)
         return ImageNode(image=image, smoothness=smoothness, tokens=tokens, fine=fine, **arrays)
 
     def subset(self, numbers: np.ndarray) -> "StoredNodes":

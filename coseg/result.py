@@ -37,8 +37,8 @@ def find_outline(
     if not probability.size:
         return Outline(np.zeros(shape, np.float32), np.zeros(shape, np.uint8))
     inside = None if opacity is None else opacity != 0
-    if marks and marks.shape != shape:
-        raise ValueError("an image with an example has changed its size; run it again")
+    if marks:
+        marks.check_shape(shape)
     signs = marks and (marks.signs if inside is None else np.where(inside, marks.signs, -1))
     if signs is not None and signs.all():
         return Outline((signs > 0).astype(np.float32), trimap_around(signs > 0, inside, workers))

@@ -28,7 +28,7 @@ class Steered(NamedTuple):
 
 
 def _grown(node: ImageNode, votes: np.ndarray, tuning: Tuning) -> np.ndarray:
-    """The object's probabilities in an image with a few marks, by mean shift from those marks."""
+    """The object's probabilities in a partly marked image, by mean shift from its marks."""
     features, area = node.features(), node.image.area_fractions
     is_for, is_against = votes > 0, votes < 0
     salient = node.salience(tuning)

@@ -29,7 +29,7 @@ from ..solving import Solution, solve
 from ..sources import source_of
 from ..tasks import ColorReader, Describer, train_dictionary, workers_fingerprint
 from .contact_sheets import Thumbnail
-from .example_files import Examples, check_examples, read_examples
+from .example_files import Examples, check_examples, grow_examples, read_examples
 from .summaries import (
     AGREEMENT,
     SOLUTION,
@@ -244,6 +244,7 @@ class _Job:
         cache.prune([item.extra for item in described])
         if not described:
             return
+        examples = grow_examples(examples, described, self.reader, cache, session.pool)
         color_reader = ColorReader(self.reader, cache)
         key = _solution_key(options, cache, described, examples)
         if (solution := _saved_solution(directory, key)) is None:

@@ -12,7 +12,10 @@ from ...files.read.images import IMAGE_SUFFIXES
 from ...jobs.inputs import Item, Reader
 from ...jobs.scheduler import Failure, Task, run
 from ...jobs.worker_pool import WorkerPool
+from ..cache import RecordCache
+from ..clicks import grow_marks
 from ..examples import Example, Marking, Marks, check_example
+from ..records import tokens_of
 from ..sources import source_of
 
 Examples: TypeAlias = str | os.PathLike[str] | Mapping[str, Example]
@@ -113,6 +116,20 @@ class _ExampleReader(Task):
         return check_example(example, shape, label)
 
 
+@dataclass
+class _ClickGrower(Task):
+    """An item's `extra` is its marks with its image's hash, and what a message calls them."""
+
+    reader: Reader
+    cache: RecordCache
+
+    def load(self, item: Item, allowance: float) -> Marks:
+        (marks, sha256), _ = item.extra
+        picture = self.reader.open(item, allowance, None).picture
+        assert picture is not None
+        return grow_marks(marks, source_of(item, picture), tokens_of(self.cache.features(sha256)))
+
+
 def read_examples(
     examples: Examples, items: list[Item], reader: Reader, output: Path, pool: WorkerPool
 ) -> tuple[dict[str, Marks], list[Item]]:
@@ -134,10 +151,30 @@ def read_examples(
             hint = f"; use names like {items[0].name!r}" if items else ""
             raise ValueError(f"{label} fits none of the images{hint}")
         marked.append(by_name[name]._replace(extra=(_with_absolute_paths(example), label)))
+    return _marks_by_name(_ExampleReader(reader), marked, pool), items
+
+
+def grow_examples(
+    examples: dict[str, Marks],
+    described: list[Item],
+    reader: Reader,
+    cache: RecordCache,
+    pool: WorkerPool,
+) -> dict[str, Marks]:
+    """The examples with their clicks grown. An item's `extra` is its hash."""
+    clicked = [
+        item._replace(extra=((examples[item.name], item.extra), f"the marks on {item.name}"))
+        for item in described
+        if item.name in examples and not examples[item.name].is_complete
+    ]
+    return examples | _marks_by_name(_ClickGrower(reader, cache), clicked, pool)
+
+
+def _marks_by_name(task: Task, items: list[Item], pool: WorkerPool) -> dict[str, Marks]:
     marks = {}
-    for finished in run(_ExampleReader(reader), marked, pool):
+    for finished in run(task, items, pool):
         for item, outcome in finished:
             if isinstance(outcome, Failure):
                 raise outcome.kind(f"cannot use {item.extra[1]} as an example: {outcome.message}")
             marks[item.name] = outcome
-    return marks, items
+    return marks

@@ -48,6 +48,15 @@ def test_a_click_is_obeyed_wherever_it_lies():
     assert all(mask[tuple(click)] == (side == "for") for side in marks for click in marks[side])
 
 
+def test_clicks_select_what_foreground_does():
+    seeds, others = [center_of(DISKS[0])], [center_of(FISH[0])]
+    marks = {"for": seeds, "against": others}
+    mask = smalti.cosegment(PICTURES[:1], examples={0: marks}, features="classic").masks[0]
+    tree = smalti.hierarchy(PICTURES[0], n_segments=1200)
+    assert mask[smalti.foreground(tree, seeds, background=others)].all()
+    assert not mask[FISH[0]].any() and jaccards([mask], DISKS[:1]) > 0.97
+
+
 @pytest.mark.parametrize("fill", [False, True])
 def test_a_mask_of_nothing_or_everything(fill):
     mask = np.full(FISH[0].shape, fill)
