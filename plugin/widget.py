@@ -1,4 +1,4 @@
-"""The widget: it connects napari's layers and clicks to `scales` and `editing`."""
+"""The widget: it connects napari's layers and clicks to `scales`, `editing` and `selection`."""
 
 import contextlib
 from collections.abc import Callable, Iterator
@@ -27,12 +27,15 @@ from ..graphseg.segmentation import hierarchy
 from .editing import Point, part_to_detach, region_at, unused_label
 from .layers import ORIGIN, Origin, State, label_origin, picture_of, placement_over
 from .scales import CorrectedHierarchy, show_cut
+from .selection import Selection
 
 _MAX_CLICK_MOVE = 4  # in screen pixels; a longer one pans the view
 _HINTS = {
     "Nothing": "",
     "Merge": "Click a region, and then one to merge into it.",
     "Detach": "Click the part to take out of its region.",
+    "Select": "Click on the object. Right-click on what is not part of it.",
+    "Box": "Click two opposite corners of a box around the object.",
 }
 
 
@@ -44,6 +47,8 @@ class _Segmentation:
     scale: float = DEFAULT_SCALE
     scribbles: Labels | None = None
     classes: Labels | None = None
+    objects: Labels | None = None
+    selection: Selection | None = None  # of the object in hand
 
 
 def _state(layer: Layer) -> State:
@@ -68,16 +73,16 @@ class SegmentWidget(Container):
         self.segment = PushButton(text="Segment")
         self.regions = create_widget(annotation=Labels, label="Regions")
         self.scale = FloatSlider(value=DEFAULT_SCALE, min=0, max=1, step=0.001, label="Scale")
-        self.click = RadioButtons(
-            choices=list(_HINTS), value="Nothing", orientation="horizontal", label="Click"
-        )
+        self.click = RadioButtons(choices=list(_HINTS), value="Nothing", label="Click")
+        self.undo_click = PushButton(text="Undo click")
+        self.next_object = PushButton(text="Next object")
         self.add_scribbles = PushButton(text="Add scribbles")
         self.grow = PushButton(text="Grow scribbles into classes")
         self.status = Label()
         self.status.native.setWordWrap(True)
         self.status.native.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Preferred)
         self.extend([self.image, self.segment, self.regions, self.scale, self.click])
-        self.extend([self.add_scribbles, self.grow])
+        self.extend([self.undo_click, self.next_object, self.add_scribbles, self.grow])
         self.native.layout().addWidget(self.status.native)  # at full width, with no caption
         self.native.layout().addStretch()
 
@@ -85,6 +90,8 @@ class SegmentWidget(Container):
         self.regions.changed.connect(self._choose_regions)
         self.scale.changed.connect(self._move_scale)
         self.click.changed.connect(self._choose_click)
+        self.undo_click.clicked.connect(self._undo_click)
+        self.next_object.clicked.connect(self._next_object)
         self.add_scribbles.clicked.connect(self._add_scribbles)
         self.grow.clicked.connect(self._start_growing)
         viewer.layers.events.removed.connect(self._forget)
@@ -120,7 +127,7 @@ class SegmentWidget(Container):
 
     def _choose_regions(self) -> None:
         segmentation = self.regions.value and self._segmentations.get(self.regions.value.unique_id)
-        for control in (self.scale, self.add_scribbles, self.grow):
+        for control in self.scale, self.undo_click, self.next_object, self.add_scribbles, self.grow:
             control.enabled = segmentation is not None
         if segmentation is not None:
             self.scale.value = segmentation.scale
@@ -165,29 +172,67 @@ class SegmentWidget(Container):
         if self.regions.value is not None and self.click.value != "Nothing":
             self._viewer.layers.selection.active = self.regions.value
             self.regions.value.mode = "pan_zoom"
-            self.regions.value.visible = True
+            self.regions.value.visible = self.click.value in ("Merge", "Detach")
 
     def _on_press(self, viewer: napari.Viewer, event: Any) -> Iterator[None]:
         """napari resumes this at each move of the mouse, and at its release."""
         active = viewer.layers.selection.active
         is_painting = active is not None and active.mode != "pan_zoom"
-        if self.click.value == "Nothing" or event.button != 1 or is_painting or not self.visible:
+        is_wanted = event.button == 1 or (event.button == 2 and self.click.value == "Select")
+        if self.click.value == "Nothing" or not is_wanted or is_painting or not self.visible:
             return
-        start, position = np.array(event.pos), event.position
+        start, position, button = np.array(event.pos), event.position, event.button
         yield
         while event.type == "mouse_move":
             yield
         if np.abs(event.pos - start).max() <= _MAX_CLICK_MOVE:
             with self._reporting():
-                self._correct(self.regions.value, position)
+                self._on_click(self.regions.value, position, button)
 
-    def _correct(self, layer: Labels | None, position: tuple[float, ...]) -> None:
+    def _on_click(self, layer: Labels | None, position: tuple[float, ...], button: int) -> None:
         if layer is None or not isinstance(layer.data, np.ndarray):
             raise ValueError("only labels in memory can be corrected; choose some under Regions")
         if self._viewer.dims.ndisplay == 3:
             raise ValueError("a click in the 3-D view has no depth; switch to the 2-D view")
-        labels = layer.data
         point = tuple(np.rint(layer.world_to_data(position)).astype(int).tolist())
+        if self.click.value == "Box":
+            self._select(layer, "corner", point)
+        elif self.click.value == "Select":
+            self._select(layer, "seed" if button == 1 else "background", point)
+        else:
+            self._correct(layer, point)
+
+    def _select(self, layer: Labels, kind: str, point: Point) -> None:
+        if (segmentation := self._segmentations.get(layer.unique_id)) is None:
+            raise ValueError("selecting needs the image's hierarchy; press Segment first")
+        if segmentation.objects is None or segmentation.objects not in self._viewer.layers:
+            blank = np.zeros(layer.data.shape, np.int32)
+            segmentation.objects = self._add_labels(blank, "selection", _state(layer))
+            segmentation.selection = None
+        objects = segmentation.objects
+        if segmentation.selection is None:
+            segmentation.selection = Selection(segmentation.cuts.tree, objects.data)
+        segmentation.selection.click(objects.data, kind, point)
+        objects.refresh()
+        if kind == "corner" and segmentation.selection.has_half_a_box:
+            self.status.value = "Now click the opposite corner."
+        elif kind == "corner":
+            self.click.value = "Select"
+
+    def _undo_click(self) -> None:
+        segmentation = self._segmentations[self.regions.value.unique_id]
+        with self._reporting():
+            if segmentation.selection is None or segmentation.objects is None:
+                raise ValueError("no object is being selected")
+            segmentation.selection.undo(segmentation.objects.data)
+            segmentation.objects.refresh()
+
+    def _next_object(self) -> None:
+        self._segmentations[self.regions.value.unique_id].selection = None
+        self.status.value = "Click on the next object."
+
+    def _correct(self, layer: Labels, point: Point) -> None:
+        labels = layer.data
         first_click, self._first_click = self._first_click, None
         label = region_at(labels, point)
         if self.click.value == "Detach":

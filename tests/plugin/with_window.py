@@ -40,12 +40,12 @@ class User:
         row, column = np.rint(offset + np.array(self.canvas.size) / 2).astype(int).tolist()
         return QPoint(column, row)
 
-    def drag(self, start, stop):
+    def drag(self, start, stop, button=Qt.MouseButton.LeftButton):
         begin, end = self.on_screen(start), self.on_screen(stop)
-        QTest.mousePress(self.canvas.native, Qt.MouseButton.LeftButton, pos=begin)
+        QTest.mousePress(self.canvas.native, button, pos=begin)
         if start != stop:
             QTest.mouseMove(self.canvas.native, end)
-        QTest.mouseRelease(self.canvas.native, Qt.MouseButton.LeftButton, pos=end)
+        QTest.mouseRelease(self.canvas.native, button, pos=end)
 
     def click(self, *point):
         self.drag(point, point)
@@ -143,6 +143,35 @@ def test_an_image_is_segmented_corrected_and_classified(user, tmp_path, monkeypa
     user.press(widget.grow)
     classes = viewer.layers["classes"].data
     assert (classes[stripes == 10] == 2).all() and (classes[stripes == 250] == 7).all()
+
+
+def test_objects_are_selected_by_clicks_and_a_box(user, tmp_path):
+    widget, parts = user.widget, np.zeros((90, 150), int)
+    parts[20:70, 15:45], parts[20:70, 60:90], parts[30:60, 110:135] = 1, 2, 3
+    colors = np.uint8([(30, 30, 30), (220, 40, 40), (40, 200, 60), (70, 90, 250)])
+    user.viewer.add_image(colors[parts])
+    user.viewer.reset_view()
+    user.press(widget.segment)
+
+    widget.click.value = "Select"
+    user.click(45, 30)
+    user.click(45, 75)
+    selection = user.viewer.layers["selection"].data
+    assert selection[(parts == 1) | (parts == 2)].all() and not selection[parts == 3].any()
+    user.drag((45, 76), (45, 76), Qt.MouseButton.RightButton)
+    assert not selection[44:47, 76:78].all()
+    user.press(widget.undo_click)
+    user.press(widget.undo_click)
+    assert np.array_equal(selection, parts == 1)
+
+    user.press(widget.next_object)
+    widget.click.value = "Box"
+    user.click(63, 107)
+    assert "opposite corner" in widget.status.value
+    user.click(27, 138)
+    assert np.array_equal(selection, np.array([0, 1, 0, 2])[parts])
+    assert widget.click.value == "Select"
+    user.save_screenshot(tmp_path / "selection.png")
 
 
 def test_an_image_that_cannot_be_segmented_is_reported(user):
