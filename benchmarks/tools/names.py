@@ -16,6 +16,7 @@ SECTIONS = {
     "test_segment": "Segmentation",
     "test_startup": "Starting",
     "test_plugin": "The napari plugin",
+    "test_selection": "Selection",
     "test_cosegment": "Co-segmentation",
     "test_matting": "Cutouts",
     "test_collections": "Collections",
@@ -90,6 +91,10 @@ _TITLES = {
         "objects_on_a_background_growth": "`hierarchy` of objects on a background, {} weight",
         "agglomerate_growth": "`agglomerate`, {} linkage, {}",
         "multicut_growth": "`multicut`, {}",
+    },
+    "test_selection": {
+        "a_further_click": "`foreground`, a further click: {}, {}",
+        "the_first_click": "`foreground`, the first click on a photograph: {}",
     },
     "test_segment": {
         "photographs_vs_felzenszwalb": "`segment`, a photograph, vs `felzenszwalb`",
