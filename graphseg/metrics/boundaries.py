@@ -10,6 +10,9 @@ from ...core.checks import check_float, check_int
 from ...core.typing import ArrayLike
 from .overlaps import IgnoredLabels, check_label_image, labeled_truths, small_labels
 
+_MAX_CANDIDATES = 2**24  # pairs that may be matched, of about 100 bytes each
+_SAMPLED_POINTS = 1000
+
 
 def _boundary(labels: np.ndarray, inside: np.ndarray) -> np.ndarray:
     """The pixels that differ from the next along some axis, where both are `inside`."""
@@ -140,7 +143,14 @@ def _partners(found: np.ndarray, true: np.ndarray, radius: float) -> np.ndarray:
     from scipy.sparse.csgraph import min_weight_full_bipartite_matching
     from scipy.spatial import KDTree
 
-    near = KDTree(true).sparse_distance_matrix(KDTree(found), radius, output_type="ndarray")
+    tree, step = KDTree(found), len(true) // _SAMPLED_POINTS + 1
+    candidates = step * tree.query_ball_point(true[::step], radius, return_length=True).sum()
+    if candidates > _MAX_CANDIDATES:
+        raise ValueError(
+            f"max_distance is {radius:.0f} pixels here, which gives about {candidates:.0e} pairs "
+            "to choose from; lower it, or use boundary_f_measure"
+        )
+    near = KDTree(true).sparse_distance_matrix(tree, radius, output_type="ndarray")
     # Each true point also has a column of its own, which it takes if it gets no partner.
     alone = np.arange(len(true))
     rows, columns = np.append(near["i"], alone), np.append(near["j"], len(found) + alone)
@@ -182,7 +192,7 @@ def match_boundaries(
     Raises
     ------
     ValueError
-        If `labels` is a volume.
+        If `labels` is a volume, or if over 16 million pairs of pixels lie within `max_distance`.
 
     References
     ----------

@@ -57,3 +57,9 @@ def test_ignored_pixels_and_missing_boundaries():
     assert metrics.boundary_f_measure(stripes(99), stripes(9)) == 0
     with pytest.raises(ValueError, match="must be 2-D"):
         metrics.match_boundaries(*np.zeros((2, 2, 2, 2), int))
+
+
+def test_a_matching_that_would_exhaust_memory_is_refused():
+    labels = np.indices((300, 300))[0] // 3
+    with pytest.raises(ValueError, match="max_distance is 212 pixels"):
+        metrics.match_boundaries(labels, labels, max_distance=0.5)
