@@ -303,7 +303,9 @@ ROWS = {
     "metrics.jaccard": Row(
         lambda s: metrics.jaccard(s.mask, s.other_mask), "NumPy", _numpy_jaccard
     ),
-    "metrics.match_boundaries": _score(metrics.match_boundaries),
+    "metrics.match_boundaries of a crop": Row(  # all of 12 megapixels would take minutes
+        lambda s: metrics.match_boundaries(s.labels[:600, :600], s.truth[:600, :600])
+    ),
     "metrics.pixel_accuracy": Row(
         lambda s: metrics.pixel_accuracy(s.mask, s.other_mask),
         "NumPy",

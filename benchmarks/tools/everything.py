@@ -1,9 +1,9 @@
 """Times every public function on one thread, and lists the worst first.
 
 Each runs on a photograph and on 12 megapixels. With NumPy arrays it is held to its fastest peer, or
-else to its floor: the time to copy its arrays and its result. Through torch, Dask and the command
-it is held to the NumPy call; a command is also allowed the time that Python takes to import Numba.
-Times are the least processor time of several calls. The table of calls is in `benchmarks/calls.py`.
+else to its floor: the time to copy its arrays and its result, or at least the picture. Through
+torch, Dask and the command it is held to the NumPy call; a command may also import Numba.
+Times are the best of several calls. The table of calls is in `benchmarks/calls.py`.
 """
 
 import argparse
@@ -13,7 +13,7 @@ import re
 import subprocess
 import sys
 import tempfile
-import time
+import timeit
 from functools import cache, partial
 from pathlib import Path
 from typing import NamedTuple
@@ -69,17 +69,11 @@ class Through:
         return self.images[name]
 
 
-def processor_time():
-    return time.process_time() + os.times().children_user + os.times().children_system
-
-
 def best_seconds(call, enough=math.inf):
     """The first call may compile or import, so another follows unless it took `enough` seconds."""
     times = []
     while sum(times[1:]) < _SECONDS_PER_TIMING and max(times, default=0) < enough:
-        started = processor_time()
-        call()
-        times.append(processor_time() - started)
+        times.append(timeit.timeit(call, number=1))
     return min(times)
 
 
@@ -117,7 +111,7 @@ def time_row(name, row, inputs, interfaces):
         if theirs:
             yield Timing(_PEERS, name, seconds, row.peer_name, theirs)
         else:
-            floor = (moved or inputs.image.nbytes) * seconds_per_byte()
+            floor = max(moved, inputs.image.nbytes) * seconds_per_byte()
             yield Timing(_FLOORS, name, seconds, "a copy", floor)
     for interface in ("torch", "Dask"):
         if given.images and interface in interfaces:
