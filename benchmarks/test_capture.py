@@ -15,7 +15,7 @@ def test_mesh_accuracy(benchmark, note):
     """The generated scene's mesh against its true surface, in training pixels at its center."""
     scene = nerf.generated_scene()
     field = nerf.fit(scene, steps=1000, workers=THREADS)
-    mesh = benchmark.pedantic(partial(nerf.extract_mesh, field, workers=THREADS))
+    mesh = benchmark.pedantic(partial(nerf.extract_mesh, field, scene, workers=THREADS))
     pixel = pixel_width(scene)
     distances, areas = distances_to_surface(mesh)
     mean = np.average(distances, weights=areas) / pixel

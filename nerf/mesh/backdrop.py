@@ -10,7 +10,8 @@ _MAX_GRADIENT = 1.5 / 255
 _MIN_WIDTH = 5  # through a narrower gap, the backdrop would leak into a plain subject
 _MIN_AREA = 0.01  # of the picture
 _BORDER = 8  # a picture may have a thin frame
-_REACH, _MAX_DIFFERENCE = 12, 0.08  # of the pixels that join it, between it and an outline
+# Pixels join it, toward an outline, by these distances from it and differences in color.
+_REACHES, _MAX_DIFFERENCES = (0, 10, 40), (0.1, 0.08, 0.04)
 
 
 def _plain_regions(image: np.ndarray) -> np.ndarray:
@@ -34,6 +35,7 @@ def find_backdrop(pixels: np.ndarray) -> np.ndarray:
     if min(small.size) < _MIN_WIDTH or not (is_inside := _plain_regions(image)).any():
         return np.zeros(pixels.shape[:2], bool)
     distances, nearest = ndimage.distance_transform_edt(~is_inside, return_indices=True)
-    is_alike = abs(image - image[*nearest]).max(axis=2) < _MAX_DIFFERENCE
-    grown = ndimage.binary_propagation(is_inside, mask=is_alike & (distances < _REACH))
+    limits = np.interp(distances, _REACHES, _MAX_DIFFERENCES, right=0)
+    is_alike = abs(image - image[*nearest]).max(axis=2) < limits
+    grown = ndimage.binary_propagation(is_inside, np.ones((3, 3)), is_alike)
     return np.asarray(Image.fromarray(grown).resize(picture.size, Image.Resampling.NEAREST))

@@ -28,6 +28,7 @@ _CELLS = 100  # along the longest side of a photograph's map of corrections
 _LEVELING, _REJECTION = 3.0, 1.0  # the blur of that map's two parts, in cells
 _FAINT = 1e-5  # the weight of a guess at a color that no photograph shows
 _NORMAL_ROUNDS, _GUESS_ROUNDS = 3, 30  # of smoothing
+_GUESS_REACH = 0.03  # of the longest side
 _TEXELS_PER_PIXEL = 1.5  # along each side
 _MIN_TEXELS, _MAX_TEXELS = 50_000, 4_000_000  # on the surface
 _MAX_TEXTURE_SIDE = 4096  # which every phone can show
@@ -126,12 +127,15 @@ def _blend(
 
 
 def _vertex_colors(surface: Surface, sums: np.ndarray) -> np.ndarray:
-    """The means. A vertex that no photograph shows takes after the nearest ones that are shown."""
+    """The means. A vertex that no photograph shows fades from the nearest to the median."""
     is_seen = sums[:, WEIGHT] > _FAINT
     if not is_seen.any():
         return np.full((len(sums), 3), 0.5, np.float32)
     shown = sums[is_seen, :WEIGHT] / sums[is_seen, WEIGHT:]
-    guesses = shown[KDTree(surface.vertices[is_seen]).query(surface.vertices, eps=0.5)[1]]
+    distances, nearest = KDTree(surface.vertices[is_seen]).query(surface.vertices, eps=0.5)
+    likeness = np.exp(-distances / (_GUESS_REACH * np.ptp(surface.vertices, axis=0).max()))
+    typical = np.median(shown, axis=0)
+    guesses = typical + (shown[nearest] - typical) * likeness.astype(np.float32)[:, None]
     return _means(sums, surface.smooth(guesses, _GUESS_ROUNDS))
 
 

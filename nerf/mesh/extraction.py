@@ -20,7 +20,7 @@ from .depth_maps import pinhole_in, upright_frame
 from .fusion import agreed_part, fuse, zero_surface
 from .photographs import Photograph, take_photographs, training_views
 from .refinement import Matcher
-from .solid import decimate_solid, solidify
+from .solid import decimate_solid, freedom_to_move, solidify
 from .surface import Surface, as_manifold, decimate, fill_holes, without_floaters
 
 MAX_RESOLUTION = 512
@@ -160,10 +160,12 @@ def _subject(
         surface = agreed_part(surface, maps, matcher.matches(surface), voxel)
         surface = without_floaters(surface, _MIN_SCENE_PIECE)
     if is_closed and len(surface.faces):
-        surface = solidify(surface, volume, box[0], voxel, maps)
-    else:
-        surface = fill_holes(as_manifold(surface), _MAX_HOLE * max(volume.shape))
-    return matcher.refine(surface, is_closed) if len(surface.faces) else None
+        solid = solidify(surface, volume, box[0], voxel, maps)
+        if len(solid.faces):
+            return matcher.refine(solid, freedom_to_move(solid, surface, voxel))
+        return None
+    surface = fill_holes(as_manifold(surface), _MAX_HOLE * max(volume.shape))
+    return matcher.refine(surface) if len(surface.faces) else None
 
 
 def extract_mesh(

@@ -24,10 +24,10 @@ _MAX_VIEWS = 40
 _MAX_RENDERED_SIDE = 640  # of a rendering that stands in for a photograph
 _MAX_SIDE_PER_RESOLUTION = 2.5  # of a depth map
 _MAX_CAMERA_SHIFT = 0.1  # between a view and the field's camera, over the cameras' spread
-_OCCLUDER_GAP = 10  # voxels by which the field may lie in front of the mesh
+_OCCLUDER_GAP, _EMPTY_GAP = 10, 20  # voxels by which the field may lie before or behind the mesh
 _DEPTH_STEP = 12  # pixels' widths between neighbors in the z-buffer, at an outline
 _FEATHER = 0.006  # of the picture's longest side
-_DOUBTFUL = 0.01  # the confidence at an outline, or in the backdrop
+_DOUBTFUL = 0.01  # the confidence at an outline
 
 
 def camera_row(camera: Camera) -> np.ndarray:
@@ -54,19 +54,20 @@ class Photograph:
     def sight(self, surface: Surface, voxel: float, unit: float) -> Sight:
         """The z-buffer, and a confidence that fades toward outlines, so that no seam shows.
 
-        What the mesh leaves out, such as a tree in front, hides it too: the field's depth tells.
+        What the mesh leaves out, such as a tree in front, hides it too; and what the mesh adds,
+        such as a base, is in no photograph. The field's depth tells both.
         """
         row = camera_row(self.camera)
         places = project(row, surface.vertices, 1)
         raster = rasterize(places, surface.faces, self.is_usable.shape, 1)
         seen, _, ahead = self.depth_map.look_up(surface.vertices)
         is_hidden = np.zeros(len(places), bool)
-        is_hidden[seen] = ahead < -_OCCLUDER_GAP * voxel
+        is_hidden[seen] = (ahead < -_OCCLUDER_GAP * voxel) | (ahead > _EMPTY_GAP * voxel)
         is_hidden_face = np.append(is_hidden[surface.faces].all(axis=1), False)
-        is_usable = self.is_usable & ~is_hidden_face[raster.faces]
+        is_usable = self.is_usable & ~self.is_backdrop & ~is_hidden_face[raster.faces]
         limit = 1 + _DEPTH_STEP / self.camera.intrinsics[0]
         is_outline = maximum_filter(raster.depths, 3) > limit * minimum_filter(raster.depths, 3)
-        is_sure = is_usable & ~is_outline & ~self.is_backdrop
+        is_sure = is_usable & ~is_outline
         width = 2 * round(_FEATHER * max(is_sure.shape)) + 1
         nearby = uniform_filter(is_sure.astype(np.float32), width, mode="constant")
         inside = minimum_filter(is_sure, 3, mode="constant") * nearby**8

@@ -21,11 +21,10 @@ _BLUR, _DETAIL = 0.25, 2.5  # in voxels: the photographs keep what lies between 
 _NOISE = 3.0  # gray levels; fainter detail counts for less
 # The NCC that a vertex must gain to move to a sweep's end. Two views alone may match by chance.
 _INERTIA, _INERTIA_OF_A_PAIR = 0.05, 0.4
-_MATCH = 0.3
+_MATCH, _MATCH_ROUNDS = 0.3, 60
 _FAINT = 0.01  # a variance or a trust this small is no evidence
 # Rounds of smoothing over the mesh.
 _NORMAL_ROUNDS, _WINDOW_ROUNDS, _MOVE_ROUNDS, _FAIRING_ROUNDS = 20, 5, 3, 5
-_BASE = 3  # voxels above a solid's floor, over which it is held still
 
 
 def _detail(photograph: Photograph, voxel: float) -> np.ndarray:
@@ -76,7 +75,7 @@ class Matcher:
     def matches(self, surface: Surface) -> np.ndarray:
         """Flag the vertices near which the photographs show the same detail."""
         scores = self._sweep(surface, surface.normals(_NORMAL_ROUNDS), _REACHES[0])
-        return surface.smooth(scores.max(axis=1), 2 * _WINDOW_ROUNDS) > _MATCH
+        return surface.smooth(scores.max(axis=1), _MATCH_ROUNDS) > _MATCH
 
     def _better_places(self, surface: Surface, reach: float) -> np.ndarray:
         """Where each vertex should go. One with little to go by follows its neighbors."""
@@ -90,11 +89,9 @@ class Matcher:
         smoothed = surface.smooth(surface.vertices + normals * moves[:, None], _FAIRING_ROUNDS)
         return 2 * smoothed - surface.smooth(smoothed, _FAIRING_ROUNDS)
 
-    def refine(self, surface: Surface, has_base: bool) -> Surface:
-        """The same triangles, nearer to the true surface. A solid's base stays flat."""
-        heights = surface.vertices[:, 1:2] - surface.vertices[:, 1].min()
-        freedom = (heights / (_BASE * self._voxel) - 1).clip(0, 1) if has_base else 1
+    def refine(self, surface: Surface, freedom: np.ndarray | float = 1) -> Surface:
+        """The same triangles, nearer to the true surface. `freedom` scales each vertex's moves."""
         for reach in _REACHES:
             moves = self._better_places(surface, reach) - surface.vertices
-            surface = surface.moved(surface.vertices + freedom * moves)
+            surface = surface.moved(surface.vertices + (freedom * moves.T).T)
         return surface

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 from scipy import ndimage
+from scipy.spatial import KDTree
 from skimage.morphology import convex_hull_image
 
 from ..scene.layout import normalize
@@ -18,6 +19,8 @@ _CLEAR_SHARE = 0.5  # of the views that frame a point; if so many see through it
 _MIN_PIECE = 0.02  # of the largest piece's volume
 _BASE_THICKNESS, _PILLAR_RADIUS = 0.02, 0.025  # of the longest side
 _FACING_DOWN = 0.9  # a cosine
+_BLENDING_ROUNDS = 5
+_MIN_BASE = 2  # voxels of its thickness
 _SUNK = 2  # voxels of the subject that lie within the base
 _FOOT = 0.15  # the share of the height whose outline the base takes in
 _STANCE = 0.2  # of the height: the least distance from below the center of mass to the base's edge
@@ -101,7 +104,7 @@ def solidify(
     volume = _completed(np.where(is_near, volume[window], np.nan), corner, voxel, maps)
     if not (volume < 0).any():
         return surface.only(np.zeros(len(surface.faces), bool))
-    below = max(round(_BASE_THICKNESS * max(volume.shape)), 2)
+    below = max(round(_BASE_THICKNESS * max(volume.shape)), _MIN_BASE)
     margin = round(max(_STANCE * volume.shape[1] - min(volume.shape) / 2, 0)) + 3 * below
     volume = np.pad(volume, ((margin, margin), (below, 0), (margin, margin)), constant_values=1)
     volume = _standing(volume, below + _SUNK)
@@ -109,6 +112,14 @@ def solidify(
     volume = np.pad(volume.clip(-1 / TRUNCATION, 1 / TRUNCATION), 1, constant_values=1 / TRUNCATION)
     corner = corner - np.add((margin, below, margin), 1) * voxel
     return watertight(zero_surface(volume, corner, voxel))
+
+
+def freedom_to_move(solid: Surface, seen: Surface, voxel: float) -> np.ndarray:
+    """For each of a solid's vertices, 1 near the surface that was seen, and 0 elsewhere."""
+    distances, _ = KDTree(seen.vertices).query(solid.vertices, distance_upper_bound=voxel)
+    is_seen = np.isfinite(distances).astype(np.float32)
+    above_floor = (solid.vertices[:, 1] - solid.vertices[:, 1].min()) / voxel
+    return solid.smooth(is_seen, _BLENDING_ROUNDS) * (above_floor - _MIN_BASE).clip(0, 1)
 
 
 def decimate_solid(solid: Surface, count: int) -> Surface:

@@ -1,5 +1,6 @@
 import contextlib
 import io
+import re
 import shutil
 import signal
 import subprocess
@@ -142,3 +143,31 @@ def test_a_browser_shows_the_field_and_turns_it(field, tmp_path):
         browser.close()
     hosts = {urlsplit(url).hostname for url in asked if url.startswith(("http", "ws"))}
     assert hosts == {"127.0.0.1"}
+
+
+def test_a_browser_crops_and_exports(field, tmp_path, monkeypatch):
+    playwright = pytest.importorskip("playwright.sync_api")
+    if not (chromium := shutil.which("chromium")):
+        pytest.skip("needs chromium")
+    asked = []
+
+    def export_model(field, path, output, **options):
+        asked.append((output, options["crop"], options["closed"]))
+        raise FileExistsError("it was edited")
+
+    monkeypatch.setattr("smalti.nerf.viewer_panel.export_model", export_model)
+    with Viewer(field, 0, 1, tmp_path / "field.npz") as viewer, playwright.sync_playwright() as run:
+        browser = run.chromium.launch(executable_path=chromium, args=_OFFLINE)
+        page = browser.new_page(viewport={"width": 800, "height": 450})
+        page.goto(viewer.url)
+        page.get_by_role("checkbox").first.click()
+        bottom = page.get_by_role("slider").nth(2)
+        bottom.drag_to(page.get_by_text("Closed"), force=True)
+        page.get_by_role("button", name="Export").click()
+        assert viewer._panel._is_asked.wait(30)
+        viewer._panel.export_if_asked()
+        playwright.expect(page.locator("textarea").first).to_have_value(
+            re.compile("it was edited.*--crop 0 -0.5 0 1 1 1", re.DOTALL), timeout=30_000
+        )
+        browser.close()
+    assert asked == [(tmp_path / "model.glb", [0, -0.5, 0, 1, 1, 1], None)]
