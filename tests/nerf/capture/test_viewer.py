@@ -160,13 +160,13 @@ def test_a_browser_crops_and_exports(field, tmp_path, monkeypatch):
         browser = run.chromium.launch(executable_path=chromium, args=_OFFLINE)
         page = browser.new_page(viewport={"width": 800, "height": 450})
         page.goto(viewer.url)
-        page.get_by_role("checkbox").first.click()
-        bottom = page.get_by_role("slider").nth(2)
+        page.get_by_text("Crop", exact=True).click()
+        bottom = page.locator(".multi-slider-thumb").nth(2)
         bottom.drag_to(page.get_by_text("Closed"), force=True)
         page.get_by_role("button", name="Export").click()
         assert viewer._panel._is_asked.wait(30)
         viewer._panel.export_if_asked()
-        playwright.expect(page.locator("textarea").first).to_have_value(
+        playwright.expect(page.locator("textarea:visible")).to_have_value(
             re.compile("it was edited.*--crop 0 -0.5 0 1 1 1", re.DOTALL), timeout=30_000
         )
         browser.close()
