@@ -11,10 +11,15 @@ import numpy as np
 from dask.delayed import Delayed
 
 from ....kernels.image.cpu.planes import Planes
-from ....kernels.slic.cpu.clustering import fit_centers, position_scales
+from ....kernels.slic.cpu.clustering import (
+    WindowCells,
+    fit_centers,
+    label_window,
+    position_scales,
+    sum_window,
+)
 from ....kernels.slic.cpu.nearest import Clusters
 from ....kernels.slic.cpu.samples import Samples, sample_cells
-from ....kernels.slic.cpu.windows import WindowCells, label_window, sum_window
 from ....kernels.slic.spec import Clustering, Grid
 from ...raster import ImageGroup
 from ..cpu.images import working_planes
