@@ -13,7 +13,7 @@ from smalti import nerf
 
 from ...core.text import counted
 from ...nerf.evaluation import mean_score, psnr
-from ...nerf.project.folder import FIELD
+from ...nerf.project.folder import CHECKPOINT, FIELD
 from ..console import errors, plain_warnings, say, stage_bars
 
 _VALIDATION_VIEWS = 3
@@ -82,3 +82,6 @@ def run(source: Path, folder: Path, workers: int | None, **options: Any) -> None
         say(f"Held-out PSNR: {_mean_psnr(project.field, project.scene.test, workers):.2f} dB.")
     say(f"The field is in {folder / FIELD}. See it with: smalti nerf render {folder}")
     say("Or use view in place of render for a browser, or export for a mesh.")
+    if (checkpoint := folder / CHECKPOINT).is_file():
+        megabytes = math.ceil(checkpoint.stat().st_size / 1e6)
+        say(f"{checkpoint} ({megabytes:,} MB) is needed only to go on fitting; you may delete it.")

@@ -6,6 +6,7 @@ import os
 import warnings
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import partial
 from os import PathLike
 from pathlib import Path
 
@@ -24,12 +25,14 @@ from ..scene.formats.colmap import is_text_model, read_model
 from ..scene.formats.colmap_text import PosedImage, read_text_model
 from .assessment import MIN_PICTURES
 from .sources import (
+    MaskFinder,
     Report,
     WorkingCopy,
     copy_frames,
     copy_photographs,
     digest_of,
     is_video,
+    read_masks,
     source_files,
 )
 
@@ -205,7 +208,7 @@ def _copies(
     """The working copies, and why each other file has none."""
     folder.mkdir()
     if is_video(first := next(iter(files.values()))):
-        return list(copy_frames(first, folder, side, report)), {}
+        return copy_frames(first, folder, side, report), {}
     results = list(copy_photographs(files, folder, side, workers, report))
     unread = dict(result for result in results if isinstance(result, tuple))
     return [result for result in results if isinstance(result, WorkingCopy)], unread
@@ -216,6 +219,7 @@ def find_cameras(
     output: str | PathLike[str],
     *,
     max_size: int = WORKING_SIDE,
+    masks: str | PathLike[str] | None = None,
     exclude: Iterable[str | PathLike[str]] = (),
     workers: int | None = None,
     progress: Callable[[str, int, int], object] | None = None,
@@ -235,8 +239,11 @@ def find_cameras(
         moved into a sub-folder `earlier-N` if it may hold edits.
     max_size : int
         The copies' longest side.
+    masks : path, optional
+        A folder of masks of the object, as for `load_scene`. If the background cannot place the
+        cameras, as behind a turntable, the features inside the masks do.
     exclude : iterable of paths
-        Folders within `source` that hold no photographs, such as one of masks.
+        Other folders within `source` that hold no photographs.
     workers : int, optional
     progress : callable, optional
         Called with a stage's name, its steps done, and their total.
@@ -246,9 +253,27 @@ def find_cameras(
     Capture
         Give its `folder` to `load_scene`.
     """
-    source, folder, report = Path(source), Path(output), progress or (lambda *_: None)
+    skipped, find_masks = list(map(Path, exclude)), None
+    if masks is not None:
+        if not Path(masks).is_dir():
+            raise FileNotFoundError(f"the masks' folder {masks} does not exist")
+        skipped, find_masks = [*skipped, Path(masks)], partial(read_masks, Path(masks))
+    report = progress or (lambda *_: None)
+    return make_capture(Path(source), Path(output), max_size, skipped, find_masks, workers, report)
+
+
+def make_capture(
+    source: Path,
+    folder: Path,
+    max_size: int,
+    exclude: Iterable[Path],
+    find_masks: MaskFinder | None,
+    workers: int | None,
+    report: Report,
+) -> Capture:
+    """`find_cameras`, with masks that are made only if they are needed."""
     max_size, workers = check_int(max_size, "max_size", 1, MAX_SIDE), check_workers(workers)
-    files = source_files(source, [folder, *map(Path, exclude)])
+    files = source_files(source, [folder, *exclude])
     from .reconstruction import reconstruct  # a wrong path is named before a missing extra
 
     key = _key(files, max_size)
@@ -269,7 +294,7 @@ def find_cameras(
                 f"finding the cameras takes at least {MIN_PICTURES} {kind}, and {source} has "
                 f"{len(copies)}{cause}; take 20 or more views, walking around the subject"
             )
-        model, unplaced = reconstruct(copies, work, workers, report)
+        model, unplaced = reconstruct(copies, work, find_masks, workers, report)
         placed = {copy.path.name: copy for copy in copies if copy.name not in unplaced}
         names = _file_names(copy.name for copy in placed.values())
         for image in map(model.image, model.reg_image_ids()):

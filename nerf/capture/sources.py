@@ -2,8 +2,8 @@
 
 import hashlib
 import os
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -15,8 +15,10 @@ from ...files.picture import Picture, upright
 from ...files.write.png import png_chunks
 from ...kernels.runtime.blas import map_items
 from ..files.video_frames import VIDEO_SUFFIXES, read_frames, sharp_frames
-from ..files.views import Lens, load_image, read_lens
+from ..files.views import Lens, load_image, read_lens, read_object_mask
 from ..scene.formats.frames import images_in
+from ..scene.formats.object_masks import match_masks
+from .letterbox import picture_box
 
 Report = Callable[[str, int, int], object]  # a stage's name, its steps done, and their total
 
@@ -32,6 +34,19 @@ class WorkingCopy:
     path: Path
     size: tuple[int, int]
     lens: Lens
+
+
+# For each picture, where it shows the object; None where that is not known.
+MaskFinder = Callable[[Sequence[WorkingCopy]], Sequence[np.ndarray | None]]
+
+
+def read_masks(folder: Path, copies: Sequence[WorkingCopy]) -> list[np.ndarray | None]:
+    """A `MaskFinder` for a folder of masks."""
+    paths = match_masks([copy.name for copy in copies], folder)
+    return [
+        read_object_mask(paths[at], copy.size, 1) > 127 if at in paths else None
+        for at, copy in enumerate(copies)
+    ]
 
 
 def is_video(path: Path) -> bool:
@@ -111,12 +126,29 @@ def copy_photographs(
     report("Reading pictures", len(items), len(items))
 
 
-def copy_frames(video: Path, folder: Path, side: int, report: Report) -> Iterator[WorkingCopy]:
-    """The working copies of a video's sharp frames."""
+def _cropped(copy: WorkingCopy, box: tuple[int, int, int, int]) -> WorkingCopy:
+    with Image.open(copy.path) as whole:
+        image = whole.crop(box)
+    image.save(copy.path, compress_level=1)
+    return replace(copy, size=image.size)
+
+
+def copy_frames(video: Path, folder: Path, side: int, report: Report) -> list[WorkingCopy]:
+    """The working copies of a video's sharp frames, less any bars around them."""
     numbers = sharp_frames(video, lambda *counts: report("Picking sharp frames", *counts))
     frames = read_frames(video, numbers, side)
-    for done, (number, pixels) in enumerate(zip(numbers, frames, strict=True), 1):
+    copies: list[WorkingCopy] = []
+    for number, pixels in zip(numbers, frames, strict=True):
         image = Image.fromarray(np.ascontiguousarray(pixels))
         image.save(path := folder / f"{number}.png", compress_level=1)
-        yield WorkingCopy(f"frame_{number:06}.png", path, image.size, Lens())
-        report("Saving frames", done, len(numbers))
+        gray = np.asarray(image.convert("L"))
+        if not copies:
+            darkest = brightest = gray
+        elif gray.shape == darkest.shape:
+            darkest, brightest = np.minimum(darkest, gray), np.maximum(brightest, gray)
+        copies.append(WorkingCopy(f"frame_{number:06}.png", path, image.size, Lens()))
+        report("Saving frames", len(copies), len(numbers))
+    box, size = picture_box(darkest, brightest), copies[0].size
+    if box == (0, 0, *size):
+        return copies
+    return [_cropped(copy, box) if copy.size == size else copy for copy in copies]

@@ -43,6 +43,7 @@ class Lens(NamedTuple):
 
     settings: str = ""  # the camera, lens and zoom
     focal_35mm: float = 0.0  # the equivalent focal length on 35 mm film, or 0
+    is_stated: bool = False  # whether there is a focal length, so that a zoom would show
 
 
 def _is_rescaled(size: tuple[int, int], stated: tuple[float, float]) -> bool:
@@ -173,7 +174,11 @@ def read_lens(path: Path) -> Lens:
     focal = values.get(tags.FocalLengthIn35mmFilm)
     keys = tags.Make, tags.Model, tags.LensModel, tags.FocalLength, tags.DigitalZoomRatio
     on_film = focal if isinstance(focal, int) and 8 <= focal <= 2000 else 0
-    return Lens(str([values.get(key) for key in keys]), on_film)
+    return Lens(
+        str([values.get(key) for key in keys]),
+        on_film,
+        bool(on_film or values.get(tags.FocalLength)),
+    )
 
 
 def _mask_samples(view: _OpenView) -> tuple[np.ndarray, np.ndarray | None]:

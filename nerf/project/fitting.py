@@ -120,7 +120,7 @@ def _prepare_scene(
     """Find the cameras and the masks that the scene lacks, and load it."""
     _check_source(source, folder, features)
     if is_unposed(Path(source.scene)):
-        source = with_cameras(source, folder, workers, notify)
+        source = with_cameras(source, folder, features, workers, notify)
     scene = source.read(folder, workers)
     if source.is_object:
         find_object(scene, folder, features, workers, notify)

@@ -1,7 +1,9 @@
 """What a project finds before it fits: a capture's cameras, and its object's masks."""
 
+import tempfile
 import warnings
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -11,15 +13,29 @@ import numpy as np
 from ...core.text import counted
 from ...files.ledger.states import is_intact
 from ...jobs.session import JobProgress
-from ..capture.project import WAITING, WORKING_SIDE, find_cameras, is_current, model_digest
+from ..capture.project import WAITING, WORKING_SIDE, is_current, make_capture, model_digest
+from ..capture.sources import MaskFinder, WorkingCopy, read_masks
 from ..scene.formats.frames import relative_names
 from ..scene.formats.object_masks import COSEGMENT_SUFFIX
 from ..scene.views import Scene
 from .folder import CAPTURE, MASKS, Notify, SceneSource, fit_files, saved_source
 
 
+def _cosegmented(
+    features: str, workers: int | None, notify: Notify, copies: Sequence[WorkingCopy]
+) -> list[np.ndarray | None]:
+    """A `MaskFinder` that co-segments the pictures."""
+    from ...pipelines.collection import process_collection
+
+    notify(JobProgress("Finding the object, to place the cameras by it"))
+    with tempfile.TemporaryDirectory() as folder:
+        paths = [copy.path for copy in copies]
+        process_collection(paths, folder, job="cosegment", features=features, workers=workers)
+        return read_masks(Path(folder), [replace(copy, name=copy.path.name) for copy in copies])
+
+
 def with_cameras(
-    source: SceneSource, folder: Path, workers: int | None, notify: Notify
+    source: SceneSource, folder: Path, features: str, workers: int | None, notify: Notify
 ) -> SceneSource:
     """Find the cameras of photographs or a video, or take those that the folder keeps."""
     path, side = Path(source.scene), max(source.max_size, WORKING_SIDE)
@@ -37,9 +53,12 @@ def with_cameras(
         stages.add(stage)
         notify(JobProgress(stage, done, total))
 
-    capture = find_cameras(
-        path, folder / CAPTURE, max_size=side, exclude=exclude, workers=workers, progress=note
-    )
+    find_masks: MaskFinder | None = None
+    if source.masks:
+        find_masks = partial(read_masks, Path(source.masks))
+    elif source.is_object:
+        find_masks = partial(_cosegmented, features, workers, notify)
+    capture = make_capture(path, folder / CAPTURE, side, exclude, find_masks, workers, note)
     placed = f"{len(capture.placed)} of {len(capture.placed) + len(capture.unplaced)} pictures"
     did = "Found" if stages - {WAITING} else "Reusing"
     notify(JobProgress(f"{did} the cameras of {placed}, in {capture.folder}"))

@@ -12,6 +12,10 @@ from .views import View
 
 _FORWARD_COSINE = np.cos(np.radians(25))
 _OUTLIER_FACTOR = 5
+_ONE_HEADING = 0.01  # the variance of the cameras' x axes about one line
+_MAX_THICKNESS = 0.1  # of a straight path, or of flat ground, over its width
+# How far down a camera may look. Beyond the second, flat ground is more likely a wall.
+_MAX_FLIGHT_PITCH, _MAX_GROUND_PITCH = np.radians(95), np.radians(65)
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +41,35 @@ def look_at(back: np.ndarray, up: np.ndarray) -> np.ndarray:
     return np.column_stack([normalize(right), np.cross(back, normalize(right)), back])
 
 
+def _principal_axes(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The median distance from the middle along each principal axis, and the axes, widest first."""
+    offsets = points - np.median(points, axis=0)
+    axes = np.linalg.eigh(offsets.T @ offsets)[1].T[::-1]
+    return np.median(abs(offsets @ axes.T), axis=0), axes
+
+
+def _level_up(views: Sequence[View], right: np.ndarray, top: np.ndarray) -> np.ndarray | None:
+    """The up vector of cameras with one heading, whose x axes cannot tell their pitch.
+
+    A straight path is taken to be level, or else the plane of the known points.
+    """
+    back = normalize(-np.mean([view.camera.forward for view in views], axis=0))
+    normals = []
+    widths, axes = _principal_axes(np.array([view.camera.position for view in views]))
+    if len(views) > 2 and widths[1] < _MAX_THICKNESS * widths[0] and abs(axes[0] @ right) < 0.9:
+        normals.append((np.cross(right, axes[0]), _MAX_FLIGHT_PITCH))
+    points = np.concatenate([np.empty((0, 3)), *(v.points for v in views if v.points is not None)])
+    if len(points) > 3:
+        widths, axes = _principal_axes(points)
+        if widths[2] < _MAX_THICKNESS * widths[1] and abs(axes[2] @ right) < 0.2:
+            normals.append((axes[2], _MAX_GROUND_PITCH))
+    for normal, limit in normals:
+        pitch = np.arctan2(normal @ back, normal @ top) % np.pi
+        if pitch < limit:
+            return normalize(np.cos(pitch) * top + np.sin(pitch) * back)
+    return None
+
+
 def _estimate_up(views: Sequence[View]) -> np.ndarray:
     """The up vector: most nearly orthogonal to the cameras' x axes, by reweighted least squares.
 
@@ -52,10 +85,15 @@ def _estimate_up(views: Sequence[View]) -> np.ndarray:
         weights = 1 / (1 + (rights @ up / 0.3) ** 2)
         spread = (rights.T * weights) @ rights / weights.sum()
         up = normalize(np.linalg.solve(spread + 0.003 * np.eye(3), lean))
+    variances, directions = np.linalg.eigh(spread)
+    right = directions[:, 2]
+    if variances[1] < _ONE_HEADING and abs((rights @ right).mean()) > 0.9:
+        level = _level_up(views, right, normalize(lean))
+        return up if level is None else level
     return up
 
 
-def _focus_point(positions: np.ndarray, forwards: np.ndarray) -> np.ndarray | None:
+def focus_point(positions: np.ndarray, forwards: np.ndarray) -> np.ndarray | None:
     """The point nearest to most cameras' optical axes, if they converge ahead."""
     across = np.eye(3) - forwards[:, :, None] * forwards[:, None]
     weights = np.ones(len(positions))
@@ -89,7 +127,7 @@ def estimate_layout(views: Sequence[View]) -> CameraLayout:
     if spread <= 1e-9 * max(1, abs(middle).max()):  # one viewpoint: any scale will do
         spread, focus = 1.0, None
     else:
-        focus = _focus_point(positions, forwards)
+        focus = focus_point(positions, forwards)
 
     known = np.array([view.depths for view in views if view.depths])
     closest = None if focus is None else np.percentile(np.linalg.norm(positions - focus, axis=1), 5)

@@ -12,6 +12,7 @@ import numpy as np
 from ....files.read.images import IMAGE_SUFFIXES
 from ....kernels.runtime.blas import map_items
 from ...files.views import read_object_mask
+from ..silhouettes import contradicted
 from ..views import Scene, View
 
 COSEGMENT_SUFFIX = ".mask.png"
@@ -50,29 +51,27 @@ def _likeness(picture: list[str], mask: list[str]) -> tuple[int, int]:
     return folders, len({*_stems(picture[-1])} & {*_stems(mask[-1])})
 
 
-def _match(views: Sequence[View], folder: Path) -> dict[View, Path]:
-    """Pair views and masks of one stem, the most alike first."""
+def match_masks(names: Sequence[str], folder: Path) -> dict[int, Path]:
+    """The masks of pictures, by their index. Those of one stem are paired, the most alike first."""
     masks, by_stem = _mask_files(folder), defaultdict(list)
     for path, parts in masks.items():
         by_stem[_stems(parts[-1])[-1]].append(path)
     ranks = defaultdict(list)
-    for view in views:
-        parts = _parts(view.name)
+    for picture, name in enumerate(names):
+        parts = _parts(name)
         for path in by_stem[_stems(parts[-1])[-1]]:
-            ranks[_likeness(parts, masks[path])].append((view, path))
-    found: dict[View, Path] = {}
+            ranks[_likeness(parts, masks[path])].append((picture, path))
+    found: dict[int, Path] = {}
     for rank in sorted(ranks, reverse=True):
         taken = set(found.values())
-        free = [
-            (view, path) for view, path in ranks[rank] if view not in found and path not in taken
-        ]
-        for view, path in free:
-            if view in found or path in taken:
+        free = [(at, path) for at, path in ranks[rank] if at not in found and path not in taken]
+        for picture, path in free:
+            if picture in found or path in taken:
                 raise ValueError(
-                    f"cannot tell whether {path} is the mask of {view.name}; lay the masks out in "
-                    "the same sub-folders as the pictures, with one for each"
+                    f"cannot tell whether {path} is the mask of {names[picture]}; lay the masks "
+                    "out in the same sub-folders as the pictures, with one for each"
                 )
-            found[view] = path
+            found[picture] = path
             taken.add(path)
     return found
 
@@ -87,12 +86,12 @@ def _warn(views: Sequence[View], total: int, what: str) -> None:
 
 
 def cut_out(scene: Scene, folder: Path, orientations: Mapping[str, int], workers: int) -> Scene:
-    """The scene with its masks as alpha, less the views whose mask is missing or empty.
+    """The scene with its masks as alpha, less the views whose mask is missing or wrong.
 
     `orientations` are the EXIF values of the views' pixels, by name; by default from their `turns`.
     """
     views = [*scene.train, *scene.test]
-    masks = _match(views, folder)
+    masks = {views[at]: path for at, path in match_masks([v.name for v in views], folder).items()}
     if not masks:
         example = _parts(views[0].name)[-1]
         raise ValueError(
@@ -115,4 +114,7 @@ def cut_out(scene: Scene, folder: Path, orientations: Mapping[str, int], workers
     _warn([view for view in views if view not in cut], len(views), "no mask")
     # An empty mask may be a miss, and as a clear picture it would carve the object away.
     _warn([view for view in views if view in cut and not cut[view]], len(views), "an empty mask")
+    wrong = contradicted(train, test, workers)
+    _warn(wrong, len(views), "a mask that the other views contradict")
+    train, test = ([view for view in part if view not in wrong] for part in (train, test))
     return replace(scene, train=train, test=test)

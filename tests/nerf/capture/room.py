@@ -15,20 +15,20 @@ _NOISE = np.random.default_rng(0).random((3, 32, 32, 32))
 _STORE = dict(zip(range(2, 9), map(Image.Transpose, (0, 3, 1, 5, 2, 6, 4)), strict=True))
 
 
-def camera_at(azimuth, turn=0.0):
+def camera_at(azimuth, turn=0.0, zoom=1.0):
     back, place = (
         normalize(np.array([np.cos(a), np.sin(a), 0.3])) for a in (azimuth + turn, azimuth)
     )
     pose = np.column_stack([look_at(back, np.array([0, 0, 1.0])), 3 * place])
-    return nerf.Camera(WIDTH, HEIGHT, (FOCAL, FOCAL, WIDTH / 2, HEIGHT / 2), pose)
+    return nerf.Camera(WIDTH, HEIGHT, (zoom * FOCAL, zoom * FOCAL, WIDTH / 2, HEIGHT / 2), pose)
 
 
 @functools.cache
-def photograph(azimuth, turn=0.0):
+def photograph(azimuth, turn=0.0, zoom=1.0):
     """RGB pixels, and where they show the ball."""
     camera = camera_at(azimuth, turn)
     rows, columns = np.mgrid[:HEIGHT, :WIDTH] + 0.5
-    local = np.dstack([columns - WIDTH / 2, HEIGHT / 2 - rows, np.full_like(rows, -FOCAL)])
+    local = np.dstack([columns - WIDTH / 2, HEIGHT / 2 - rows, np.full_like(rows, -zoom * FOCAL)])
     rays = normalize(local) @ camera.pose[:3, :3].T
     closest = -rays @ camera.position
     inside = 0.8**2 - 9 + closest**2
