@@ -222,7 +222,17 @@ def fit(
     done, spent = int(saved.get("steps", 0)), float(saved.get("seconds", 0))
     first = saved_at = done
     save_after = spent + _MIN_SECONDS_BETWEEN_SAVES
+    unsaved_seconds = 0.0  # those of finishing, which a fit that goes on spends again
     del saved
+
+    def share_spent() -> float:
+        return fraction_of(done, spent * (1 + trainer.finishing_share()))
+
+    def finish() -> None:
+        nonlocal saved_at, unsaved_seconds
+        started = time.perf_counter()
+        if share_spent() == 1 and trainer.finish():
+            saved_at, unsaved_seconds = -1, time.perf_counter() - started
 
     def save() -> None:
         nonlocal saved_at, save_after
@@ -233,7 +243,7 @@ def fit(
             saved_at, save_after = done, spent + max(pause, _MIN_SECONDS_BETWEEN_SAVES)
 
     try:
-        while (share := fraction_of(done, spent)) < 1:
+        while (share := share_spent()) < 1:
             started = time.perf_counter()
             own_seed = np.random.SeedSequence([seed, done]).generate_state(1)[0]
             is_compiled = done > first
@@ -242,10 +252,12 @@ def fit(
                 trainer.synchronize()
                 spent += (time.perf_counter() - started) * is_compiled
                 done += 1
+            finish()
             if spent > save_after:
                 save()
             if callback:
-                callback(Progress(trainer.field, done, spent, fraction_of(done, spent)))
+                callback(Progress(trainer.field, done, spent + unsaved_seconds, share_spent()))
+        finish()  # if an earlier run was stopped there
     except KeyboardInterrupt:
         save()
         raise

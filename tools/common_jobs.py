@@ -93,7 +93,7 @@ def collections():
     images[0][~masks[0]] = 255  # a plain backdrop has kernels of its own
     list(smalti.cosegment(images, features="classic").cutouts)
     scene = nerf.generated_scene(size=32)
-    field = nerf.fit(scene, steps=100)
+    field = nerf.fit(scene, steps=250)  # enough for residuals
     field.render(scene.train[0].camera)
     nerf.extract_mesh(field, resolution=32, faces=None, texture=False)
 

@@ -11,18 +11,21 @@ from ...core.checks import check_int
 from ...core.threads import check_workers
 from ...files.write.encoding import encode_arrays
 from ...files.write.saving import read_arrays, write_arrays
-from ...kernels.voxel.spec import MEAN_S, OPACITY
+from ...kernels.voxel.spec import JITTER, MEAN_S, OPACITY, VIEW
 from ..scene.cameras import Camera, check_vectors
 from ..scene.geometry import SceneGeometry
 from ..scene.layout import normalize
 from ..scene.orbit import orbit
 from ..scene.space import Space
 from ..scene.subject import probe_cameras, subject_bounds
+from .gaps import fill_gaps
+from .residuals import Residuals
 
 KIND, VERSION = "radiance field", 2
 ORIGIN_KEYS = "scene", "converted"  # which views a field was fitted to
-_PIXELS_AT_ONCE = 1 << 16
+PIXELS_AT_ONCE = 1 << 16
 _MIN_OPACITY_FOR_DEPTH = 0.01
+_FULL_RESIDUAL_OPACITY = 0.25
 
 
 class Field(ABC):
@@ -33,6 +36,9 @@ class Field(ABC):
     def __init__(self, geometry: SceneGeometry, space: Space) -> None:
         self._geometry, self._space = geometry, space
         self._origin: dict[str, object] = {}  # the `ORIGIN_KEYS`, if a checkpoint has given them
+        # What the end of a fit adds.
+        self._residuals: Residuals | None = None
+        self._fills_gaps = False
 
     @property
     def background(self) -> np.ndarray:
@@ -61,6 +67,20 @@ class Field(ABC):
     @abstractmethod
     def _arrays(self, is_exact: bool) -> dict[str, object]:
         """The model's own part of its file: exactly, or as compactly as looks the same."""
+
+    def _surface(self, traced: np.ndarray, rays: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The indices of the rays that meet anything, and where, in the normalized space."""
+        hits = np.flatnonzero(traced[:, OPACITY] > _MIN_OPACITY_FOR_DEPTH)
+        return hits, self._space.normalized_points(rays.take(hits, axis=0), traced[hits, MEAN_S])
+
+    def _add_residuals(
+        self, camera: np.ndarray, traced: np.ndarray, rays: np.ndarray, workers: int
+    ) -> None:
+        if self._residuals is not None:
+            hits, points = self._surface(traced, rays)
+            added = self._residuals.at(camera, points, rays[hits, VIEW:JITTER], workers)
+            shares = np.minimum(traced[hits, OPACITY] / _FULL_RESIDUAL_OPACITY, 1)
+            traced[hits, :3] = traced[hits, :3].clip(0, 1) + added * shares[:, None]
 
     @overload
     def render(
@@ -94,6 +114,9 @@ class Field(ABC):
     ) -> np.ndarray | tuple[np.ndarray, np.ndarray]:
         """Render the field from a camera, on the `background` or on none.
 
+        In a capture with no plain background, a finished fit instead fills what no training view
+        saw from the colors around it.
+
         Parameters
         ----------
         camera : Camera
@@ -114,12 +137,16 @@ class Field(ABC):
             raise TypeError(f"camera must be a Camera, not {type(camera).__name__}")
         workers, count = check_workers(workers), camera.width * camera.height
         table, channels = self._space.table([camera]), 4 if alpha else 3
-        if not (depth or alpha) and (plain := self._colors(table, count)) is not None:
+        is_plain = not (depth or alpha or self._fills_gaps or self._residuals)
+        if is_plain and (plain := self._colors(table, count)) is not None:
             return plain.reshape(camera.height, camera.width, 3)
         colors, depths = np.empty((count, channels), np.float32), np.zeros(count, np.float32)
-        for start in range(0, count, _PIXELS_AT_ONCE):
-            stop = min(start + _PIXELS_AT_ONCE, count)
+        opacity = np.empty(count, np.float32)
+        for start in range(0, count, PIXELS_AT_ONCE):
+            stop = min(start + PIXELS_AT_ONCE, count)
             traced, rays = self._trace(table, start, stop, workers)
+            self._add_residuals(table, traced, rays, workers)
+            opacity[start:stop] = traced[:, OPACITY]
             if alpha:
                 traced[:, :3] -= self.background
                 traced[:, :3] /= np.maximum(traced[:, OPACITY, None], 1e-4)
@@ -131,6 +158,8 @@ class Field(ABC):
                     traced[:, OPACITY] > _MIN_OPACITY_FOR_DEPTH, distances, 0
                 )
         image = colors.reshape(camera.height, camera.width, channels)
+        if self._fills_gaps and not alpha:
+            fill_gaps(image, opacity.reshape(image.shape[:2]), self.background)
         return (image, depths.reshape(image.shape[:2])) if depth else image
 
     def _at_points(
@@ -143,8 +172,8 @@ class Field(ABC):
             raise ValueError(f"directions must have shape (3,) or {world.shape}, not {views.shape}")
         flat, views = world.reshape(-1, 3), np.broadcast_to(views, world.shape).reshape(-1, 3)
         samples, turn = np.empty((len(flat), 4), np.float32), self._space.transform[:, :3].T
-        for start in range(0, len(flat), _PIXELS_AT_ONCE):
-            own = slice(start, start + _PIXELS_AT_ONCE)
+        for start in range(0, len(flat), PIXELS_AT_ONCE):
+            own = slice(start, start + PIXELS_AT_ONCE)
             positions, rate = self._space.to_box(flat[own])
             turned = None if directions is None else normalize(views[own] @ turn)
             samples[own] = self._sample(positions, turned, workers)
@@ -241,6 +270,10 @@ class Field(ABC):
 
 def _saved_arrays(field: Field, is_exact: bool) -> dict[str, object]:
     shared = {"model": field.model} | field._geometry.arrays() | field._origin
+    if field._residuals is not None:
+        shared |= field._residuals.arrays()
+    if field._fills_gaps:
+        shared["fills_gaps"] = True
     return {**shared, **field._arrays(is_exact=is_exact)}
 
 

@@ -27,6 +27,12 @@ class Trainer(Protocol):
     def step(self, number: int, share: float, seed: int) -> None:
         """Take step `number`, with `share` of the budget spent. `seed` is this step's own."""
 
+    def finishing_share(self) -> float:
+        """The time that `finish` would take, over that of the steps so far."""
+
+    def finish(self) -> bool:
+        """Do what follows the last step, and return whether there was anything left to do."""
+
     def arrays(self) -> dict[str, object]:
         """What a checkpoint holds beyond the field, by key."""
 

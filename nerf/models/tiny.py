@@ -175,6 +175,12 @@ class TinyTrainer:
             if state
         }
 
+    def finishing_share(self) -> float:
+        return 0
+
+    def finish(self) -> bool:
+        return False
+
     def synchronize(self) -> None:
         if self.cameras.is_cuda:
             torch.cuda.synchronize(self.cameras.device)

@@ -91,7 +91,7 @@ class Space:
             self, transform=self.transform / 3, box=cube, near=self.near / 3, contraction=0.0
         )
 
-    def _normalized_points(self, rays: np.ndarray, along: np.ndarray) -> np.ndarray:
+    def normalized_points(self, rays: np.ndarray, along: np.ndarray) -> np.ndarray:
         """The point at s = `along` on each ray, in normalized coordinates."""
         if self.contraction:
             beyond = np.maximum(1 + LINEAR_RANGE - abs(along), 1e-4)
@@ -106,12 +106,12 @@ class Space:
 
     def world_points(self, rays: np.ndarray, along: np.ndarray) -> np.ndarray:
         """The point at s = `along` on each ray, in the world."""
-        offsets = self._normalized_points(rays, along) - self.transform[:, 3]
+        offsets = self.normalized_points(rays, along) - self.transform[:, 3]
         return offsets @ self.transform[:, :3] / self.scale**2
 
     def depths(self, camera: Camera, rays: np.ndarray, along: np.ndarray) -> np.ndarray:
         """World distances along the camera's axis, of the point at s = `along` on each ray."""
-        points = self._normalized_points(rays, along)
+        points = self.normalized_points(rays, along)
         pose = self.table([camera])[0, POSE:R8].reshape(3, 4)
         return ((pose[:, 3] - points) * pose[:, 2]).sum(axis=1) / np.float32(self.scale)
 

@@ -159,13 +159,17 @@ class Background:
     is_painted: bool  # the images hold that color itself, rather than alpha
 
 
+def has_transparency(views: Sequence[View]) -> bool:
+    return any(
+        view.pixels.shape[2] == 4 and _unit_floats(view.pixels[..., 3]).min() < 1 for view in views
+    )
+
+
 def estimate_background(views: Sequence[View]) -> Background:
     """White for images with alpha, and otherwise the median color of their borders."""
     border = np.concatenate([_border(view) for view in views])
     is_clear = np.mean(border[:, 3] < _PLAIN_TOLERANCE) >= _CLEAR_SHARE
-    if any(
-        view.pixels.shape[2] == 4 and _unit_floats(view.pixels[..., 3]).min() < 1 for view in views
-    ):
+    if has_transparency(views):
         return Background(np.array(WHITE, np.float32), bool(is_clear), False)
     color = np.median(border[:, :3], axis=0).clip(0, 1)
     share = np.mean(abs(border[:, :3] - color).max(axis=1) < _PLAIN_TOLERANCE)

@@ -136,3 +136,32 @@ def patch_score(image, place, points, other, lens):
     offsets = np.array([(x, y) for y in range(6) for x in range(6) if x % 5 or y % 5]) - 2.5
     warped = center + offsets @ (beside - center)
     return normalized(image, place + offsets) @ normalized(other, warped)
+
+
+def residual_sums(image, camera, nearest, share, points, directions):
+    """What `add_residual` adds for each point, from a `Camera` and its unpadded RGBA residual."""
+    from smalti.kernels.voxel.cpu import transfer
+
+    def cubic(distances):
+        d = abs(distances)
+        outer = -0.5 * d**3 + 2.5 * d**2 - 4 * d + 2
+        return np.where(d < 1, 1.5 * d**3 - 2.5 * d**2 + 1, np.where(d < 2, outer, 0))
+
+    sums, padded = np.zeros((len(points), 4)), np.pad(image, [(2, 2), (2, 2), (0, 0)], "edge")
+    for at, (u, v) in enumerate(camera.project(points)[0]):
+        if np.isnan(u):
+            continue
+        offset = points[at] - camera.position
+        distance = np.linalg.norm(offset)
+        angle = np.hypot(np.linalg.norm(offset / distance - directions[at]), transfer.MIN_ANGLE)
+        edge = min(u, v, camera.width - u, camera.height - v)
+        weight = share * min(edge / (transfer.FADE * camera.width), 1) / angle
+        expected = 255 * nearest / distance
+        miss = (image[int(v), int(u), 3] - expected) / (transfer.DEPTH_TOLERANCE * expected + 1)
+        seen = weight / (1 + miss**2)
+        down = cubic(np.arange(-2, camera.height + 2) + 0.5 - v)
+        across = cubic(np.arange(-2, camera.width + 2) + 0.5 - u)
+        color = np.einsum("y,x,yxc->c", down, across, padded[..., :3])
+        sums[at, :3] = seen * (color - transfer.ZERO_LEVEL) / 255
+        sums[at, 3] = seen + transfer.HIDDEN_WEIGHT * (weight - seen)
+    return sums

@@ -17,12 +17,14 @@ import numpy as np
 
 from ....core.devices import check_device
 from ....core.typing import Array
-from ....kernels.voxel.spec import Tallies
+from ....kernels.runtime.blas import map_items
+from ....kernels.voxel.spec import POSE, R8, Tallies
 from ...scene.geometry import Arrays, SceneGeometry, saved_array
 from ...scene.space import Space
-from ...scene.views import View
-from ..field import Field
+from ...scene.views import View, has_transparency
+from ..field import PIXELS_AT_ONCE, Field
 from ..protocol import Runtime
+from ..residuals import Residual, Residuals, encode_residual
 from . import color_basis, schedule
 from .batches import RayBatch, new_draw, new_tallies, training_set
 from .exposure import Exposures, solve_exposures
@@ -64,18 +66,37 @@ class VoxelField(Field):
         super().__init__(geometry, geometry.space)
         self._renderer, self._exposures = make_renderer(grid, geometry.space, runtime), exposures
 
-    def _tone(self, camera: np.ndarray) -> np.ndarray:
+    def _tone(self, exposure: np.ndarray) -> np.ndarray:
         tone = np.zeros((3, 4), np.float32)
-        tone[:2, :3], tone[2, :3] = self._exposures.at(camera), self.background
+        tone[:2, :3], tone[2, :3] = exposure, self.background
         return tone
 
     def _trace(
         self, camera: np.ndarray, start: int, stop: int, workers: int
     ) -> tuple[np.ndarray, np.ndarray]:
-        return self._renderer.trace(camera, start, stop, self._tone(camera), workers)
+        tone = self._tone(self._exposures.at(camera))
+        return self._renderer.trace(camera, start, stop, tone, workers)
 
     def _colors(self, camera: np.ndarray, count: int) -> np.ndarray | None:
-        return self._renderer.colors(camera, count, self._tone(camera))
+        return self._renderer.colors(camera, count, self._tone(self._exposures.at(camera)))
+
+    def _residual(self, view: View, number: int) -> Residual:
+        """What the grid misses of the training view with this number, at its own exposure."""
+        camera, shape = self._exposures.cameras[number : number + 1], view.pixels.shape[:2]
+        tone, count = self._tone(self._exposures.values[number]), shape[0] * shape[1]
+        position, seen = camera[0, POSE:R8].reshape(3, 4)[:, 3], view.rgba()
+        errors, disparities = np.zeros((count, 3), np.float32), np.zeros(count, np.float32)
+        for start in range(0, count, PIXELS_AT_ONCE):
+            stop = min(start + PIXELS_AT_ONCE, count)
+            traced, rays = self._renderer.trace(camera, start, stop, tone, 1)
+            hits, points = self._surface(traced, rays)
+            rgba = seen[start + hits] / np.float32(255)
+            on_white = 1 - (1 - rgba[:, :3]) * rgba[:, 3:]
+            errors[start + hits] = on_white - traced[hits, :3].clip(0, 1)
+            disparities[start + hits] = 1 / np.linalg.norm(points - position, axis=1).clip(1e-6)
+        if view.mask is not None:
+            errors[~view.mask.ravel()] = disparities[~view.mask.ravel()] = 0
+        return encode_residual(errors.reshape(*shape, 3), disparities.reshape(shape))
 
     def _seen_basis(self) -> np.ndarray:
         """The (n, 3, 16) color basis along the training cameras' axes."""
@@ -107,7 +128,9 @@ class VoxelField(Field):
 def load(geometry: SceneGeometry, arrays: Arrays, runtime: Runtime) -> VoxelField:
     """Rebuild a saved grid."""
     grid, exposures = SparseGrid.from_arrays(arrays), Exposures.from_arrays(arrays)
-    return VoxelField(geometry, grid, exposures, runtime)
+    field = VoxelField(geometry, grid, exposures, runtime)
+    field._residuals, field._fills_gaps = Residuals.from_arrays(arrays), "fills_gaps" in arrays
+    return field
 
 
 class VoxelTrainer:
@@ -118,7 +141,7 @@ class VoxelTrainer:
     def __init__(
         self, field: VoxelField, views: Sequence[View], saved: Arrays, runtime: Runtime
     ) -> None:
-        self.field, self.runtime = field, runtime
+        self.field, self.views, self.runtime = field, views, runtime
         self.rays, self.rays_at_growth = map(int, saved.get("rays", (0, 0)))
         data = training_set(field._geometry, views, runtime.workers)
         tallies = new_tallies(len(views))
@@ -173,6 +196,7 @@ class VoxelTrainer:
         )
 
     def step(self, number: int, share: float, seed: int) -> None:
+        self.field._residuals, self.field._fills_gaps = None, False
         is_lone, level = self.field._geometry.background.is_plain, self.rays - self.rays_at_growth
         if schedule.is_level_over(share, level, is_lone, self.node_count, self.max_cells):
             self.optimizer = self.optimizer.regridded(self._refined)
@@ -185,6 +209,24 @@ class VoxelTrainer:
         self.rays += count
         if (number + 1) % _STEPS_PER_APPEARANCE == 0:
             self._learn_appearance(schedule.basis_rate(share))
+
+    def finishing_share(self) -> float:
+        is_lone = self.field._geometry.background.is_plain
+        return schedule.finishing_share(self.rays, len(self.views), len(self.data.rgba), is_lone)
+
+    def finish(self) -> bool:
+        """Keep the training views' residuals, and have gaps filled unless they are meant."""
+        field, views = self.field, self.views
+        count = schedule.residual_views(self.rays, len(views), len(self.data.rgba))
+        if field._residuals is not None or not count:
+            return False
+        chosen = (np.arange(count) * len(views) // count).tolist()
+        residuals = map_items(
+            lambda at: field._residual(views[at], at), chosen, self.runtime.workers
+        )
+        field._residuals = Residuals(self.data.cameras[chosen], residuals)
+        field._fills_gaps = not (field._geometry.background.is_plain or has_transparency(views))
+        return True
 
     def arrays(self) -> dict[str, object]:
         return {
@@ -203,7 +245,8 @@ def make_trainer(
     geometry: SceneGeometry, views: Sequence[View], saved: Arrays, seed: int, runtime: Runtime
 ) -> VoxelTrainer:
     """Resume from the checkpoint `saved`, or start from a coarse, dense grid."""
-    grid = SparseGrid.from_arrays(saved) if saved else full_grid(geometry.space)
-    return VoxelTrainer(
-        VoxelField(geometry, grid, Exposures.from_arrays(saved), runtime), views, saved, runtime
-    )
+    if saved:
+        field = load(geometry, saved, runtime)
+    else:
+        field = VoxelField(geometry, full_grid(geometry.space), Exposures.from_arrays({}), runtime)
+    return VoxelTrainer(field, views, saved, runtime)

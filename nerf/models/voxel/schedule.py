@@ -3,6 +3,7 @@
 The constants were chosen on views that were held out of the benchmark scenes' training sets.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -20,6 +21,9 @@ _BASIS_RATE, _BASIS_FROM = 0.06, 0.05
 _DECAY_FROM, _FINAL_DECAY = 0.3, 0.06
 _DEPTH_CELLS, _MIN_DEPTH_WIDTH = 2, 0.1  # a wide pull clears floaters, but hardly moves a surface
 _ROUGH_RAYS, _EXPOSURE_LEAK = 300_000, 0.05
+_FINISHED_RAYS = 1_000_000  # before these, the depth is too rough to place residuals
+_RESIDUAL_PIXELS_PER_RAY = 1.5  # so that a short fit spends most of its time on the grid
+_CAPTURE_PIXEL_COST, _LONE_PIXEL_COST = 0.25, 0.12  # in training rays
 
 
 class _Regularizers(NamedTuple):
@@ -86,6 +90,19 @@ def loss_weights(share: float, rays: int, is_lone: bool, spacing: float) -> Loss
         max(_DEPTH_CELLS * spacing, _MIN_DEPTH_WIDTH),
     )
     return LossWeights(*np.array(weights, np.float32))
+
+
+def residual_views(rays: int, views: int, pixels: int) -> int:
+    """How many of the views, with these pixels in all, get residuals after these rays."""
+    if rays < _FINISHED_RAYS:
+        return 0
+    return min(views, math.ceil(views * _RESIDUAL_PIXELS_PER_RAY * rays / pixels))
+
+
+def finishing_share(rays: int, views: int, pixels: int, is_lone: bool) -> float:
+    """The time that their residuals take, over that of these rays."""
+    cost = _LONE_PIXEL_COST if is_lone else _CAPTURE_PIXEL_COST
+    return cost * pixels * residual_views(rays, views, pixels) / views / max(rays, 1)
 
 
 def exposure_leak(rays: int) -> float:
