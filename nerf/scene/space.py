@@ -168,7 +168,7 @@ def _ndc_space(layout: CameraLayout, positions: np.ndarray, focal: float) -> Spa
         box,
         0.1 * layout.nearest / length,
         depth / (depth + setback) / focal,
-        ndc_depth=ndc_depth,
+        ndc_depth=float(ndc_depth),
     )
 
 
