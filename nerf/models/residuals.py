@@ -23,8 +23,8 @@ from ...kernels.voxel.cpu.transfer import MARGIN, ZERO_LEVEL, add_residual
 from ...kernels.voxel.spec import CAMERA_COLUMNS, HEIGHT, POSE, R8, WIDTH
 from ..scene.geometry import Arrays, saved_array
 
-_SOURCES, _DECODED = 5, 12  # the views that a rendering draws on; those that are kept decoded
-_PRIOR_WEIGHT = 10.0  # for no change: that of one view, a tenth of a radian off
+_SOURCES, _DECODED = 8, 16  # the views that a rendering draws on; those that are kept decoded
+_PRIOR_WEIGHT = 8.0  # for no change: that of one view, an eighth of a radian off
 _JPEG_QUALITY = 90
 _PATCH, _MAX_PATCH_ERROR = 8, 0.1  # a patch that is this wrong on average is halved
 _NANOSECONDS_A_POINT = 40

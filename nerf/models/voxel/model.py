@@ -210,14 +210,17 @@ class VoxelTrainer:
         if (number + 1) % _STEPS_PER_APPEARANCE == 0:
             self._learn_appearance(schedule.basis_rate(share))
 
-    def finishing_share(self) -> float:
+    def _residual_plan(self) -> tuple[int, float]:
         is_lone = self.field._geometry.background.is_plain
-        return schedule.finishing_share(self.rays, len(self.views), len(self.data.rgba), is_lone)
+        return schedule.residual_plan(self.rays, len(self.views), len(self.data.rgba), is_lone)
+
+    def finishing_share(self) -> float:
+        return self._residual_plan()[1]
 
     def finish(self) -> bool:
         """Keep the training views' residuals, and have gaps filled unless they are meant."""
         field, views = self.field, self.views
-        count = schedule.residual_views(self.rays, len(views), len(self.data.rgba))
+        count = self._residual_plan()[0]
         if field._residuals is not None or not count:
             return False
         chosen = (np.arange(count) * len(views) // count).tolist()

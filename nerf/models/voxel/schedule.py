@@ -22,8 +22,8 @@ _DECAY_FROM, _FINAL_DECAY = 0.3, 0.06
 _DEPTH_CELLS, _MIN_DEPTH_WIDTH = 2, 0.1  # a wide pull clears floaters, but hardly moves a surface
 _ROUGH_RAYS, _EXPOSURE_LEAK = 300_000, 0.05
 _FINISHED_RAYS = 1_000_000  # before these, the depth is too rough to place residuals
-_RESIDUAL_PIXELS_PER_RAY = 1.5  # so that a short fit spends most of its time on the grid
-_CAPTURE_PIXEL_COST, _LONE_PIXEL_COST = 0.25, 0.12  # in training rays
+_MAX_FINISHING_SHARE = 0.5  # so that a short fit spends most of its time on the grid
+_CAPTURE_PIXEL_COST, _LONE_PIXEL_COST = 0.6, 0.17  # of a residual, in training rays
 
 
 class _Regularizers(NamedTuple):
@@ -92,17 +92,13 @@ def loss_weights(share: float, rays: int, is_lone: bool, spacing: float) -> Loss
     return LossWeights(*np.array(weights, np.float32))
 
 
-def residual_views(rays: int, views: int, pixels: int) -> int:
-    """How many of the views, with these pixels in all, get residuals after these rays."""
+def residual_plan(rays: int, views: int, pixels: int, is_lone: bool) -> tuple[int, float]:
+    """How many of the views get residuals after these rays, and their time over the rays'."""
     if rays < _FINISHED_RAYS:
-        return 0
-    return min(views, math.ceil(views * _RESIDUAL_PIXELS_PER_RAY * rays / pixels))
-
-
-def finishing_share(rays: int, views: int, pixels: int, is_lone: bool) -> float:
-    """The time that their residuals take, over that of these rays."""
-    cost = _LONE_PIXEL_COST if is_lone else _CAPTURE_PIXEL_COST
-    return cost * pixels * residual_views(rays, views, pixels) / views / max(rays, 1)
+        return 0, 0
+    each = (_LONE_PIXEL_COST if is_lone else _CAPTURE_PIXEL_COST) * pixels / views / rays
+    count = min(views, math.ceil(_MAX_FINISHING_SHARE / each))
+    return count, min(count * each, _MAX_FINISHING_SHARE)
 
 
 def exposure_leak(rays: int) -> float:
