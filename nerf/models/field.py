@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from os import PathLike
-from typing import ClassVar, Literal, overload
+from typing import TYPE_CHECKING, ClassVar, Literal, overload
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -19,7 +19,9 @@ from ..scene.orbit import orbit
 from ..scene.space import Space
 from ..scene.subject import probe_cameras, subject_bounds
 from .gaps import fill_gaps
-from .residuals import Residuals
+
+if TYPE_CHECKING:  # the tiny model loads no voxel kernels
+    from .residuals import Residuals
 
 KIND, VERSION = "radiance field", 2
 ORIGIN_KEYS = "scene", "converted"  # which views a field was fitted to
