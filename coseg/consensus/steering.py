@@ -32,6 +32,8 @@ def _grown(node: ImageNode, votes: np.ndarray, tuning: Tuning) -> np.ndarray:
     features, area = node.features(), node.image.area_fractions
     is_for, is_against = votes > 0, votes < 0
     salient = node.salience(tuning)
+    if not votes.any():  # opposing clicks in one superpixel cancel
+        return salient
     if not is_for.any():  # then the marks only take away
         rejected = _grown(node, -votes, tuning)
         marked = features.similarity(features.mean(is_against * area))

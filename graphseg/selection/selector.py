@@ -24,6 +24,7 @@ _BRUSH_RADIUS, _BRUSH_WEIGHT = 1.2, 1.5  # in superpixels' sides, and in probabi
 _BRUSH_COLOR_SIGMA = 40.0
 _BLUR_SHARE = 0.5  # no more, so that a pixel that is sure keeps its side
 _MAX_BLURRED_AREA = 4 * WORKING_AREA  # in a larger picture, a few pixels' blur does not show
+_SURE = 0.01  # where all are clipped to this, the upsampling has nothing to weigh
 _MAX_SPECK = 0.02  # of the picture, or of the box
 
 
@@ -126,7 +127,7 @@ class Selector:
             own.labels,
             own.rgb,
             own.graph.centroid,
-            self.probabilities(seeds, background, box),
+            self.probabilities(seeds, background, box).clip(_SURE, 1 - _SURE),
             (_COLOR_SIGMA, _SPATIAL_SIGMA * _STEP),
             default_workers(),
             own.nearest,

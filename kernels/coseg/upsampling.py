@@ -26,7 +26,10 @@ def _upsample(
     start: int,
     stop: int,
 ) -> None:
-    """Fill a range of rows of `out`. `neighbors` is (labels, 6, N_NEIGHBORS): RGB, y, x, score."""
+    """Fill a range of rows of `out`.
+
+    `neighbors` is (labels, 7, N_NEIGHBORS): RGB, y, x, score, and whether all the scores are equal.
+    """
     height, width, _ = rgb.shape
     color_scale, row_scale, column_scale = scales
     to_small = labels.shape[1] / width
@@ -34,7 +37,11 @@ def _upsample(
         line = labels[int((y + 0.5) * labels.shape[0] / height)]
         row = (y + 0.5) / height * row_scale
         for x in range(width):
-            at = line[unsigned((x + 0.5) * to_small)] * 6 * N_NEIGHBORS
+            label = line[unsigned((x + 0.5) * to_small)]
+            if neighbors[label, 6, 0]:
+                out[y, x] = neighbors[label, 5, 0]
+                continue
+            at = label * 7 * N_NEIGHBORS
             red = load(neighbors, at, N_NEIGHBORS) - rgb[y, x, 0] * color_scale
             green = load(neighbors, at + N_NEIGHBORS, N_NEIGHBORS) - rgb[y, x, 1] * color_scale
             blue = load(neighbors, at + 2 * N_NEIGHBORS, N_NEIGHBORS) - rgb[y, x, 2] * color_scale
@@ -79,7 +86,8 @@ def joint_bilateral_upsample(
     places = (centroids + 0.5) / sigmas[1]
     if nearest is None:
         nearest = nearest_superpixels(places)
-    rows = np.column_stack([colors / sigmas[0], places, scores]).astype(np.float32)
+    is_even = np.all(scores[nearest] == scores[:, None], axis=1)
+    rows = np.column_stack([colors / sigmas[0], places, scores, is_even]).astype(np.float32)
     neighbors = np.ascontiguousarray(rows.take(nearest, axis=0).swapaxes(1, 2))
     scales = 1 / sigmas[0], labels.shape[0] / sigmas[1], labels.shape[1] / sigmas[1]
     out = np.empty(rgb.shape[:2], np.float32)

@@ -48,6 +48,12 @@ def test_a_click_is_obeyed_wherever_it_lies():
     assert all(mask[tuple(click)] == (side == "for") for side in marks for click in marks[side])
 
 
+def test_opposing_clicks_on_neighboring_pixels_are_obeyed():
+    marks = {"for": [(100, 100)], "against": [(100, 101)]}
+    mask = smalti.cosegment(PICTURES[:1], examples={0: marks}, features="classic").masks[0]
+    assert mask[100, 100] and not mask[100, 101]
+
+
 def test_clicks_select_what_foreground_does():
     seeds, others = [center_of(DISKS[0])], [center_of(FISH[0])]
     marks = {"for": seeds, "against": others}
