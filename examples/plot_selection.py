@@ -21,8 +21,8 @@ tree = smalti.hierarchy(image)
 
 steps = {
     "One click": ([(140, 290)], []),
-    "A second, on the saucer": ([(140, 290), (250, 290)], []),
-    "A third, on the spoon": ([(140, 290), (250, 290), (290, 365)], []),
+    "A second, on the saucer": ([(140, 290), (270, 150)], []),
+    "Two more, on what is missing": ([(140, 290), (270, 150), (230, 440), (310, 310)], []),
 }
 
 figure, axes = plt.subplots(2, 2, figsize=(10, 7.2), layout="constrained")

@@ -25,7 +25,7 @@ _BRUSH_COLOR_SIGMA = 40.0
 _BLUR_SHARE = 0.5  # no more, so that a pixel that is sure keeps its side
 _MAX_BLURRED_AREA = 4 * WORKING_AREA  # in a larger picture, a few pixels' blur does not show
 _SURE = 0.01  # where all are clipped to this, the upsampling has nothing to weigh
-_MAX_SPECK = 0.02  # of the picture, or of the box
+_MAX_SPECK, _MAX_PINHOLE = 0.02, 0.0003  # of the picture, or of the box
 
 
 def measure(rgb: np.ndarray, superpixels: FineSuperpixels, rules: Sequence[Rule]) -> Cues:
@@ -40,13 +40,13 @@ def anchor_of(seeds: Sequence[Point], box: Box | None) -> Point:
     return seeds[0] if box is None else ((box[0] + box[2]) // 2, (box[1] + box[3]) // 2)
 
 
-def _without_specks(mask: np.ndarray, seeds: Sequence[Point], least: float) -> np.ndarray:
-    """The pieces of a mask that have a seed, or at least so many pixels."""
+def _without_specks(mask: np.ndarray, clicks: Sequence[Point], least: float) -> np.ndarray:
+    """The pieces of a mask that have a click, or at least so many pixels."""
     if not mask.any():
         return mask
     pieces = connected_components(mask, 2)
     is_kept = reduce_regions(pieces, mask, statistic="count", batched=False) >= least
-    is_kept[[pieces[seed] for seed in seeds]] = True
+    is_kept[[pieces[click] for click in clicks]] = True
     return paint(pieces, is_kept, batched=False)
 
 
@@ -142,4 +142,5 @@ class Selector:
             for point in points:
                 mask[point] = is_seed
         area = mask.size if box is None else (box[2] - box[0]) * (box[3] - box[1])
-        return _without_specks(mask, seeds, _MAX_SPECK * area)
+        mask = _without_specks(mask, seeds, _MAX_SPECK * area)
+        return ~_without_specks(~mask, background, _MAX_PINHOLE * area)
