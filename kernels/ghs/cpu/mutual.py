@@ -361,8 +361,9 @@ def merge_mutual(
     regions = _Regions(sums, numbers, np.zeros(count), numbers.copy(), *flags)
     lengths = np.zeros((plan.pieces, _ROW_SIZE), np.intp)
     lengths[:, _LEFT] = (count - span * np.arange(plan.pieces)).clip(0, span)
-    lists = np.arange(room, dtype=np.int32), *np.empty((2, room), np.int32)
-    bands = _Bands(span, lengths, np.empty(plan.pieces), *lists, np.empty((room, 2), np.int64))
+    left, (active, listed) = np.arange(room, dtype=np.int32), np.empty((2, room), np.int32)
+    chosen = np.empty((room, 2), np.int64)
+    bands = _Bands(span, lengths, np.empty(plan.pieces), left, active, listed, chosen)
     merges, floors = np.empty((count, 2), np.int64), np.empty(count)
     rounds = _Rounds(
         steps,
