@@ -3,7 +3,8 @@ From photographs to a 3-D model
 ===============================
 
 Give smalti a folder of photographs of an object, and it finds where each one was taken, fits a
-radiance field, and exports a mesh. It all runs on a CPU. This example needs the ``capture`` extra.
+radiance field, and exports a textured mesh. It all runs on a CPU. This example needs
+the ``capture`` extra.
 """
 
 from pathlib import Path
@@ -13,7 +14,6 @@ import numpy as np
 import scipy.ndimage
 import skimage.data
 import trimesh
-from matplotlib.collections import PolyCollection
 from scipy.spatial.transform import Rotation
 
 import smalti
@@ -74,35 +74,37 @@ print(f"PSNR of the held-out views: {psnr:.1f} dB")
 # %%
 # Export a mesh
 # -------------
-# A ``.glb`` file opens in Blender and in web viewers.
+# Pass the scene too, so that the mesh takes its texture from the photographs themselves. A ``.glb``
+# file opens in Blender and in web viewers.
 
-mesh = nerf.extract_mesh(project.field, resolution=128)
+mesh = nerf.extract_mesh(project.field, project.scene, faces=5000, resolution=128)
 mesh.save(folder / "model.glb")
 
 # %%
-# To check the file, we load it with trimesh and draw its triangles from back to front.
+# To show it here, we load the file, scatter a million points over it, and draw the nearest ones.
 
 model = trimesh.load_mesh(folder / "model.glb")
-colors = mesh.colors[mesh.faces].mean(axis=1)
+points, hit = trimesh.sample.sample_surface(model, 1_000_000, seed=0)
+weights = trimesh.triangles.points_to_barycentric(model.triangles[hit], points)
+uv = np.einsum("nk,nkc->nc", weights, model.visual.uv[model.faces[hit]])
+texture = trimesh.visual.uv_to_color(uv, model.visual.material.baseColorTexture)[:, :3]
+
+turn = Rotation.from_euler("yx", [55, 25], degrees=True)
+x, y, z = turn.apply(points).T
+rows, columns = (np.array([y.max() - y, x - x.min()]) * 460 / np.ptp(x)).astype(int)
+order = z.argsort()
+shades = 120 + 120 * turn.apply(model.face_normals.copy())[hit] @ [[-0.4], [0.6], [0.7]]
 
 view = project.scene.test[1]
+pictures = {"A held-out photograph": view.image, "The field": project.field.render(view.camera)}
+for title, colors in (("The mesh's shape", shades.clip(0, 255)), ("The textured mesh", texture)):
+    pictures[title] = np.full((rows.max() + 1, columns.max() + 1, 3), 255, np.uint8)
+    pictures[title][rows[order], columns[order]] = colors[order]
+
 figure, axes = plt.subplots(2, 2, figsize=(10, 7.8), layout="constrained")
-axes[0, 0].imshow(view.image)
-axes[0, 0].set_title("A held-out photograph")
-axes[0, 1].imshow(project.field.render(view.camera))
-axes[0, 1].set_title("The field, from the same camera")
-turn = Rotation.from_euler("yx", [35, 25], degrees=True).as_matrix()
-triangles = model.triangles @ turn.T
-order = triangles[..., 2].mean(axis=1).argsort()
-shades = plt.cm.gray(0.45 + 0.45 * model.face_normals @ turn.T @ (-0.4, 0.6, 0.7))
-for axis, title, paint in (
-    (axes[1, 0], "The mesh's shape", shades),
-    (axes[1, 1], "The mesh", colors),
-):
-    axis.add_collection(PolyCollection(triangles[order, :, :2], color=paint[order], linewidth=0.3))
-    axis.set(title=title, aspect=1)
-    axis.autoscale()
-for axis in axes.flat:
+for axis, (title, picture) in zip(axes.flat, pictures.items(), strict=True):
+    axis.imshow(picture)
+    axis.set_title(title)
     axis.set_axis_off()
 plt.show()
 
