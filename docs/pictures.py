@@ -13,16 +13,24 @@ from PIL import Image, ImageOps
 DOCS = Path(__file__).resolve().parent
 # The overview's panels: a caption, the gallery's script, and the figure and axes that show it.
 PANELS = [
-    ("Superpixels", "superpixels", 0, 1),
+    ("Superpixels", "superpixels", 0, 2),
     ("Segmentation", "hierarchy", 0, 2),
-    ("Selection by clicks", "selection", 0, 2),
+    ("Selection by clicks", "selection", 0, 3),
     ("Cutouts", "cosegmentation", 1, 1),
     ("Nuclei", "nuclei", 0, 1),
     ("Neurons", "neurons", 0, 2),
     ("Land cover", "land_cover", 0, 3),
     ("3-D models", "photographs_to_model", 1, 3),
 ]
-SHOWN_IN_GUIDES = {"nuclei": 0, "neurons": 0}
+SHOWN_IN_GUIDES = {
+    "superpixels": 1,
+    "hierarchy": 0,
+    "selection": 1,
+    "cosegmentation": 1,
+    "nuclei": 0,
+    "neurons": 0,
+    "photographs_to_model": 1,
+}
 
 
 def figures_of(run, *arguments):

@@ -81,17 +81,17 @@ mesh = nerf.extract_mesh(project.field, project.scene, faces=5000, resolution=12
 mesh.save(folder / "model.glb")
 
 # %%
-# To show it here, we load the file, scatter a million points over it, and draw the nearest ones.
+# To show it here, we load the file, scatter points over it, and draw the nearest ones.
 
 model = trimesh.load_mesh(folder / "model.glb")
-points, hit = trimesh.sample.sample_surface(model, 1_000_000, seed=0)
+points, hit = trimesh.sample.sample_surface(model, 1_500_000, seed=0)
 weights = trimesh.triangles.points_to_barycentric(model.triangles[hit], points)
 uv = np.einsum("nk,nkc->nc", weights, model.visual.uv[model.faces[hit]])
 texture = trimesh.visual.uv_to_color(uv, model.visual.material.baseColorTexture)[:, :3]
 
 turn = Rotation.from_euler("yx", [55, 25], degrees=True)
 x, y, z = turn.apply(points).T
-rows, columns = (np.array([y.max() - y, x - x.min()]) * 460 / np.ptp(x)).astype(int)
+rows, columns = (np.array([y.max() - y, x - x.min()]) * 420 / np.ptp(x)).astype(int)
 order = z.argsort()
 shades = 120 + 120 * turn.apply(model.face_normals.copy())[hit] @ [[-0.4], [0.6], [0.7]]
 
