@@ -12,7 +12,7 @@ import numpy as np
 from ....files.read.images import IMAGE_SUFFIXES
 from ....kernels.runtime.blas import map_items
 from ...files.views import read_object_mask
-from ..silhouettes import contradicted
+from ..silhouettes import check_masks
 from ..views import Scene, View
 
 COSEGMENT_SUFFIX = ".mask.png"
@@ -76,10 +76,10 @@ def match_masks(names: Sequence[str], folder: Path) -> dict[int, Path]:
     return found
 
 
-def _warn(views: Sequence[View], total: int, what: str) -> None:
+def _warn(views: Sequence[View], total: int, what: str, fate: str = "are left out") -> None:
     if names := [view.name for view in views]:
         warnings.warn(
-            f"{len(names)} of {total} pictures have {what}, and are left out: "
+            f"{len(names)} of {total} pictures have {what}, and {fate}: "
             f"{', '.join(names[:20])}{', ...' if names[20:] else ''}",
             stacklevel=4,
         )
@@ -114,7 +114,8 @@ def cut_out(scene: Scene, folder: Path, orientations: Mapping[str, int], workers
     _warn([view for view in views if view not in cut], len(views), "no mask")
     # An empty mask may be a miss, and as a clear picture it would carve the object away.
     _warn([view for view in views if view in cut and not cut[view]], len(views), "an empty mask")
-    wrong = contradicted(train, test, workers)
-    _warn(wrong, len(views), "a mask that the other views contradict")
-    train, test = ([view for view in part if view not in wrong] for part in (train, test))
+    wrong = check_masks(train, test, workers)
+    fate = "are left out wherever it may be wrong"
+    _warn(list(wrong), len(views), "a mask that the other views contradict", fate)
+    train, test = ([new for v in part if (new := wrong.get(v, v))] for part in (train, test))
     return replace(scene, train=train, test=test)

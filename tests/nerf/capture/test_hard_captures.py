@@ -123,5 +123,14 @@ def test_masks_that_the_others_contradict_are_named_and_left_out(tmp_path, balls
     )
     with pytest.warns(UserWarning, match=f"6 of 33 .* contradict.*{wrong[0].name}"):
         scene = cut_out(nerf.Scene(train, test), tmp_path, {}, 1)
-    kept = [view.name for view in (*scene.train, *scene.test)]
-    assert kept == [view.name for view in views if view not in wrong]
+    kept = {view.name: view for view in (*scene.train, *scene.test)}
+    for view in views:
+        if view not in wrong:
+            assert kept[view.name].mask is None
+        elif view in balls.test or damage in ("the background", "with the floor"):
+            assert view.name not in kept
+        else:  # what the mask lacks is ignored, and the rest of the picture is fitted
+            mended = kept[view.name]
+            is_lacking = (view.pixels[..., 3] > 127) & (mended.pixels[..., 3] == 0)
+            assert is_lacking.any() and not mended.mask[is_lacking].any()
+            assert mended.mask.mean() > 0.5
