@@ -51,7 +51,7 @@ class Cues:
             weights = (weights / weights.sum(axis=1, keepdims=True)).astype(np.float32)
             self.averages.append([deep.to_regions, weights, deep.from_regions])
 
-    def position(self, point: Sequence[float] | np.ndarray) -> np.ndarray:
+    def position(self, point: Point | Sequence[Point] | np.ndarray) -> np.ndarray:
         """A pixel's place, in the units of the superpixels' positions."""
         return (np.add(point, 0.5) * self._zoom - 0.5) / math.sqrt(WORKING_AREA)
 
