@@ -173,7 +173,7 @@ def _kept_picture(inputs: MergeInputs) -> Array | None:
     if not (isinstance(pixels, np.ndarray) or on_gpu(pixels)):
         return None
     pixels = pixels.reshape(*inputs.raster.image_shape, -1)
-    return pixels.copy() if pixels.nbytes <= _MAX_COPIED_BYTES else pixels
+    return pixels.copy() if pixels.size * pixels.dtype.itemsize <= _MAX_COPIED_BYTES else pixels
 
 
 def _resolve_inputs(

@@ -189,6 +189,8 @@ def test_values_move_between_pixels_and_regions(cupy, photo):
         np.testing.assert_array_equal(found, function(*arrays, **options), strict=True)
     for function in (smalti.foreground, smalti.Hierarchy.boundary_strength):
         np.testing.assert_array_equal(function(tree).get(), function(host_tree), strict=True)
+    clicked = smalti.foreground(tree, (20, 20))
+    np.testing.assert_array_equal(clicked.get(), smalti.foreground(host_tree, (20, 20)))
 
 
 @pytest.fixture(scope="module")
