@@ -157,7 +157,7 @@ def export(
     length: Annotated[float | None, Option(help="The longest side, in millimeters.")] = None,
     keep_backdrop: Annotated[
         bool,
-        Option("--keep-backdrop", help="Keep plain surfaces that leave the pictures, like walls."),
+        Option("--keep-backdrop", help="Keep all in the box, such as plain walls and sky."),
     ] = False,
     points: Annotated[
         bool, Option("--points", help="Write a point cloud, by default to FITTED/points.ply.")

@@ -145,7 +145,7 @@ def _subject(
     photographs: Sequence[Photograph],
     box: np.ndarray,
     voxel: float,
-    is_lone: bool,
+    has_backdrop: bool,
     is_closed: bool,
     workers: int,
 ) -> Surface | None:
@@ -156,7 +156,7 @@ def _subject(
     if not len(surface.faces):
         return None
     matcher = Matcher(surface, photographs, voxel, workers)
-    if not is_lone:
+    if has_backdrop:
         surface = agreed_part(surface, maps, matcher.matches(surface), voxel)
         surface = without_floaters(surface, _MIN_SCENE_PIECE)
     if is_closed and len(surface.faces):
@@ -202,7 +202,7 @@ def extract_mesh(
     closed : bool
         Make one watertight solid on a flat base, to print. Otherwise what no camera saw stays open.
     keep_backdrop : bool
-        Keep plain surfaces that run out of the pictures, such as a room's walls.
+        Keep all in the box, such as a room's plain walls, however few views agree on it.
     resolution : int, optional
         Voxels along the box's longest side, from 16 to 512. By default one for each training
         pixel, from 96 to 256.
@@ -252,7 +252,7 @@ def extract_mesh(
     photographs = take_photographs(field, views, frame, box, voxel, has_backdrop, workers, rendered)
 
     report("Meshing", 0, 2)
-    surface = _subject(photographs, box, voxel, is_lone, closed, workers)
+    surface = _subject(photographs, box, voxel, has_backdrop, closed, workers)
     if surface is None:
         remedy = "fit it for longer" if crop is None else "give a crop that holds some"
         hint = ", or keep the backdrop if the subject is plain" if has_backdrop else ""

@@ -5,7 +5,13 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.ndimage import map_coordinates, maximum_filter, minimum_filter, uniform_filter
+from scipy.ndimage import (
+    distance_transform_edt,
+    map_coordinates,
+    maximum_filter,
+    minimum_filter,
+    uniform_filter,
+)
 
 from ...files.write.saving import to_bytes
 from ...kernels.mesh.raster import project, rasterize
@@ -21,6 +27,7 @@ from .depth_maps import DepthMap, pinhole_in, render_depth_map
 from .surface import Surface
 
 _MAX_VIEWS = 40
+_OPAQUE = 200  # of 255
 _MAX_RENDERED_SIDE = 640  # of a rendering that stands in for a photograph
 _MAX_SIDE_PER_RESOLUTION = 2.5  # of a depth map
 _MAX_CAMERA_SHIFT = 0.1  # between a view and the field's camera, over the cameras' spread
@@ -42,7 +49,7 @@ class Photograph:
 
     camera: Camera
     pixels: np.ndarray  # (height, width, 3) uint8
-    is_usable: np.ndarray  # neither masked nor mostly transparent
+    is_usable: np.ndarray  # neither masked nor transparent; the others' colors are replaced
     is_backdrop: np.ndarray
     depth_map: DepthMap
 
@@ -145,10 +152,13 @@ def _framing(camera: Camera, box: np.ndarray, voxel: float) -> Camera | None:
 def _photograph(view: View, depth_map: DepthMap, has_backdrop: bool) -> Photograph:
     """The view, with its backdrop flagged in the depth map too."""
     rgba = view.rgba().reshape(*view.pixels.shape[:2], 4)
-    pixels, is_usable = np.ascontiguousarray(rgba[..., :3]), rgba[..., 3] > 127
+    pixels, is_usable = np.ascontiguousarray(rgba[..., :3]), rgba[..., 3] > _OPAQUE
     if view.mask is not None:
         is_usable &= view.mask
     is_backdrop = find_backdrop(pixels) & is_usable if has_backdrop else np.zeros_like(is_usable)
+    if is_usable.any() and not is_usable.all():
+        # Interpolation would carry a little of the other pixels into the texture.
+        pixels = pixels[*distance_transform_edt(~is_usable, return_indices=True)[1]]
     camera = replace(view.camera, pose=depth_map.camera.pose)
     x, y, _ = project(camera_row(camera), depth_map.points, 1).T
     flags = depth_map.is_backdrop.copy()
@@ -173,10 +183,9 @@ def take_photographs(
     framed = {number: camera for number, camera in enumerate(framings) if camera}
     numbers = list(framed)
     chosen = _spread_out(list(framed.values()), _MAX_VIEWS) if framed else []
-    photographs = []
+    pairs = []
     for number in (numbers[at] for at in chosen):
         view = views[number] if views else _rendered_view(field, field.cameras[number], workers)
-        depth_map = render_depth_map(field, framed[number], frame, workers)
-        photographs.append(_photograph(view, depth_map, has_backdrop))
-        report(len(photographs), len(chosen))
-    return photographs
+        pairs.append((view, render_depth_map(field, framed[number], frame, workers)))
+        report(len(pairs), len(chosen))
+    return map_items(lambda pair: _photograph(*pair, has_backdrop), pairs, workers)

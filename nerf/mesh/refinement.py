@@ -22,6 +22,7 @@ _NOISE = 3.0  # gray levels; fainter detail counts for less
 # The NCC that a vertex must gain to move to a sweep's end. Two views alone may match by chance.
 _INERTIA, _INERTIA_OF_A_PAIR = 0.05, 0.4
 _MATCH, _MATCH_ROUNDS = 0.3, 60
+_FLATNESS = 0.45, 0.85  # at which a vertex starts to move, and moves freely
 _FAINT = 0.01  # a variance or a trust this small is no evidence
 # Rounds of smoothing over the mesh.
 _NORMAL_ROUNDS, _WINDOW_ROUNDS, _MOVE_ROUNDS, _FAIRING_ROUNDS = 20, 5, 3, 5
@@ -91,7 +92,10 @@ class Matcher:
 
     def refine(self, surface: Surface, freedom: np.ndarray | float = 1) -> Surface:
         """The same triangles, nearer to the true surface. `freedom` scales each vertex's moves."""
+        # A thin part would waste away. Its normals point all ways, so their local mean is short.
+        flatness = np.linalg.norm(surface.smooth(surface.normals(0), _NORMAL_ROUNDS), axis=1)
+        freedom = freedom * np.interp(flatness, _FLATNESS, (0, 1)).astype(np.float32)
         for reach in _REACHES:
             moves = self._better_places(surface, reach) - surface.vertices
-            surface = surface.moved(surface.vertices + (freedom * moves.T).T)
+            surface = surface.moved(surface.vertices + freedom[:, None] * moves)
         return surface
