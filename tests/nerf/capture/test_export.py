@@ -12,6 +12,10 @@ from benchmarks.balls import CENTERS, signed_distances
 from benchmarks.meshes import render
 from smalti import nerf
 from smalti.nerf.mesh.backdrop import find_backdrop
+from smalti.nerf.mesh.depth_maps import DepthMap, pinhole_rays
+from smalti.nerf.mesh.fusion import agreed_part, fuse, zero_surface
+from smalti.nerf.mesh.photographs import take_photographs, training_views
+from smalti.nerf.mesh.refinement import Matcher
 from smalti.nerf.mesh.surface import Surface, watertight, without_floaters
 from tests.nerf.capture.conftest import MOVED
 
@@ -154,6 +158,33 @@ def test_sky_is_a_backdrop_and_a_plain_patch_within_the_subject_is_not():
     is_sky[40:, 30:130] = False
     found = find_backdrop(pixels.astype(np.uint8))
     assert found[is_sky].mean() > 0.98 and not found[~is_sky].any()
+
+
+@pytest.mark.parametrize(("views_with_sky", "right"), [(6, 0), (2, 1)])
+def test_a_wall_is_cut_where_most_views_call_it_backdrop(views_with_sky, right):
+    maps, ones = [], np.ones(40 * 40, np.float32)
+    for number in range(6):
+        pose = np.column_stack([np.eye(3), (0.1 * number - 0.25, 0, 4)])
+        camera = nerf.Camera(40, 40, (50, 50, 20, 20), pose)
+        points = 4 * pinhole_rays(camera).reshape(-1, 3) + camera.position
+        is_sky = (points[:, 0] > 0) & (number < views_with_sky)
+        maps.append(DepthMap(camera, 4 * ones, ones, points, is_sky))
+    box, voxel = np.array([(-1, -1, -0.5), (1, 1, 0.5)]), 0.0625
+    surface = zero_surface(fuse(maps, box, voxel, 1), box[0], voxel)
+    kept = agreed_part(surface, maps, np.ones(len(surface.vertices), bool), voxel)
+    assert np.allclose(kept.vertices.max(axis=0), (right, 1, 0), atol=0.15)
+    assert np.allclose(kept.vertices.min(axis=0), (-1, -1, 0), atol=4 * voxel)  # the cut has a lip
+
+
+def test_a_swollen_ball_is_moved_back_to_where_the_photographs_agree(field, sharp):
+    voxel, box = 0.025, np.array([[-1.2] * 3, [1.2] * 3])
+    views, frame = training_views(field, sharp), np.linalg.inv(MOVED)
+    photographs = take_photographs(field, views, frame, box, voxel, False, 1, lambda *_: None)
+    ball = trimesh.creation.icosphere(4, 0.55 + 2 * voxel)
+    swollen = Surface((ball.vertices + CENTERS[0]).astype("f4"), ball.faces)
+    refined = Matcher(swollen, photographs, voxel, 1).refine(swollen)
+    errors = signed_distances(refined.vertices)[ball.vertices[:, 2] > 0, 0]
+    assert np.median(abs(errors)) < 0.4 * voxel
 
 
 def test_floaters_are_dropped():
