@@ -113,7 +113,9 @@ class Viewer:
         self.url = f"http://{_HOST}:{server.get_port()}/?token={server.token}"
         server.gui.configure_theme(show_share_button=False, show_logo=False)
         server.gui.add_markdown("Drag to turn, right-drag to move, and scroll to zoom.")
-        self._panel = path and ExportPanel(server, box / longest, field, path, self._workers)
+        self._panel = (
+            ExportPanel(server, box / longest, field, path, self._workers) if path else None
+        )
         server.scene.set_up_direction("+y")
         start = field.orbit(1)[0]
         position, _, back = (frame @ start.pose)[:3, [3, 0, 2]].T
@@ -162,7 +164,7 @@ class Viewer:
         """Send a browser the frame that it lacks, and return whether there was one."""
         eye, shown = client.camera, self._shown.get(number)
         numbers = *eye.wxyz, *eye.position, eye.fov, eye.image_width, eye.image_height
-        corners = self._panel and self._panel.corners
+        corners = self._panel.corners if self._panel else None
         view = tuple(np.append(numbers, () if corners is None else corners).round(4).tolist())
         if not (np.isfinite(view).all() and min(view[7:10]) > 0):  # a hidden window has no size
             return False

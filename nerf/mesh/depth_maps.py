@@ -4,7 +4,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..models.field import Field
+from ...kernels.voxel.spec import MEAN_S, OPACITY
+from ..models.field import PIXELS_AT_ONCE, Field
 from ..scene.cameras import Camera
 from ..scene.layout import look_at, normalize
 from ..scene.subject import probe_cameras
@@ -52,11 +53,22 @@ def pinhole_rays(camera: Camera) -> np.ndarray:
     return np.dstack([(columns - cx) / fx, (cy - rows) / fy, -np.ones_like(rows)])
 
 
+def _solid_depths(field: Field, camera: Camera, workers: int) -> np.ndarray:
+    """The depths, and 0 where the field is mostly clear. `render` would refine colors too."""
+    table, depths = field._space.table([camera]), np.empty(camera.width * camera.height, np.float32)
+    for start in range(0, len(depths), PIXELS_AT_ONCE):
+        stop = min(start + PIXELS_AT_ONCE, len(depths))
+        traced, rays = field._trace(table, start, stop, workers)
+        distances = field._space.depths(camera, rays, traced[:, MEAN_S])
+        depths[start:stop] = np.where(traced[:, OPACITY] > _MIN_OPACITY, distances, 0)
+    return depths.reshape(camera.height, camera.width)
+
+
 def render_depth_map(field: Field, camera: Camera, frame: np.ndarray, workers: int) -> DepthMap:
     """Render from a pinhole camera whose pose is in the coordinates that `frame` leads to."""
     in_scene = replace(camera, pose=np.linalg.inv(frame) @ camera.pose)
-    rgba, depths = field.render(in_scene, depth=True, alpha=True, workers=workers)
-    is_solid = (rgba[..., 3] > _MIN_OPACITY) & (depths > 0)
+    depths = _solid_depths(field, in_scene, workers)
+    is_solid = depths > 0
     rays = pinhole_rays(camera)
     local = rays * depths[..., None]
     normals = normalize(np.cross(*np.gradient(local, axis=(0, 1))))
