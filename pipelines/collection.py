@@ -18,6 +18,7 @@ from ..files.picture import MAX_PIXELS, Pages
 from ..files.read.images import check_pages
 from ..files.read.labels import open_labels
 from ..graphseg.inputs.merging import check_weight_inputs
+from ..graphseg.network.tokens import backbone
 from ..graphseg.numbering import check_start_label
 from ..graphseg.options import SegmentOptions, SideInputs, SlicOptions
 from ..jobs.inputs import Inputs, Reader, gather_inputs
@@ -197,18 +198,21 @@ def process_collection(
     channel_axis = None if job == "measure" else options.get("channel_axis", "auto")
     reader = Reader(limit or MAX_PIXELS, pages, pixel_bytes(outputs), channel_axis=channel_axis)
 
+    # Forked workers share a model that is loaded here. CUDA does not survive a fork.
+    is_forked = CAN_FORK and isinstance(executor, WorkerProcesses) and device == "cpu"
+    is_local = executor is None or is_forked
     if job == "cosegment":
         from ..coseg.job.collection import cosegment_job
 
         if outputs:
             raise ValueError(f"{', '.join(OUTPUTS)} are not for cosegment")
-        # Forked workers share a model that is loaded here. CUDA does not survive a fork.
-        is_forked = CAN_FORK and isinstance(executor, WorkerProcesses) and device == "cpu"
-        run = cosegment_job(reader, replace, device, executor is None or is_forked, **options)
+        run = cosegment_job(reader, replace, device, is_local, **options)
     else:
         checked = JOB_KINDS[job].options.from_keywords(job, options)
         if isinstance(checked, SegmentOptions):
             check_weight_inputs(checked, SideInputs(superpixels=superpixels))
+            if checked.features and is_local:
+                backbone()  # a missing model is named before any work
         if isinstance(checked, SlicOptions | SegmentOptions):
             reader = reader._replace(region_bytes=partial(region_bytes, checked, names))
         elif isinstance(checked, MeasureOptions):
