@@ -65,7 +65,7 @@ def _fades_out(strengths: np.ndarray, is_solid: np.ndarray) -> bool:
     from_bottom = is_solid[::-1, columns].argmax(axis=0)
     ends = strengths[(len(strengths) - 3 - from_bottom).clip(0), columns]
     is_faint = (ends < _FAINT_END * strengths[:, columns].max(axis=0)) | (from_bottom == 0)
-    return np.count_nonzero(is_faint) > _MIN_FAINT_COLUMNS * len(columns)
+    return bool(is_faint.sum() > _MIN_FAINT_COLUMNS * len(columns))
 
 
 def _line_scores(contrasts: np.ndarray, is_solid: np.ndarray, tolerance: float) -> np.ndarray:

@@ -60,7 +60,8 @@ def unit_tokens(network: Backbone, pixels: "torch.Tensor") -> "torch.Tensor":
 
 def _shown(image: ImageGroup) -> tuple[np.ndarray, tuple[slice, ...]]:
     """The box around the mask as 8-bit RGB, and that box."""
-    pixels, box, inside = image.pixels[0], np.s_[:, :], None
+    pixels, inside = image.pixels[0], None
+    box: tuple[slice, ...] = np.s_[:, :]
     if image.raster.mask.size:
         inside = image.raster.mask[0] != 0
         spans = (np.flatnonzero(inside.any(axis=axis)) for axis in (1, 0))
