@@ -202,6 +202,17 @@ def test_it_learns_as_the_cpu_does_and_either_resumes_the_other(cupy, tmp_path):
     assert psnr(nerf.fit(scene, steps=36, device="cuda", checkpoint=path)) > psnr(field) - 0.2
 
 
+def test_a_fit_gets_the_residuals_that_it_gets_on_the_cpu(cupy, monkeypatch):
+    monkeypatch.setattr(model.schedule, "_FINISHED_RAYS", 1)
+    scene = nerf.generated_scene(views=8, size=16)
+    field, on_cpu = (nerf.fit(scene, steps=1, device=device) for device in ("cuda", "cpu"))
+    view = scene.train[0]
+    found = field.render(view.camera)
+    assert abs(found - on_cpu.render(view.camera)).mean() < 0.005
+    field._residuals = None
+    assert abs(found - view.image).mean() < abs(field.render(view.camera) - view.image).mean()
+
+
 def test_a_grid_that_is_pruned_to_nothing_trains_on(cupy, short_levels, monkeypatch):
     monkeypatch.setattr(model, "_MIN_SHARE", np.inf)
     monkeypatch.setattr(model, "_MIN_PEAK", np.inf)

@@ -224,9 +224,8 @@ class VoxelTrainer:
         if field._residuals is not None or not count:
             return False
         chosen = (np.arange(count) * len(views) // count).tolist()
-        residuals = map_items(
-            lambda at: field._residual(views[at], at), chosen, self.runtime.workers
-        )
+        workers = self.runtime.workers if self.runtime.device == "cpu" else 1  # one stream
+        residuals = map_items(lambda at: field._residual(views[at], at), chosen, workers)
         field._residuals = Residuals(self.data.cameras[chosen], residuals)
         field._fills_gaps = not (field._geometry.background.is_plain or has_transparency(views))
         return True
