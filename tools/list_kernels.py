@@ -1,6 +1,8 @@
 """Writes the list of kernels that the package carries, by running the common jobs.
 
-The jobs are `common_jobs.py`, the README's code and the gallery. `make kernel-list` runs this.
+The jobs are `common_jobs.py`, the code of the README and the tutorial, and the gallery.
+`make kernel-list` runs this. Given a file that `SMALTI_KERNEL_LOG` named, it runs nothing, and
+fails if that log has a kernel which the list lacks.
 """
 
 import json
@@ -19,23 +21,29 @@ ROOT = Path(__file__).resolve().parent.parent
 
 def programs():
     """Python's arguments for each job."""
-    readme = re.findall(r"```python\n(.*?)```", (ROOT / "README.md").read_text("utf-8"), re.DOTALL)
     yield [ROOT / "tools/common_jobs.py"]
-    yield ["-c", "\n".join(readme)]
+    for page in ("README.md", "docs/tutorial.md"):
+        blocks = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text("utf-8"), re.DOTALL)
+        yield ["-c", "\n".join(blocks)]
     yield from ([path] for path in sorted(ROOT.glob("examples/plot_*.py")))
 
 
+def read_log(log):
+    """The kernels that were called, as lines of the list, and whether all were in the cache."""
+    uses = [json.loads(line) for line in log.read_text("utf-8").splitlines()]
+    lines = {json.dumps(entry, separators=(",", ":")) for _, *entry in uses}
+    return lines, all(is_found for is_found, *_ in uses)
+
+
 def record(program):
-    """Run a job, and return the kernels that it called, as lines of the list."""
+    """Run a job in an empty folder, and read its log."""
     with tempfile.TemporaryDirectory() as folder:
         log, work = Path(folder, "log"), Path(folder, "work")
         log.touch()
         work.mkdir()
-        settings = os.environ | {LOG_VARIABLE: str(log), "MPLBACKEND": "agg"}
-        subprocess.run([sys.executable, *program], cwd=work, env=settings, check=True)
-        uses = [json.loads(line) for line in log.read_text("utf-8").splitlines()]
-    was_cached = all(is_found for is_found, *_ in uses)
-    return {json.dumps(entry, separators=(",", ":")) for _, *entry in uses}, was_cached
+        settings = {LOG_VARIABLE: str(log), "MPLBACKEND": "agg", "TORCH_COMPILE_DISABLE": "1"}
+        subprocess.run([sys.executable, *program], cwd=work, env=os.environ | settings, check=True)
+        return read_log(log)
 
 
 def called_kernels(program):
@@ -44,7 +52,22 @@ def called_kernels(program):
     return lines if was_cached else record(program)[0]
 
 
-if __name__ == "__main__":
+def write_list():
     lines = set().union(*map(called_kernels, programs()))
     COMMON.write_text("".join(f"{line}\n" for line in sorted(lines)), "utf-8")
     print(f"Listed {len(lines)} kernels in {COMMON}.")
+
+
+def check_log(log):
+    called, _ = read_log(log)
+    if not called:
+        sys.exit(f"{log} names no kernel.")
+    if missing := sorted(called - set(COMMON.read_text("utf-8").splitlines())):
+        sys.exit("\n".join([*missing, "The list lacks these kernels. Run `make kernel-list`."]))
+
+
+if __name__ == "__main__":
+    if len(sys.argv) > 1:
+        check_log(Path(sys.argv[1]))
+    else:
+        write_list()

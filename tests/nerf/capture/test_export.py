@@ -11,6 +11,7 @@ from PIL import Image
 from benchmarks.balls import CENTERS, signed_distances
 from benchmarks.meshes import render
 from smalti import nerf
+from smalti.nerf.mesh import photographs
 from smalti.nerf.mesh.backdrop import find_backdrop
 from smalti.nerf.mesh.depth_maps import DepthMap, pinhole_rays
 from smalti.nerf.mesh.fusion import agreed_part, fuse, zero_surface
@@ -160,6 +161,20 @@ def test_sky_is_a_backdrop_and_a_plain_patch_within_the_subject_is_not():
     assert found[is_sky].mean() > 0.98 and not found[~is_sky].any()
 
 
+def test_a_subject_that_passes_for_a_backdrop_is_kept_on_request(balls, monkeypatch):
+    sky = np.linspace((0.2, 0.4, 0.9), (0.9, 0.9, 0.6), 48)[:, None]
+    views = [
+        replace(view, pixels=np.where(view.pixels[..., 3:] > 127, view.image, sky))
+        for view in balls.train
+    ]
+    field = nerf.fit(nerf.Scene(views), steps=150)
+    monkeypatch.setattr(photographs, "find_backdrop", lambda rgb: np.ones(rgb.shape[:2], bool))
+    plain = {"resolution": 32, "faces": None, "texture": False}
+    with pytest.raises(ValueError, match="keep the backdrop"):
+        nerf.extract_mesh(field, **plain)
+    assert len(nerf.extract_mesh(field, keep_backdrop=True, **plain).faces) > 100
+
+
 @pytest.mark.parametrize(("views_with_sky", "right"), [(6, 0), (2, 1)])
 def test_a_wall_is_cut_where_most_views_call_it_backdrop(views_with_sky, right):
     maps, ones = [], np.ones(40 * 40, np.float32)
@@ -179,10 +194,10 @@ def test_a_wall_is_cut_where_most_views_call_it_backdrop(views_with_sky, right):
 def test_a_swollen_ball_is_moved_back_to_where_the_photographs_agree(field, sharp):
     voxel, box = 0.025, np.array([[-1.2] * 3, [1.2] * 3])
     views, frame = training_views(field, sharp), np.linalg.inv(MOVED)
-    photographs = take_photographs(field, views, frame, box, voxel, False, 1, lambda *_: None)
+    pictures = take_photographs(field, views, frame, box, voxel, False, 1, lambda *_: None)
     ball = trimesh.creation.icosphere(4, 0.55 + 2 * voxel)
     swollen = Surface((ball.vertices + CENTERS[0]).astype("f4"), ball.faces)
-    refined = Matcher(swollen, photographs, voxel, 1).refine(swollen)
+    refined = Matcher(swollen, pictures, voxel, 1).refine(swollen)
     errors = signed_distances(refined.vertices)[ball.vertices[:, 2] > 0, 0]
     assert np.median(abs(errors)) < 0.4 * voxel
 
