@@ -1,5 +1,7 @@
+import importlib.util
 import inspect
 import json
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -7,9 +9,10 @@ from pathlib import Path
 import pytest
 
 import smalti
+from benchmarks import everything, report
 from benchmarks.calls import ROWS
-from benchmarks.tools import everything, names, report
-from benchmarks.tools.compare import compare
+from benchmarks.compare import compare
+from benchmarks.tools import names
 from benchmarks.tools.rounding import rounded_notes
 from benchmarks.tools.saved import results
 
@@ -117,3 +120,12 @@ def test_timings_are_listed_with_the_worst_first(tmp_path, capsys, monkeypatch):
     ratios = [float(line.partition("×")[0]) for line in lines]
     assert ratios == sorted(ratios, reverse=True)
     assert [sum(name in line for line in lines) for name in ("paint", "torch", "Dask")] == [2] * 3
+
+
+def test_every_documented_command_exists():
+    root = Path(__file__).parents[1]
+    pages = [*root.glob("*.md"), *root.glob("docs/*.md"), *root.glob("benchmarks/**/*.py")]
+    text = "".join(page.read_text("utf-8") for page in pages)
+    modules = set(re.findall(r"python -m (benchmarks(?:\.\w+)+)", text))
+    assert "benchmarks.gpu" in modules
+    assert [name for name in modules if not importlib.util.find_spec(name)] == []

@@ -10,7 +10,7 @@ from types import SimpleNamespace
 import pytest
 from packaging.requirements import Requirement
 
-from benchmarks.tools import gpu, report
+from benchmarks import gpu, report
 
 PASSED = {"passed": ["one"], "failed": {}, "skipped": {}, "running": [], "finished": True}
 CASES = """

@@ -1,1 +1,1 @@
-"""Commands that fit constants, score quality and write reports: `python -m benchmarks.NAME`."""
+"""Further commands that fit constants and score quality, and the parts of the reports."""

@@ -12,7 +12,7 @@ import typer
 
 import smalti
 from benchmarks.coseg_trials import DATA_SETS, Trials, by_data_set
-from benchmarks.tools.quality import print_table
+from benchmarks.quality import print_table
 from smalti import metrics
 
 

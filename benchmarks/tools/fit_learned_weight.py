@@ -18,8 +18,8 @@ from PIL import Image
 
 from benchmarks import damage
 from benchmarks.data import bsds
+from benchmarks.fit_weight import SHIFTS, edges_met, merge, prepare, tree_scores
 from benchmarks.methods import pooled
-from benchmarks.tools.fit_weight import SHIFTS, edges_met, merge, prepare, tree_scores
 from smalti.graphseg.backends.cpu.backend import check_host_image
 from smalti.graphseg.backends.cpu.contrast import gather_cues
 from smalti.graphseg.backends.cpu.learned import gather_learned_cues, learned_linkage

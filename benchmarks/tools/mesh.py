@@ -1,4 +1,4 @@
-"""Exports a fit, and scores and draws the model: `python -m benchmarks.mesh FITTED OUT`.
+"""Exports a fit, and scores and draws the model: `python -m benchmarks.tools.mesh FITTED OUT`.
 
 The sheet in OUT shows each held-out photograph beside the baseline and the model, and then both
 from the sides.

@@ -13,7 +13,7 @@ import typer
 import smalti
 from benchmarks.data import bsds
 from benchmarks.methods import cut_normalized, pooled, similarity_graph
-from benchmarks.tools.quality import print_table
+from benchmarks.quality import print_table
 from smalti import metrics
 
 

@@ -14,7 +14,7 @@ from benchmarks import damage
 from benchmarks.attack import attack, attack_tokens
 from benchmarks.data import bsds
 from benchmarks.methods import METHODS, pooled
-from benchmarks.tools.quality import BOUND, print_table
+from benchmarks.quality import BOUND, print_table
 from smalti import metrics
 
 FEATURES = {"Default": None, "dinov2": "dinov2"}

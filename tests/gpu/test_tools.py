@@ -6,9 +6,8 @@ import numpy as np
 import pytest
 
 import smalti
-from benchmarks import stages
+from benchmarks import stages, traffic
 from benchmarks.test_devices import Device
-from benchmarks.tools import traffic
 from tests.gpu import runners, stand_in
 
 pytest.importorskip("numba_cuda")

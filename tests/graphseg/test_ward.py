@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import smalti
-from benchmarks import scenes
+from benchmarks.tools import scenes
 from smalti.graphseg.disjoint_set import component_labels
 from smalti.graphseg.weights.ward import THRESHOLDS
 from smalti.kernels.ghs.cpu.mutual import merge_mutual

@@ -1,6 +1,6 @@
 """Fits the coefficients of the default GHS weight on BSDS500's training images.
 
-Run `python -m benchmarks.tools.fit_weight DATA`; the result goes in `graphseg/weights/contrast.py`.
+Run `python -m benchmarks.fit_weight DATA`; the result goes in `graphseg/weights/contrast.py`.
 
 A logistic regression learns whether people put two neighbouring regions in different segments.
 Its examples are the edges met while merging, so merging and fitting take turns. Then each term is

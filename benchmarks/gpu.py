@@ -17,7 +17,7 @@ import time
 import tomllib
 from pathlib import Path
 
-ROOT = Path(__file__).parents[2]
+ROOT = Path(__file__).parents[1]
 PHASES = "smoke", "tests", "timings"
 SMOKE_SECONDS = 55
 TESTS_SHARE, GPU_TIMINGS_SHARE = 0.45, 0.75  # of the time that is left when each starts

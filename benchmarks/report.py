@@ -13,7 +13,7 @@ from benchmarks.tools import headlines, names
 from benchmarks.tools.rounding import rounded_notes
 from benchmarks.tools.saved import results
 
-DOCS = Path(__file__).parents[2] / "docs"
+DOCS = Path(__file__).parents[1] / "docs"
 MARK = "<!-- benchmarks.report writes the rest of this page. -->"
 README_START = "<!-- benchmarks.report writes these tables. -->"
 README_END = "<!-- The tables end here. -->"
