@@ -12,7 +12,6 @@ import tifffile
 from ..marks import FORMAT_KEY, IMAGE_TYPE_KEY, LABELS_KEY, LABELS_VERSIONS, SOFTWARE
 from ..picture import Georeference
 from ..read.tiff.microscopy import imagej_description
-from .png import png_chunks
 
 _MAX_PIXELS_IN_A_STRIP = 1 << 22
 _ASCII, _SHORT, _LONG = 2, 3, 4
@@ -163,6 +162,8 @@ def encode_sidecar(geotags: Georeference | tuple[()], stamp: str) -> bytes | Non
 
 def encode_picture(pixels: np.ndarray, stamp: str) -> bytes:
     """The bytes of a stamped PNG."""
+    from .png import png_chunks  # on use: work on arrays must not need ISA-L
+
     return b"".join(png_chunks(pixels, stamp))
 
 

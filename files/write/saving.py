@@ -19,7 +19,6 @@ from ..read.dataarrays import Axes, as_picture
 from ..read.images import check_pages, reading
 from ..read.labels import open_labels, read_description, stored_start_label
 from .encoding import dump_arrays, encode_labels, encode_sidecar
-from .png import png_chunks
 
 
 def _check_spacing(spacing: Sequence[float], axes: int) -> tuple[float, ...]:
@@ -183,6 +182,8 @@ def write_picture(path: str | PathLike[str], pixels: HostArrayLike) -> None:
     >>> image = skimage.data.coffee()
     >>> smalti.write_picture("mosaic.png", smalti.draw_mosaic(image, smalti.slic(image)))
     """
+    from .png import png_chunks  # on use: work on arrays must not need ISA-L
+
     if Path(path).suffix.lower() != ".png":
         raise ValueError(f"path must end in .png, not {path}")
     given = np.asarray(pixels)
