@@ -115,6 +115,19 @@ def cosegment(
     Cosegmentation
         Each image's mask, scores and cutout, whether it shows a shared object, and of which kind.
 
+    Raises
+    ------
+    TypeError
+        If `images` is a single path, or `examples` is not a dict.
+    ValueError
+        If `images` is empty or holds a stack, or an example does not fit its image.
+    ModuleNotFoundError
+        If the features are "dinov2", and the `deep` extra is not installed.
+
+    See Also
+    --------
+    process_collection : Co-segment a large folder, with the work kept on disk.
+
     Examples
     --------
     >>> import skimage.data, smalti

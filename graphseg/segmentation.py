@@ -109,6 +109,19 @@ def hierarchy(
     -------
     Hierarchy
 
+    Raises
+    ------
+    TypeError
+        If `image` is not an array of real numbers, or is missing with no boundary map.
+    ValueError
+        If `slic` would refuse the image, another array does not match its shape, or two options
+        contradict each other.
+
+    See Also
+    --------
+    segment : Compute one cut directly.
+    foreground : Select an object in the hierarchy.
+
     References
     ----------
     H. Goli, B. Dibaeinia, S. Rahimi, M. GhaemPanah and A. Ansari, "GHS algorithm", in a project
@@ -232,6 +245,19 @@ def segment(
     -------
     labels : int32 array
         `0..n-1` in raster order, each connected; -1 outside the mask.
+
+    Raises
+    ------
+    TypeError
+        If `hierarchy` has no such option, or refuses the image's type.
+    ValueError
+        If `hierarchy` refuses an argument, both `n_regions` and `scale` are given, or there are
+        fewer superpixels than `n_regions`.
+
+    See Also
+    --------
+    hierarchy : Keep every level, and see all the options.
+    segment_objects : Label only the objects on a background.
 
     Examples
     --------

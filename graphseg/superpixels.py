@@ -116,6 +116,19 @@ def slic(
     labels : int32 array
         `0..n-1` in raster order, each connected across faces; -1 outside the mask.
 
+    Raises
+    ------
+    TypeError
+        If `image` is not an array of real numbers.
+    ValueError
+        If `image` is empty, has NaN or infinity inside the mask, or needs a `channel_axis`; or if
+        both `n_segments` and `region_size` are given.
+
+    See Also
+    --------
+    segment : Merge superpixels into larger regions.
+    process_batch : Do many small images in one call.
+
     References
     ----------
     R. Achanta, A. Shaji, K. Smith, A. Lucchi, P. Fua and S. Süsstrunk, "SLIC superpixels compared

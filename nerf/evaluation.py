@@ -81,6 +81,19 @@ def evaluate(
     -------
     list of Score
         One for each view, in order.
+
+    Raises
+    ------
+    FileExistsError
+        If a picture in `output` was edited.
+
+    Examples
+    --------
+    >>> from smalti import nerf
+    >>> scene = nerf.generated_scene(views=16, size=32)
+    >>> field = nerf.fit(scene, steps=20)
+    >>> [score.name for score in nerf.evaluate(field, scene.test)]
+    ['generated view 0', 'generated view 8']
     """
     scores, views = [], list(views)
     names = [f"{name.removesuffix('.png')}.png" for name in relative_names(views)]

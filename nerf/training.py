@@ -99,6 +99,22 @@ def load_field(path: str | PathLike[str], *, device: str = "cpu") -> Field:
     -------
     Field
         It renders on `device`, which is as in `fit`.
+
+    Raises
+    ------
+    OSError
+        If the file cannot be opened.
+    ValueError
+        If it is not one of smalti's fields or is damaged, or the device is absent.
+
+    Examples
+    --------
+    >>> from smalti import nerf
+    >>> scene = nerf.generated_scene(views=16, size=32)
+    >>> field = nerf.fit(scene, steps=20)
+    >>> field.save("field.npz")
+    >>> len(nerf.load_field("field.npz").cameras)
+    14
     """
     arrays = read_field(path)
     with _reading(path):
@@ -202,6 +218,27 @@ def fit(
     -------
     Field
         The field when the budget is spent.
+
+    Raises
+    ------
+    TypeError
+        If `scene` is not a `Scene`.
+    ValueError
+        If both `seconds` and `steps` are given, the device is absent, or `checkpoint` holds a fit
+        of another scene, model or seed.
+
+    See Also
+    --------
+    fit_project : Start from photographs, and keep the work in a folder.
+    extract_mesh : Turn the field into a mesh.
+
+    Examples
+    --------
+    >>> from smalti import nerf
+    >>> scene = nerf.generated_scene(views=16, size=32)
+    >>> field = nerf.fit(scene, steps=20)
+    >>> field.render(scene.test[0].camera).shape
+    (32, 32, 3)
     """
     if not isinstance(scene, Scene):
         raise TypeError(f"scene must be a Scene, as from load_scene, not {type(scene).__name__}")

@@ -58,6 +58,19 @@ def boundary_recall(
     -------
     float
         From 0 to 1. Higher is better.
+
+    Raises
+    ------
+    TypeError
+        If `labels` or `truth` are not integers.
+    ValueError
+        If their shapes differ, or no pixel is left to score.
+
+    Examples
+    --------
+    >>> from smalti import metrics
+    >>> metrics.boundary_recall([[0, 1, 1, 1]], [[7, 7, 8, 9]], tolerance=1)
+    0.5
     """
     pairs = _label_pairs(labels, truth, ignore_labels)
     return float(np.mean([_share_near(true, found, tolerance) for found, true in pairs]))
@@ -74,6 +87,13 @@ def boundary_precision(
     -------
     float
         From 0 to 1. Higher is better.
+
+    Raises
+    ------
+    TypeError
+        If `labels` or `truth` are not integers.
+    ValueError
+        If their shapes differ, or no pixel is left to score.
 
     Examples
     --------
@@ -97,6 +117,13 @@ def boundary_f_measure(
     -------
     float
         From 0 to 1. Higher is better.
+
+    Raises
+    ------
+    TypeError
+        If `labels` or `truth` are not integers.
+    ValueError
+        If their shapes differ, or no pixel is left to score.
 
     Examples
     --------

@@ -62,6 +62,18 @@ def seeded_watershed(tree: Hierarchy, markers: ArrayLike, *, start_label: int = 
     classes : int32 array
         Each pixel's class; -1 outside the mask, and 0 on an island of it that has no marker.
 
+    Raises
+    ------
+    TypeError
+        If `tree` is not the hierarchy of an image.
+    ValueError
+        If `markers` are not integers of the image's shape, or none inside the mask is positive.
+
+    See Also
+    --------
+    foreground : Select one object by clicks.
+    watershed : Flood a height map.
+
     Examples
     --------
     >>> import numpy as np, smalti

@@ -226,8 +226,7 @@ def find_cameras(
 ) -> Capture:
     """Find the cameras of photographs, or of a video's sharp frames, by structure from motion.
 
-    Needs the `capture` extra. Raises `ValueError`, with the likely cause, if no picture can be
-    placed.
+    Needs the `capture` extra.
 
     Parameters
     ----------
@@ -252,6 +251,17 @@ def find_cameras(
     -------
     Capture
         Give its `folder` to `load_scene`.
+
+    Raises
+    ------
+    ValueError
+        If no picture can be placed. The message gives the likely cause.
+    ModuleNotFoundError
+        If the `capture` extra is not installed.
+
+    See Also
+    --------
+    fit_project : Find the cameras and fit a field, in one call.
     """
     skipped, find_masks = list(map(Path, exclude)), None
     if masks is not None:

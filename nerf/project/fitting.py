@@ -184,6 +184,25 @@ def fit_project(
     Returns
     -------
     Project
+
+    Raises
+    ------
+    FileNotFoundError
+        If `source` or `masks` does not exist.
+    ValueError
+        If no camera can be placed, both `masks` and `is_object` are given, or `output` holds a fit
+        of another scene.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from smalti import nerf
+    >>> views = nerf.generated_scene(views=9, size=32).train
+    >>> images, poses = [view.image for view in views], [view.camera.pose for view in views]
+    >>> np.savez("balls.npz", images=images, poses=poses, focal=48)
+    >>> project = nerf.fit_project("balls.npz", "fitted", steps=20)
+    >>> len(project.scene.train), len(project.scene.test)
+    (6, 1)
     """
     check_options(model, seconds, steps, device)
     folder, notify = Path(output), progress or (lambda _: None)

@@ -116,6 +116,22 @@ def load_cameras(
     -------
     list of Camera
         In the file's order.
+
+    Raises
+    ------
+    OSError
+        If the file cannot be opened.
+    ValueError
+        If it is not a camera path in either format.
+
+    Examples
+    --------
+    >>> import json, pathlib, numpy as np
+    >>> from smalti import nerf
+    >>> path = {"camera_angle_x": 0.7, "frames": [{"transform_matrix": np.eye(4).tolist()}]}
+    >>> _ = pathlib.Path("path.json").write_text(json.dumps(path))
+    >>> nerf.load_cameras("path.json", size=(640, 480))[0].width
+    640
     """
     if not isinstance(scene, Scene | None):
         raise TypeError(f"scene must be a Scene, as from load_scene, not {type(scene).__name__}")

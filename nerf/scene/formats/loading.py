@@ -87,6 +87,27 @@ def load_scene(
     -------
     Scene
         The training and test views.
+
+    Raises
+    ------
+    FileNotFoundError
+        If `path` does not exist.
+    ValueError
+        If it is not a scene in a known format, or its cameras do not fit its images.
+
+    See Also
+    --------
+    find_cameras : Make a scene of photographs that have no cameras.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from smalti import nerf
+    >>> views = nerf.generated_scene(views=9, size=32).train
+    >>> images, poses = [view.image for view in views], [view.camera.pose for view in views]
+    >>> np.savez("balls.npz", images=images, poses=poses, focal=48)
+    >>> nerf.load_scene("balls.npz").format
+    'tiny'
     """
     loader = ViewLoader(
         None if images is None else Path(images),
