@@ -26,14 +26,14 @@ def _tiles(shape, count, rng):
 
 
 def together(image, labels, rng):
-    """Push each region's colour toward its neighbours'."""
+    """Push each region's color toward its neighbors'."""
     graph = smalti.region_graph(labels, image, workers=1)
     contact = graph.to_scipy()
     return (contact @ graph.mean - contact.sum(axis=1)[:, None] * graph.mean)[labels]
 
 
 def apart(image, labels, rng):
-    """Push the parts of each region away from its mean colour."""
+    """Push the parts of each region away from its mean color."""
     smooth = _blur(image, rng.choice([2, 5, 12]))
     return smooth - smalti.reduce_regions(labels, smooth, workers=1)[labels]
 
@@ -48,7 +48,7 @@ def sharpen(image, labels, rng):
 
 
 def false_edges(image, labels, rng):
-    """Tint random tiles in opposed colours."""
+    """Tint random tiles in opposed colors."""
     count = rng.choice([6, 20, 60])
     return rng.choice([-1, 1], (count, 3))[_tiles(labels.shape, count, rng)]
 

@@ -44,7 +44,7 @@ def tiled(photos, height, width):
 
 
 def volume(photos, side):
-    """Grey slices that slide across a sheet of photographs, a pixel at a time."""
+    """Gray slices that slide across a sheet of photographs, a pixel at a time."""
     sheet = tiled(photos, 2 * side, 2 * side)[..., 1]
     return np.stack([sheet[z : z + side, z : z + side] for z in range(side)])
 

@@ -2,7 +2,7 @@
 
 Run `python -m benchmarks.fit_weight DATA`; the result goes in `graphseg/weights/contrast.py`.
 
-A logistic regression learns whether people put two neighbouring regions in different segments.
+A logistic regression learns whether people put two neighboring regions in different segments.
 Its examples are the edges met while merging, so merging and fitting take turns. Then each term is
 nudged where that raises the sum of covering and Rand index. Last, the terms that are the same for a
 whole image are shifted, so that scale 0.5 is the best.
@@ -57,7 +57,7 @@ def versions(image, truths, rng):
 
     kinds = {
         "clean": lambda view: view,
-        "grey": lambda view: np.array(Image.fromarray(view).convert("L")),
+        "gray": lambda view: np.array(Image.fromarray(view).convert("L")),
         "noise 10": lambda view: damage.gaussian(view, 10, rng),
         "noise 25": lambda view: damage.gaussian(view, 25, rng),
         "noise 40": lambda view: damage.gaussian(view, 40, rng),
@@ -65,7 +65,7 @@ def versions(image, truths, rng):
         "speckled": lambda view: pushed(view, attack.false_texture),
     }
     for kind in (
-        ["clean"] * 4 + ["noise 25", "tinted"] * 2 + ["grey", "noise 10", "noise 40", "speckled"]
+        ["clean"] * 4 + ["noise 25", "tinted"] * 2 + ["gray", "noise 10", "noise 40", "speckled"]
     ):
         top, left, turns = rng.integers(12), rng.integers(12), rng.integers(4)
         view, *people = (np.rot90(array[top:, left:], turns) for array in (image, *truths))

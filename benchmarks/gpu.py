@@ -25,7 +25,7 @@ MAX_WORKERS = 8  # each holds a CUDA context
 # No stage takes its input from another, and each has a process: a fault spoils a CUDA context.
 SMOKE = {
     "value range": "test_kernels.py::test_extremes",
-    "colours": "test_kernels.py::test_working_colors",
+    "colors": "test_kernels.py::test_working_colors",
     "smoothing": "test_kernels.py::test_smoothing",
     "clustering": "test_kernels.py::test_clustering",
     "connection": "test_kernels.py::test_connection",

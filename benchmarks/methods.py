@@ -28,7 +28,7 @@ def _absorb(graph, source, target):
 
 
 def slic_and_merge(image, n_segments, sigma, threshold):
-    """scikit-image's SLIC and `merge_hierarchical`, on the distance between mean Lab colours."""
+    """scikit-image's SLIC and `merge_hierarchical`, on the distance between mean Lab colors."""
     labels = skimage.segmentation.slic(image, n_segments, sigma=sigma, start_label=0)
     # The graph of `rag_mean_color`, without its loop over pixels: only quality is compared.
     regions, graph = (
@@ -57,7 +57,7 @@ cut_normalized = partial(skimage.graph.cut_normalized, in_place=False, rng=0)
 # The settings of all but the first are those that `python -m benchmarks.tune_peers` prints.
 METHODS = {
     "smalti": partial(smalti.segment, workers=1),
-    "smalti, colour weight": partial(smalti.segment, weight="color", scale=0.5, workers=1),
+    "smalti, color weight": partial(smalti.segment, weight="color", scale=0.5, workers=1),
     "felzenszwalb": partial(skimage.segmentation.felzenszwalb, scale=300, sigma=1.8, min_size=1500),
     "SLIC + merge_hierarchical": partial(slic_and_merge, n_segments=400, sigma=2, threshold=20),
 }

@@ -15,7 +15,7 @@ from smalti.graphseg.weights import WEIGHTS
 
 STAGES = (
     "value range",
-    "colour conversion",
+    "color conversion",
     "smoothing",
     "clustering",
     "connectivity",
@@ -45,7 +45,7 @@ def _stages(backend, pixels, n_segments):
     regions = finest_regions(backend, MergeInputs(raster, image), options, weight)
     return {
         "value range": partial(check_images, source, raster, ImageOptions()),
-        "colour conversion": partial(backend.working_colors, image, 0),
+        "color conversion": partial(backend.working_colors, image, 0),
         "smoothing": partial(backend.smooth, image, colors, [1] * len(pixels)),
         "clustering": cluster,
         "connectivity": lambda: backend.connect((clusters.copy(), centers)),

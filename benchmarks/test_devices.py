@@ -1,4 +1,4 @@
-"""The same work on each device that is present: warm, synchronised, with the data resident."""
+"""The same work on each device that is present: warm, synchronized, with the data resident."""
 
 import collections
 import importlib

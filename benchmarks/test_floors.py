@@ -22,7 +22,7 @@ from smalti.kernels.voxel.cpu.backward import trace_gradients
 from smalti.kernels.voxel.cpu.update import update_planes
 from smalti.nerf.models.voxel import numba_renderer
 
-CANDIDATES = 9 * (2 * 5 + 3)  # for each of 9 centres, 5 gaps and squares, a comparison, 2 choices
+CANDIDATES = 9 * (2 * 5 + 3)  # for each of 9 centers, 5 gaps and squares, a comparison, 2 choices
 IN_AND_OUT = 3 + 4  # bytes of a pixel, and of its label
 
 

@@ -16,7 +16,7 @@ def fast_slic():
     module = pytest.importorskip("fast_slic.avx2", reason="fast-slic is missing; run make peers")
 
     def run(image, n_segments, threads=1):
-        # A model that is used again starts from its last centres, so each image gets its own.
+        # A model that is used again starts from its last centers, so each image gets its own.
         return module.SlicAvx2(num_components=n_segments, num_threads=threads).iterate(image)
 
     return run
@@ -73,7 +73,7 @@ def test_quality_vs_fast_slic(benchmark, note, data_folder, fast_slic):
 
 def race_scikit_image(race, image, pixels, **options):
     options["n_segments"] = pixels // PIXELS_PER_SEGMENT
-    # Without Lab, scikit-image's colours run to 1 where smalti's run to 100.
+    # Without Lab, scikit-image's colors run to 1 where smalti's run to 100.
     compactness = 10 if image.shape[-1] == 3 else 0.1
     peer = partial(skimage.segmentation.slic, compactness=compactness, **options)
     race(partial(smalti.slic, workers=1, **options), peer, [image], rounds=5, peer_rounds=1)

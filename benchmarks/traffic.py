@@ -31,7 +31,7 @@ STAGES = {
     "extremes": "value range",
     "value_range": "value range",
     "photographs": "value range",
-    "levels": "colours and smoothing",
+    "levels": "colors and smoothing",
     "clustering": "clustering",
     "connectivity": "connection",
     "graphs": "region graph",
@@ -45,7 +45,7 @@ STAGES = {
 _RGB, _LEVELS, _LABELS = 3, 6, 4  # bytes a pixel
 FLOORS = {
     "value range": _RGB,
-    "colours and smoothing": _RGB + _LEVELS,
+    "colors and smoothing": _RGB + _LEVELS,
     "luminance and noise": _LEVELS,
     "clustering": _LEVELS + _LABELS,
     "connection": 2 * _LABELS,

@@ -13,7 +13,7 @@ from benchmarks.methods import METHODS, over_images, pooled
 from smalti import metrics
 
 LADDERS = {
-    "smalti, colour weight": {"scale": [0.35, 0.4, 0.45, 0.5, 0.55, 0.6, 0.65]},
+    "smalti, color weight": {"scale": [0.35, 0.4, 0.45, 0.5, 0.55, 0.6, 0.65]},
     "felzenszwalb": {
         "scale": [50, 100, 150, 200, 300, 400, 600, 900],
         "sigma": [0.3, 0.5, 0.8, 1.2, 1.8, 2.5],

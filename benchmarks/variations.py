@@ -1,4 +1,4 @@
-"""Large collections, made from a few photographs by random crops, flips and colour shifts."""
+"""Large collections, made from a few photographs by random crops, flips and color shifts."""
 
 from concurrent.futures import ThreadPoolExecutor
 

@@ -37,7 +37,7 @@ class RegionGraph:
     edges : (E, 2) int32
         Sorted, with i < j.
     boundary_length : (E,)
-        How many pairs of neighbouring pixels lie across the edge.
+        How many pairs of neighboring pixels lie across the edge.
     area : (n,)
         Pixel counts.
     centroid : (n, 2 or 3) float64

@@ -92,12 +92,12 @@ def hierarchy(
         As for `region_graph`. They are for the weight "boundary", then the default, or a function.
     weight : "contrast", "ward", "color", "boundary" or callable, optional
         By default "contrast" for a 2-D photograph, and "ward" for any other image.
-        "contrast" combines boundary contrast, colour and texture histograms, size and noise.
+        "contrast" combines boundary contrast, color and texture histograms, size and noise.
         "ward" is the squared error that a merge adds, whatever the image's extent.
         "boundary" is exact average linkage on a boundary map, by default `image` itself. It starts
         from the map's watershed, and `scale` is how far an edge rises above its regions' insides.
         With `superpixels`, `n_segments` or `region_size`, it is the mean boundary probability.
-        "color" is the distance between mean colours. A function is called once a round with the
+        "color" is the distance between mean colors. A function is called once a round with the
         current `RegionGraph`, and returns a weight, finite and not negative, for each edge.
         An edge of weight w merges at scale w / (1 + w).
     schedule : float or sequence of float, optional

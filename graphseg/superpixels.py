@@ -59,7 +59,7 @@ def slic(
     start_label: int = 0,
     workers: int | None = None,
 ) -> ArrayLike:
-    """Cut a picture or a volume into SLIC superpixels: compact, connected, and even in colour.
+    """Cut a picture or a volume into SLIC superpixels: compact, connected, and even in color.
 
     Parameters
     ----------
@@ -72,20 +72,20 @@ def slic(
     region_size : float, optional
         In place of `n_segments`, the grid step in pixels, along the finest axis of `spacing`.
     min_size : int
-        A region of fewer pixels joins its most alike neighbour, if it has one.
+        A region of fewer pixels joins its most alike neighbor, if it has one.
     compactness : float
-        The colour difference, on a scale of 0 to 100, that counts as much as one grid step.
+        The color difference, on a scale of 0 to 100, that counts as much as one grid step.
         Higher values give squarer regions.
     refine : bool
         Follow edges more closely, in about three times the time. Four times as many superpixels
         are merged down, and then boundary pixels move to the regions that explain them best.
         The regions are less even in size and shape. It runs on a CPU, in memory or in tiles.
     mask : array, optional
-        True where pixels are to be labelled. Other pixels have no effect, and may be NaN.
+        True where pixels are to be labeled. Other pixels have no effect, and may be NaN.
     spacing : sequence of float, optional
         The distance between pixels along each spatial axis.
     channel_axis : int or None, optional
-        By default a 2-D array is grey, and a last axis of 1 to 4 is channels. None means that
+        By default a 2-D array is gray, and a last axis of 1 to 4 is channels. None means that
         there are no channels, so that a 3-D array is a volume.
     image_type : {"photograph", "measurement"}, optional
         A photograph has one value range, and a measurement one for each band. By default the
@@ -97,15 +97,15 @@ def slic(
         one range for a photograph, and one for each band of any other image. Give it to keep the
         tiles of one scene comparable.
     distance : {"euclidean", "additive"}
-        Combine the colour and space distances as the root of their squares, or as their sum.
+        Combine the color and space distances as the root of their squares, or as their sum.
     smoothing : int
         Passes of an edge-keeping filter before clustering. Use more for noisy images.
     max_num_iter : int
-        The most centre updates.
+        The most center updates.
     tolerance : float
-        Stop early once no centre moves by more than this share of a grid step.
+        Stop early once no center moves by more than this share of a grid step.
     every_pixel : bool
-        Update centres from every pixel, not from up to 64 in each cell.
+        Update centers from every pixel, not from up to 64 in each cell.
     start_label : {0, 1}
         With 1, the labels are `1..n`, and 0 is outside the mask, as in scikit-image.
     workers : int, optional

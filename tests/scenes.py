@@ -22,8 +22,8 @@ def cells():
         distances = np.hypot(y - row, x - column)
         nuclei[distances < 24] = number
         for channel, (gain, blur) in enumerate([(3000, 1.5), (1500, 3)]):
-            fibres = scipy.ndimage.gaussian_filter(rng.normal(size=y.shape), blur)
-            is_lit = (distances > 30) & (distances < 55) & (fibres > fibres.std())
+            fibers = scipy.ndimage.gaussian_filter(rng.normal(size=y.shape), blur)
+            is_lit = (distances > 30) & (distances < 55) & (fibers > fibers.std())
             image[is_lit, channel] += gain
     image[nuclei > 0, 2] += 300
     return rng.poisson(image).astype(np.uint16), nuclei

@@ -107,7 +107,7 @@ def _from_nerfstudio(
     if moved is cameras:
         say("The path is taken to be in the scene's own coordinates.")
     else:
-        say("The path is taken to be in nerfstudio's normalised coordinates.")
+        say("The path is taken to be in nerfstudio's normalized coordinates.")
         if not scene:
             complain("the scene cannot be read, so only its training cameras place the path")
     return moved

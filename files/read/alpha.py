@@ -1,4 +1,4 @@
-"""Separates an alpha channel from the colours, and tells it from a band that is tagged as one."""
+"""Separates an alpha channel from the colors, and tells it from a band that is tagged as one."""
 
 from dataclasses import replace
 
@@ -54,7 +54,7 @@ def looks_like_alpha(rows: np.ndarray, band: np.ndarray, *, expected: bool) -> b
 
 
 def split_alpha(picture: Picture, channel: int = -1, *, associated: bool = False) -> Picture:
-    """The picture with that channel as its mask and `alpha`, and with straight colours."""
+    """The picture with that channel as its mask and `alpha`, and with straight colors."""
     pixels, alpha = picture.pixels, picture.pixels[..., channel]
     is_last = channel in (-1, pixels.shape[-1] - 1)
     colors = pixels[..., :-1] if is_last else np.delete(pixels, channel, axis=-1)

@@ -120,7 +120,7 @@ def read_image(
 ) -> Picture:
     """Read a picture, a TIFF stack or an OME-Zarr image: upright, and in its own bit depth.
 
-    Transparency becomes a mask, and colours with an ICC profile become sRGB. A georeferenced raster
+    Transparency becomes a mask, and colors with an ICC profile become sRGB. A georeferenced raster
     is read as GDAL reads it, with its sidecar files. A file whose every pixel is masked draws a
     warning.
 

@@ -19,7 +19,7 @@ from .image_file import Box, ImageFile, empty_pixels
 HEIF_SUFFIXES = frozenset({".heic", ".heif", ".hif"})
 # Named, so that no file reaches a decoder that runs another program, as PostScript's does.
 _PILLOW_FORMATS = ("JPEG", "PNG", "WEBP", "AVIF", "BMP", "GIF", "JPEG2000", "PPM", "TIFF", "TGA")
-# Pillow would cut these formats' 16-bit colour to 8 bits.
+# Pillow would cut these formats' 16-bit color to 8 bits.
 _16_BIT_DECODERS = {"PNG": "png_decode", "JPEG2000": "jpeg2k_decode"}
 _PLAIN_MODES = ("L", "LA", "RGB", "RGBA", "I", "I;16", "I;16B", "F")
 _JPEG_SPACES = {"L": "GRAY", "RGB": "RGB", "CMYK": "CMYK"}
@@ -74,7 +74,7 @@ def _decode_jpeg(content: bytes, mode: str) -> np.ndarray | None:
 
 
 def _decode_16_bit_ppm(image: Image.Image, stream: BinaryIO) -> np.ndarray | None:
-    """The samples of a colour PPM of more than 8 bits, which Pillow would cut to 8."""
+    """The samples of a color PPM of more than 8 bits, which Pillow would cut to 8."""
     codec, _, offset, arguments = cast(PillowFile.ImageFile, image).tile[0]
     if image.mode != "RGB" or not isinstance(arguments, tuple) or arguments[-1] < 256:
         return None
@@ -90,7 +90,7 @@ def _decode_16_bit_ppm(image: Image.Image, stream: BinaryIO) -> np.ndarray | Non
 
 
 def _decode(image: Image.Image, stream: BinaryIO) -> np.ndarray:
-    """The pixels as grey, RGB or CMYK, or as one of the first two with alpha."""
+    """The pixels as gray, RGB or CMYK, or as one of the first two with alpha."""
     import imagecodecs  # on use: work on arrays must not need it
 
     stream.seek(0)

@@ -1,4 +1,4 @@
-"""Converts colours from an embedded ICC profile to sRGB, as a viewer does."""
+"""Converts colors from an embedded ICC profile to sRGB, as a viewer does."""
 
 import functools
 from dataclasses import replace
@@ -11,7 +11,7 @@ _SPACES = {1: "gray", 3: "rgb", 4: "cmyk"}
 
 
 def apply_profile(pixels: np.ndarray, profile: bytes, dtype: type | None = None) -> np.ndarray:
-    """Grey, RGB or CMYK samples in sRGB, with grey kept to one channel."""
+    """Gray, RGB or CMYK samples in sRGB, with gray kept to one channel."""
     import imagecodecs
 
     channels = pixels.shape[-1]
@@ -25,7 +25,7 @@ def apply_profile(pixels: np.ndarray, profile: bytes, dtype: type | None = None)
         colorspace=_SPACES[channels],
         outcolorspace="rgb",
         outdtype=dtype,
-        # The table that lcms makes for grey is too coarse in the shadows.
+        # The table that lcms makes for gray is too coarse in the shadows.
         flags=imagecodecs.CMS.FLAGS.NOOPTIMIZE if channels == 1 else None,
     ).reshape(*pixels.shape[:-1], 3)
     return rgb[..., 1:2] if channels == 1 else rgb
@@ -52,7 +52,7 @@ def changes_colors(profile: bytes | None, channels: int) -> bool:
 def to_srgb(picture: Picture, profile: bytes | None) -> Picture:
     """The picture in sRGB, in its own bit depth. Four channels are inks."""
     pixels = picture.pixels
-    # A grey float image holds measurements, whatever profile an editor left in it.
+    # A gray float image holds measurements, whatever profile an editor left in it.
     types = ("uint8", "uint16", "float32") if pixels.shape[-1] == 3 else ("uint8", "uint16")
     if profile and pixels.dtype.name in types and changes_colors(profile, pixels.shape[-1]):
         if pixels.shape[-1] > 1:

@@ -191,7 +191,7 @@ def write_picture(path: str | PathLike[str], pixels: HostArrayLike) -> None:
         if not (given.size and given.min() >= -0.01 and given.max() <= 1.01):
             raise ValueError("pixels that are floats must be from 0 to 1; rescale them")
         given = to_bytes(given)
-    array = given[..., 0] if given.shape[2:] == (1,) else given  # as `read_image` gives grey
+    array = given[..., 0] if given.shape[2:] == (1,) else given  # as `read_image` gives gray
     is_gray = array.ndim == 2 and array.dtype.name in ("bool", "uint8", "uint16")
     if not (is_gray or (array.shape[2:] in ((2,), (3,), (4,)) and array.dtype == np.uint8)):
         raise TypeError(

@@ -14,7 +14,7 @@ from ..inputs.pictures import pixels_of
 
 _MAX_SAMPLED_ROWS = 64
 _VALUES_PER_STRIP = 1 << 16  # which stay in the cache
-_MIN_AUTOCORRELATION = 0.2  # between neighbours; noise has none
+_MIN_AUTOCORRELATION = 0.2  # between neighbors; noise has none
 
 
 def _has_signal(band: np.ndarray, inside: np.ndarray | None) -> bool:
@@ -30,14 +30,14 @@ def _has_signal(band: np.ndarray, inside: np.ndarray | None) -> bool:
 
 
 def _shown_bands(array: np.ndarray, inside: np.ndarray | None) -> np.ndarray:
-    """Three bands, or one for grey: the first ones, unless later ones hold the picture."""
+    """Three bands, or one for gray: the first ones, unless later ones hold the picture."""
     bands = array.shape[2]
     count = 3 if bands >= 3 else 1
     if bands == count:
         return array
     with_signal = (band for band in range(bands) if _has_signal(array[..., band], inside))
     chosen = list(itertools.islice(with_signal, count))
-    # A last band that only adds to the colours of a picture may be its alpha.
+    # A last band that only adds to the colors of a picture may be its alpha.
     if not chosen or chosen[-1] < count or (bands == 4 and chosen[0] < count):
         return array[..., :count]
     return array[..., chosen[:1] if len(chosen) == 1 else (*chosen, chosen[-1])[:3]]
@@ -67,7 +67,7 @@ def _stretch(
 def as_rgb(
     image: ArrayLike | Picture, inside: np.ndarray | None = None, *, faithful: bool = False
 ) -> np.ndarray:
-    """The first three channels that hold a picture, or one as grey. It may be a view.
+    """The first three channels that hold a picture, or one as gray. It may be a view.
 
     8-bit values are kept. Others are stretched over the value range of the pixels `inside`;
     with `faithful`, over the full scale of the bit depth that they fit, if there is one.

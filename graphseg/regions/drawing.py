@@ -1,8 +1,8 @@
 """Pictures of regions. Each function takes a 2-D image and its labels, and returns 8-bit RGB.
 
-8-bit images keep their colours, and others are stretched over their value range. The first three
-channels that hold a picture are shown, or one as grey. Pixels whose label is -1 or masked are dark
-grey. Those of the `background` show the image, except in a mosaic.
+8-bit images keep their colors, and others are stretched over their value range. The first three
+channels that hold a picture are shown, or one as gray. Pixels whose label is -1 or masked are dark
+gray. Those of the `background` show the image, except in a mosaic.
 """
 
 import numpy as np
@@ -81,7 +81,7 @@ def _outline(canvas: np.ndarray, labels: np.ndarray, color: Color) -> np.ndarray
 def draw_mosaic(
     image: ArrayLike | Picture, labels: ArrayLike, *, background: int | None = None
 ) -> Array:
-    """Each region in its mean colour.
+    """Each region in its mean color.
 
     Parameters
     ----------
@@ -167,7 +167,7 @@ def draw_graph(
     color: Color = _YELLOW,
     background: int | None = None,
 ) -> Array:
-    """The image, with a dot at each region's centroid and a line to each of its neighbours.
+    """The image, with a dot at each region's centroid and a line to each of its neighbors.
 
     Parameters
     ----------
@@ -217,7 +217,7 @@ def draw_graph(
 def draw_segmentation(
     image: ArrayLike | Picture, labels: ArrayLike, *, background: int | None = None
 ) -> Array:
-    """The image, with each region outlined and tinted in a colour of its own.
+    """The image, with each region outlined and tinted in a color of its own.
 
     Parameters
     ----------
@@ -248,7 +248,7 @@ def draw_segmentation(
     (400, 600, 3)
     """
     canvas, regions = _canvas(image, labels, background)
-    # Golden-ratio steps around the hue circle keep close numbers far apart in colour.
+    # Golden-ratio steps around the hue circle keep close numbers far apart in color.
     hues = np.arange(regions.max() + 1)[:, None] * 0.618034 + np.array([0, 1 / 3, 2 / 3])
     tints = (128 + 127 * np.cos(2 * np.pi * hues)).astype(np.uint8)
     is_outside = regions < 0

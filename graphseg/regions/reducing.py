@@ -143,7 +143,7 @@ def reduce_regions(
         A label to leave out, whose row is then empty.
     channel_axis : int, optional
         Where the one further axis of `values` is. Its other axes may then be coarser than the
-        labels', as a network's feature map is: each pixel takes the cell that holds its centre.
+        labels', as a network's feature map is: each pixel takes the cell that holds its center.
     batched : bool, optional
         Whether the first axis runs over images, each with its own labels. It must be given
         for labels whose every slice counts from 0, as those of a `Batch` do.

@@ -23,7 +23,7 @@ from ...files.write.encoding import encode_picture
 from ...files.write.saving import to_bytes
 from .bit_depths import BitDepth, peaks_of, to_full_scale
 
-_QUARTER_TURNS = {3: 2, 6: 3, 8: 1}  # anticlockwise, by EXIF orientation; the others mirror
+_QUARTER_TURNS = {3: 2, 6: 3, 8: 1}  # counterclockwise, by EXIF orientation; the others mirror
 
 
 @dataclass(frozen=True, eq=False)

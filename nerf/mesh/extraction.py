@@ -46,7 +46,7 @@ class Mesh:
     vertices : (n, 3) float64 array
         In the scene's coordinates.
     faces : (m, 3) int32 array
-        Each triangle's vertices, anticlockwise from outside.
+        Each triangle's vertices, counterclockwise from outside.
     colors : (n, 3) float32 array
         Each vertex's sRGB, from 0 to 1.
     upright : (4, 4) array

@@ -20,7 +20,7 @@ _SAME_PLACE = 1e-6  # of the longest side
 
 @dataclass(frozen=True, eq=False)
 class Surface:
-    """Vertices, and triangles that are anticlockwise from outside."""
+    """Vertices, and triangles that are counterclockwise from outside."""
 
     vertices: np.ndarray  # (n, 3) float32
     faces: np.ndarray  # (m, 3) int32

@@ -29,7 +29,7 @@ class View:
     depths : (near, far) or None
         How far along the camera's axis the visible things are, if that is known.
     turns : int
-        The anticlockwise quarter turns that would show the image upright.
+        The counterclockwise quarter turns that would show the image upright.
     mask : (height, width) bool array or None
         False where `fit` is to ignore the image, as on a passer-by.
     converted : bool

@@ -1,4 +1,4 @@
-"""Depth, alpha, colour profiles and damage in ordinary picture files, and their cutouts."""
+"""Depth, alpha, color profiles and damage in ordinary picture files, and their cutouts."""
 
 import io
 

@@ -48,8 +48,8 @@ def holed(photo):
 
 
 KINDS = {
-    "colour": lambda photo: (photo, {}),
-    "grey and strided": lambda photo: (photo[::-1, ::2, 1], {}),
+    "color": lambda photo: (photo, {}),
+    "gray and strided": lambda photo: (photo[::-1, ::2, 1], {}),
     "channels first": lambda photo: (np.moveaxis(photo, 2, 0), {"channel_axis": 0}),
     "five bands": lambda photo: (np.dstack([photo, photo[..., :2] // 2]), {"channel_axis": -1}),
     "half floats": lambda photo: ((photo / 255).astype(np.float16), {"convert2lab": False}),

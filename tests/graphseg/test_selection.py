@@ -18,7 +18,7 @@ from tests.strategies import GENERATORS, RASTERS, some_image, some_mask
 
 @pytest.fixture(scope="module", params=["picture", "no picture"])
 def scene(request):
-    """Sky over grass, with a two-coloured ball and, apart from it, a box."""
+    """Sky over grass, with a two-colored ball and, apart from it, a box."""
     parts = np.zeros((150, 220), int)
     parts[90:] = 1
     parts[ball(parts.shape, 35)] = 2

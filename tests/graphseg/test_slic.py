@@ -64,9 +64,9 @@ def test_gray_photograph_follows_edges_as_color_does(photo):
 
 
 @pytest.mark.parametrize("function", [smalti.slic, smalti.segment])
-@pytest.mark.parametrize("variant", ["colour", "grey", "dim"])
+@pytest.mark.parametrize("variant", ["color", "gray", "dim"])
 def test_units_and_dtype_do_not_matter(photo, variant, function):
-    image = {"colour": photo, "grey": photo[..., 1], "dim": photo // 5 + 9}[variant]
+    image = {"color": photo, "gray": photo[..., 1], "dim": photo // 5 + 9}[variant]
     expected, wide = function(image), image.astype(np.uint16)
     for same in [
         image.astype(np.int64),

@@ -74,7 +74,7 @@ def test_arrays_of_every_kind(tmp_path, photo):
     inside = np.ones(photo.shape[:2], bool)
     inside[:30] = False
     images = {
-        "grey": photo[..., 0],
+        "gray": photo[..., 0],
         "deep/tensor": torch.tensor(photo),
         "picture": smalti.Picture(photo, inside),
         "masked": np.ma.masked_array(photo, ~inside[..., None].repeat(3, 2)),
@@ -86,9 +86,9 @@ def test_arrays_of_every_kind(tmp_path, photo):
     for name, mask in [("deep/tensor", None), ("picture", inside), ("masked", inside)]:
         labels = smalti.read_labels(tmp_path / f"{name}.superpixels.tif")
         np.testing.assert_array_equal(labels, smalti.slic(photo, 50, mask=mask))
-    images["grey"] = photo[..., 1]
+    images["gray"] = photo[..., 1]
     report = smalti.process_collection(images, tmp_path, job="superpixels", n_segments=50)
-    assert (set(report.errors), report.reused) == ({"grey", "nan", "text"}, 3)
+    assert (set(report.errors), report.reused) == ({"gray", "nan", "text"}, 3)
 
 
 def test_a_dict_s_keys_need_not_be_strings(tmp_path):

@@ -4,7 +4,7 @@ OUTSIDE = -32768
 
 
 def extremes(image, inside, floor=-np.inf, ceiling=np.inf):
-    """`image` is (rows, width, channels). The extremes of neighbours within the fences."""
+    """`image` is (rows, width, channels). The extremes of neighbors within the fences."""
     paired = inside[:, 1:] & inside[:, :-1]
     for one, other in [(image[:, 1:][paired], image[:, :-1][paired]), (image[inside],) * 2]:
         lesser, greater = np.minimum(one, other), np.maximum(one, other)

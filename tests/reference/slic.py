@@ -49,7 +49,7 @@ def enforce_connectivity(clusters, centers):
 
 
 def check_step(points, labels, grid, centers, moved, additive, every_pixel):
-    """The first `centers`, the `labels` that they give, and the centres `moved` by one update."""
+    """The first `centers`, the `labels` that they give, and the centers `moved` by one update."""
     inside, channels = labels >= 0, points.shape[-1] - (3 if len(points) > 1 else 2)
     sums, weights = np.zeros(centers.shape), np.zeros(len(centers))
     for cell, ends in enumerate(grid.boxes):

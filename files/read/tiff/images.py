@@ -133,7 +133,7 @@ def _display_of(page: TiffPage, photometric: int, channels: int) -> Display:
     """The page's alpha, palette and inks."""
     is_decoded = page.compression in (COMPRESSION.JPEG, COMPRESSION.OJPEG)
     if page.photometric in (PHOTOMETRIC.CIELAB, PHOTOMETRIC.YCBCR) and not is_decoded:
-        raise ValueError(f"its colours are {PHOTOMETRIC(page.photometric).name}; save it as RGB")
+        raise ValueError(f"its colors are {PHOTOMETRIC(page.photometric).name}; save it as RGB")
     colormap = page.colormap if photometric == PHOTOMETRIC.PALETTE else None
     return Display(
         alpha=_tagged_alpha(page, channels),

@@ -24,7 +24,7 @@ from .graphs import ends_of, in_use
 
 
 def color_histograms(colors: DeviceArray, counts: np.ndarray) -> DeviceArray:
-    """Each region's shares of the bins along its image's three principal axes of colour."""
+    """Each region's shares of the bins along its image's three principal axes of color."""
     xp, is_region = namespace(colors), in_use(counts, colors)[..., None]
     middles = (colors * is_region).sum(axis=1) / xp.asarray(counts)[:, None]
     centered = (colors - middles[:, None]) * is_region

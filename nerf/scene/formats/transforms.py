@@ -107,11 +107,11 @@ def _check_in_pixels(settings: Mapping[str, Any], side: float) -> None:
     if side >= _MIN_CHECKED_SIDE and max(map(abs, center)) <= 1:
         raise ValueError(
             f"cx and cy are {center[0]:g} and {center[1]:g}, but must be in pixels from the "
-            "picture's corner, not normalised from 0 to 1; multiply them by w and h"
+            "picture's corner, not normalized from 0 to 1; multiply them by w and h"
         )
     for key in ("fl_x", "fl_y"):
         if 0 < (focal := _number(settings, key)) < _MIN_FOCAL_PER_SIDE * side:
-            raise ValueError(f"{key} is {focal:g}, but must be in pixels, not normalised or in mm")
+            raise ValueError(f"{key} is {focal:g}, but must be in pixels, not normalized or in mm")
 
 
 def _camera(settings: Mapping[str, Any], width: int, height: int) -> Camera:
@@ -128,7 +128,7 @@ def _camera(settings: Mapping[str, Any], width: int, height: int) -> Camera:
     offset = max(abs(cx / stated_width - 0.5), abs(cy / stated_height - 0.5))
     if offset > 0.2 and not _stated_size(settings):
         raise ValueError(
-            "cx and cy lie far from the picture's centre: give the w and h that they are for"
+            "cx and cy lie far from the picture's center: give the w and h that they are for"
         )
     across, down = width / stated_width, height / stated_height
     intrinsics = (fx or fy) * across, (fy or fx) * down, cx * across, cy * down

@@ -66,7 +66,7 @@ def test_lockstep_gives_the_single_calls_results(rng, shape, channels, dtype, n_
 @pytest.mark.parametrize("channels", [1, 3, 4])
 @pytest.mark.parametrize("n_segments", [5, 70, 600])
 def test_lockstep_rounds_as_a_single_call_does(photo, channels, n_segments):
-    """A last digit in a centre moves a label in only one photograph of a hundred."""
+    """A last digit in a center moves a label in only one photograph of a hundred."""
     image = check_host_image(np.dstack([photo, photo])[:120, :130, :channels])
     settings = SlicOptions(n_segments=n_segments)
     planes, grid = working_planes(image, 0, 1)[0], lay_grid(image.raster, settings, 1)

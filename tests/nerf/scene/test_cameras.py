@@ -84,8 +84,8 @@ def test_a_stale_angle_yields_to_a_whole_lens(folder):
     [
         ({"fl_x": 50, "camera_angle_x": 0.6}, "fl_x and camera_angle_x disagree"),
         ({"fl_x": 400, "camera_angle_x": ANGLE, "w": 40, "h": 30}, "8 times the size"),
-        ({"fl_x": 50, "cx": 0.5, "cy": 0.5, "w": 40, "h": 30}, "cx and cy .* normalised"),
-        ({"fl_x": 50, "cx": 0.5, "cy": 0.5}, "cx and cy .* normalised"),
+        ({"fl_x": 50, "cx": 0.5, "cy": 0.5, "w": 40, "h": 30}, "cx and cy .* normalized"),
+        ({"fl_x": 50, "cx": 0.5, "cy": 0.5}, "cx and cy .* normalized"),
         ({"fl_x": 1.25, "w": 40, "h": 30}, "fl_x .* in pixels"),
         ({"fl_x": 50, "name": "images/a.0.png"}, r"9 frames name the same picture, images/a\.0"),
     ],
@@ -217,7 +217,7 @@ def test_rendering_nerfstudio_s_camera_path(run, tmp_path):
     write_path(tmp_path / "path.json", normalized(np.array([v.camera.pose for v in views]))[2:4])
     assert run("nerf", "fit", tmp_path, "-o", "out", "--steps", 30)[0] == 0
     status, output, _ = run("nerf", "render", "out", "--path", "path.json")
-    assert status == 0 and "normalised" in output
+    assert status == 0 and "normalized" in output
     expected = nerf.load_field(tmp_path / "out/field.npz").render(views[2].camera)
     assert_allclose(
         np.array(Image.open(tmp_path / "out/render/frames/00000.png")), 255 * expected, atol=2
