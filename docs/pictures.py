@@ -10,6 +10,8 @@ import matplotlib.pyplot as plt
 import numpy as np
 from PIL import Image, ImageOps
 
+from smalti import nerf
+
 DOCS = Path(__file__).resolve().parent
 # The overview's panels: a caption, the gallery's script, and the figure and axes that show it.
 PANELS = [
@@ -68,6 +70,18 @@ def draw_gallery():
     save(overview, "overview")
 
 
+def draw_orbit():
+    field = nerf.fit(nerf.generated_scene(size=192), steps=600)
+    figure, axes = plt.subplots(2, 5, figsize=(10, 4), layout="constrained")
+    for (above, below), camera in zip(axes.T, field.orbit(5), strict=True):
+        image, depth = field.render(camera, depth=True)
+        above.imshow(image)
+        below.imshow(np.ma.masked_equal(depth, 0), cmap="viridis_r", vmin=3, vmax=4.8)
+    for axis in axes.flat:
+        axis.set_axis_off()
+    save(figure, "nerf")
+
+
 def draw_tutorial():
     blocks = re.findall(r"```python\n(.*?)```", (DOCS / "tutorial.md").read_text("utf-8"), re.S)
     for number, figure in enumerate(figures_of(exec, "\n".join(blocks), {}), 1):
@@ -79,3 +93,4 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
         draw_tutorial()
         draw_gallery()
+        draw_orbit()
