@@ -49,7 +49,7 @@ def _link_public_names(app, doctree):
     for literal in list(doctree.findall(nodes.literal)):
         parent, name = literal.parent, literal.astext().partition("(")[0]
         is_linked = isinstance(parent, nodes.reference | nodes.title | addnodes.pending_xref)
-        if not is_linked and re.fullmatch(r"[\w.]+", name):
+        if not is_linked and re.fullmatch(r"[\w.]+", name) and name != "nerf":  # also an extra
             target = "smalti." + name.removeprefix("smalti.")
             link = addnodes.pending_xref(refdomain="py", reftype="obj", reftarget=target)
             parent.replace(literal, link)
