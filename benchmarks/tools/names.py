@@ -144,6 +144,7 @@ _TITLES = {
         "dask_vs_memory": "{} at 12 megapixels, in Dask chunks of 2,048 vs in memory",
         "membranes_in_tiles": "`smalti segment --weight boundary` of a 1024³ Zarr store",
         "mosaic_in_tiles": "`smalti segment` of a GeoTIFF of {} pixels a side",
+        "memory_at_4_times_the_pixels_of_noise": "Memory in tiles, at 4× the pixels of {} noise",
         "memory_at_10_times_the_pixels": "Memory of `smalti segment` in tiles, at 10× the pixels",
     },
     "test_nerf": {
