@@ -9,7 +9,7 @@ def import_optional(module: str, extra: str, purpose: str, remedy: str = "") -> 
     try:
         return importlib.import_module(module)
     except ImportError as error:
-        install = f"run pip install '.[{extra}]' in smalti's folder"
+        install = f"run pip install '.[{extra}]' in smalti's folder, or add [{extra}] to its wheel"
         raise ModuleNotFoundError(
             f"{purpose} needs the {extra} extra: {install}" + (remedy and f", or {remedy}"),
             name=error.name,

@@ -4,7 +4,7 @@ Land cover from a few points
 
 Classifying regions gives a cleaner map than classifying pixels. This example segments a satellite
 scene, gives each region the class of the most similar labeled point, and writes polygons that a GIS
-can open. It needs the ``geo`` extra, and ``pip install rioxarray``.
+can open. It needs the ``examples`` and ``geo`` extras.
 """
 
 from pathlib import Path

@@ -43,6 +43,7 @@ def pictures():
     label(PHOTO, mask=PHOTO[..., 0] > 50)
     smalti.slic(converted(PHOTO, np.float32).transpose(2, 0, 1).copy(), channel_axis=0)
     smalti.segment(PHOTO, min_size=500)
+    smalti.segment(PHOTO, weight="color")
     smalti.foreground(smalti.hierarchy(PHOTO), (140, 290), box=(100, 250, 180, 330))
     smalti.slic(PHOTO, refine=True)
     smalti.process_batch(np.stack([PHOTO[:32, :32]] * 32), n_segments=16)
@@ -57,7 +58,7 @@ def measurements():
     for dtype in DTYPES:
         label(converted(bands, dtype), channel_axis=-1)
         label(converted(volume, dtype), channel_axis=None)
-    for dtype in DTYPES[:3]:
+    for dtype in DTYPES:
         image = converted(spots, dtype)
         smalti.region_table(smalti.segment_objects(image, 10), image)
         smalti.segment(boundary=image)
@@ -72,6 +73,7 @@ def regions():
     means = smalti.reduce_regions(labels, PHOTO)
     for values in (means, means.astype(np.uint8)):
         smalti.paint(labels, values)
+    smalti.region_table(labels, properties=("solidity", "euler_number"))
     smalti.relabel(labels + 5)
     smalti.polygons(labels, tolerance=1.5)
     smalti.laplacian_basis(graph, 8)
@@ -84,8 +86,9 @@ def regions():
 
 
 def tiles():
-    for image in (PHOTO, converted(PHOTO, np.uint16)):
-        smalti.segment(da.from_array(image, (256, 256, 3)), weight="ward").compute()
+    for image in (PHOTO, converted(PHOTO, np.uint16), converted(PHOTO, np.int16)):
+        for side in (256, 2048):
+            smalti.segment(da.from_array(image, (side, side, 3)), weight="ward").compute()
 
 
 def collections():

@@ -172,7 +172,8 @@ def count_labels(array: Array, most: int | None = None, workers: int = 1) -> int
     check_label_range(least, greatest, array.size if most is None else math.inf)
     if most is not None and greatest >= most:
         raise ValueError(
-            f"values has {most} rows, but labels go up to {greatest}; give one row per label"
+            f"values has {most} rows, but labels go up to {greatest}; give one row per label "
+            f"from 0 to {greatest}, since row k belongs to label k even if no pixel has it"
         )
     return greatest + 1
 

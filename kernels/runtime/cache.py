@@ -101,7 +101,7 @@ class KernelCache(NullCache):
             _log_use(self._name, signature, is_found=True)
             return _rebuild(target_context, *pickle.loads(payload))
         _log_use(self._name, signature, is_found=False)
-        tell_compiling("these argument types" if packaged_folders() else "this machine")
+        tell_compiling("a rare dtype or option" if packaged_folders() else "this machine")
         return None
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
