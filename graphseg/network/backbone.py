@@ -5,7 +5,6 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
-from PIL import Image
 
 if TYPE_CHECKING:
     import torch
@@ -35,6 +34,8 @@ _MEAN, _STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)  # ImageNet's, as DIN
 
 def resized(rgb: np.ndarray, shape: Sequence[float], multiple: int) -> np.ndarray:
     """`rgb` at about `shape`, with sides that `multiple` divides."""
+    from PIL import Image  # on use: the kernels run without the file readers
+
     height, width = (multiple * max(round(side / multiple), 1) for side in shape)
     return np.asarray(
         Image.fromarray(rgb).resize((width, height), Image.Resampling.BICUBIC, reducing_gap=2)
