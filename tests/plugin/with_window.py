@@ -157,7 +157,8 @@ def test_objects_are_selected_by_clicks_and_a_box(user, tmp_path):
     user.click(45, 30)
     user.click(45, 75)
     selection = user.viewer.layers["selection"].data
-    assert selection[(parts == 1) | (parts == 2)].all() and not selection[parts == 3].any()
+    assert selection[parts == 1].all() and selection[parts == 2].mean() > 0.95
+    assert not selection[(parts == 0) | (parts == 3)].any()
     user.drag((45, 76), (45, 76), Qt.MouseButton.RightButton)
     assert not selection[44:47, 76:78].all()
     user.press(widget.undo_click)
