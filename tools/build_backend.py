@@ -12,7 +12,7 @@ from pathlib import Path
 from setuptools import build_meta
 from setuptools.build_meta import *  # noqa: F403
 
-_COMPILER_PACKAGES = "lazy-loader", "numba", "numpy"
+_COMPILER_PACKAGES = "lazy-loader", "numba", "numpy", "scipy"
 _PROJECT = tomllib.loads(Path("pyproject.toml").read_text("utf-8"))
 
 
