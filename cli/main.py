@@ -1,5 +1,7 @@
 """The command line. Each command imports what it needs, so that `--help` is quick."""
 
+import atexit
+import gc
 import logging
 import sys
 from pathlib import Path
@@ -45,6 +47,7 @@ def main() -> None:
     """Run the command line, and report any expected error in one line."""
     Image.MAX_IMAGE_PIXELS = None  # --max-pixels is the limit here
     logging.disable()  # a bad file or a missing model gets one line, from us
+    atexit.register(gc.freeze)  # Python's last collections would take a third of a short run
     notices.report = say_from_any_process
     try:
         sys.exit(app(sys.argv[1:] or ["--help"], prog_name="smalti", standalone_mode=False))
