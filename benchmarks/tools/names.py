@@ -139,8 +139,8 @@ _TITLES = {
         "20_kills": "Resuming `smalti {}` after 20 kills",
     },
     "test_scaling": {
-        "2_threads_vs_1": "{}, 2 threads vs 1, at 12 megapixels by default",
-        "cores_of_1_worker": "{} with `workers=1`, at 12 megapixels by default",
+        "2_threads_vs_1": "{}, 2 threads vs 1",
+        "cores_of_1_worker": "{} with `workers=1`",
         "dask_vs_memory": "{} at 12 megapixels, in Dask chunks of 2,048 vs in memory",
         "membranes_in_tiles": "`smalti segment --weight boundary` of a 1024³ Zarr store",
         "mosaic_in_tiles": "`smalti segment` of a GeoTIFF of {} pixels a side",
