@@ -109,7 +109,7 @@ def test_folders_arrays_and_places(tmp_path, photo, labels):
         Image.fromarray(labels).save(tmp_path / f"labels/{name}.png")
     options = {"job": "measure", "image": tmp_path / "images"}
     errors = smalti.process_collection(tmp_path / "labels", tmp_path / "out", **options).errors
-    assert list(errors) == ["b.png", "c.png"]
+    assert sorted(errors) == ["b.png", "c.png"]
     assert "(30, 40)" in errors["b.png"] and "no file named like" in errors["c.png"]
     table = pd.read_csv(tmp_path / "out/a.jpg.segments.tif.regions.csv")
     assert table["label"].tolist() == [3, 7, 900] and table["map_x"][1] == 2500
