@@ -60,7 +60,7 @@ def test_docstring_examples(module, tmp_path, monkeypatch):
         if callable(thing := getattr(names, name)):
             for example in doctest.DocTestFinder().find(thing, name):
                 runner.run(example)
-    assert runner.tries > 0 and runner.failures == 0
+    assert runner.tries > 10 and runner.failures == 0
 
 
 def test_links_in_the_docs_lead_somewhere():
