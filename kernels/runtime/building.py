@@ -19,7 +19,7 @@ from .cache import KERNELS, PACKAGED, cache_folder
 from .signatures import decode_all
 
 COMMON = Path(__file__).with_name("common.jsonl")  # written by `make kernel-list`
-MAX_PROCESSES = 8  # each takes about 400 MB
+MAX_PROCESSES = 8  # each holds a compiler in memory
 
 
 class Entry(NamedTuple):
