@@ -3,6 +3,8 @@ BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet
 # Each worker starts on a stretch of neighboring tests, so few kernels are compiled twice.
 PYTEST := $(BIN)/python -m pytest --numprocesses logical --maxprocesses 4 --dist worksteal
+# The tests' cache of kernels, which the other targets share.
+CACHE := NUMBA_CACHE_DIR=$(CURDIR)/.cache/numba/plain
 TARGETS ?= $(if $(filter x86_64,$(shell uname -m)),x86-64-v3 x86-64-v4,host)
 
 .PHONY: demo test test-kernels test-bounds test-install lint docs bench peers dist kernel-list
@@ -35,12 +37,12 @@ dist: .venv/dev.stamp
 	SMALTI_TARGETS="$(TARGETS)" $(BIN)/python -m build
 
 kernel-list: .venv/dev.stamp
-	NUMBA_CACHE_DIR=$(CURDIR)/.cache/numba/plain $(BIN)/python tools/list_kernels.py
+	$(CACHE) $(BIN)/python tools/list_kernels.py
 
 # It starts afresh, so that every example of the gallery runs, and checks its own result.
 docs: .venv/dev.stamp
 	rm -rf build/docs docs/api docs/gallery examples/out
-	$(BIN)/sphinx-build --fail-on-warning --quiet $(ARGS) docs build/docs
+	$(CACHE) $(BIN)/sphinx-build --fail-on-warning --quiet $(ARGS) docs build/docs
 	@echo "The manual is in build/docs/index.html"
 
 bench: peers
