@@ -1,7 +1,8 @@
 """Exact quantiles and modes of regions in tiles.
 
-A quantile lies in a window of values, at first its region's range. Each pass counts the values in
-the window's bins, and narrows it to the least and the greatest in one bin.
+A first pass finds the quantiles of the regions that one tile holds whole. Any other lies in a window
+of values, at first its region's range. Each further pass counts the values in the window's bins,
+and narrows it to the least and the greatest in one bin.
 """
 
 import operator
@@ -13,8 +14,10 @@ import dask
 import numpy as np
 from dask.delayed import Delayed
 
-from ...cpu.statistics import number_densely
-from ...reduction import interpolate, quantile_ranks
+from .....kernels.labels.cpu.regions import list_members, measure_regions, paint_regions
+from ....inputs.labels import labels_of_count
+from ...cpu.statistics import number_densely, reduce_members, used_members
+from ...reduction import Reduction, interpolate, quantile_ranks
 from ..running import task
 from .joining import Columns, Groups, concatenated, fold
 
@@ -35,24 +38,31 @@ class Tiles(NamedTuple):
 
 
 class _Channel(NamedTuple):
-    """The values of one channel of a tile that are in a region, and neither masked nor NaN."""
+    """One channel of a tile."""
 
     number: int
     rows: np.ndarray  # of the tile's regions
-    regions: np.ndarray  # each value's, as an index into `rows`
-    values: np.ndarray
+    labels: np.ndarray  # a raster of indices into `rows`; -1 also where a value is masked or NaN
+    values: np.ndarray  # flat
+
+    def within(self, is_wanted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The values of some of the tile's regions, after each one's index into `rows`."""
+        is_kept = np.empty(self.labels.shape, bool)
+        paint_regions(self.labels, np.append(False, is_wanted), is_kept, 1)
+        return self.labels[is_kept], self.values[is_kept.reshape(-1)]
 
 
 def _channels(
     ids: np.ndarray, background: int | None, block: np.ndarray, pixels: np.ndarray
 ) -> Iterator[_Channel]:
-    labels, own = number_densely(block, background)
+    checked, own = number_densely(block, background)
     rows = ids.searchsorted(own.astype(ids.dtype))
-    regions = labels.raster.reshape(-1)
     for number, column in enumerate(pixels.reshape(block.size, -1).T):
-        values = np.ma.getdata(column)
-        is_kept = (regions >= 0) & (values == values) & ~np.ma.getmaskarray(column)
-        yield _Channel(number, rows, regions[is_kept], values[is_kept])
+        labels, values = checked.raster, np.ma.getdata(column)
+        is_missing = (values != values) | np.ma.getmask(column)
+        if is_missing.any():
+            labels = np.where(is_missing.reshape(labels.shape), -1, labels)
+        yield _Channel(number, rows, labels, values)
 
 
 def _over_channels(work: tuple[Any, ...], block: np.ndarray, pixels: np.ndarray) -> Columns:
@@ -69,6 +79,19 @@ def _count_tiles(
     return fold([task(operator.call)(shared, *pair) for pair in blocks], merge)
 
 
+def _of_whole_regions(area: np.ndarray, quantiles: tuple[float, ...], channel: _Channel) -> Columns:
+    """The rows that have all their values in this tile, the channel, and their quantiles."""
+    raster = labels_of_count(channel.labels, len(channel.rows)).raster
+    members, is_used = used_members(list_members(raster, len(channel.rows), 1))
+    rows, reduction = channel.rows[is_used], Reduction("quantile", quantiles)
+    is_whole = measure_regions(members, raster.shape, 1)[0] == area[rows, channel.number]
+    rows, found = rows[is_whole], np.empty((0, len(quantiles)))
+    if len(rows):
+        every = reduce_members(members, raster.shape, channel.values[:, None], reduction, 1)
+        found = every[is_whole, :, 0]
+    return rows, np.full(len(rows), channel.number), found
+
+
 def _ordinals(values: np.ndarray, dtype: np.dtype) -> np.ndarray:
     """Unsigned integers whose differences order float64 values, which came from `dtype`."""
     if dtype.kind != "f" and dtype.itemsize < 8:
@@ -79,14 +102,16 @@ def _ordinals(values: np.ndarray, dtype: np.dtype) -> np.ndarray:
 
 def _count_bins(lows: np.ndarray, highs: np.ndarray, bins: int, channel: _Channel) -> Columns:
     """The bins that are not empty: their keys, counts, and least and greatest values."""
-    values, dtype, parts = channel.values.astype(float), channel.values.dtype, []
+    has_window = ~np.isnan(lows[channel.rows, :, channel.number]).all(axis=1)
+    regions, values = channel.within(has_window)
+    values, dtype, parts = values.astype(float), values.dtype, []
     for quantile in range(lows.shape[1]):
         place = channel.rows, quantile, channel.number
         low, high = lows[place], highs[place]
         is_open = ~np.isnan(low)
-        is_inside = (values >= low.take(channel.regions)) & (values <= high.take(channel.regions))
+        is_inside = (values >= low.take(regions)) & (values <= high.take(regions))
         inside = values[is_inside]
-        slots = (is_open.cumsum() - 1).take(channel.regions[is_inside])
+        slots = (is_open.cumsum() - 1).take(regions[is_inside])
         origins = _ordinals(low[is_open], dtype)
         widths = (_ordinals(high[is_open], dtype) - origins) // bins + 1
         offsets = (_ordinals(inside, dtype) - origins.take(slots)) // widths.take(slots)
@@ -121,6 +146,10 @@ def tiled_quantiles(
         np.broadcast_to(end[:, None], fraction.shape).astype(float).flatten()
         for end in (least, most)
     )
+    of_whole = partial(_of_whole_regions, np.where(least < most, area, 0), tuple(quantiles))
+    rows, channels, found = _count_tiles(tiles, of_whole, lambda *columns: columns)
+    for end in (low, high):
+        end.reshape(fraction.shape)[rows, :, channels] = found
     is_open = low < high
     while len(windows := np.flatnonzero(is_open)):
         bins = min(max(_TOTAL_BINS // len(windows), _MIN_BINS), _MAX_BINS)
@@ -141,8 +170,9 @@ def tiled_quantiles(
 
 
 def _count_values(channels: int, channel: _Channel) -> Columns:
-    levels, numbers = np.unique(channel.values, return_inverse=True)
-    pairs = channel.regions.astype(np.int64) * len(levels) + numbers
+    regions, values = channel.within(np.ones(len(channel.rows), bool))
+    levels, numbers = np.unique(values, return_inverse=True)
+    pairs = regions.astype(np.int64) * len(levels) + numbers
     pairs, counts = np.unique(pairs, return_counts=True)
     regions, numbers = np.divmod(pairs, max(len(levels), 1))
     return channel.rows[regions] * channels + channel.number, levels[numbers], counts
