@@ -62,9 +62,9 @@ def with_opengl_poses(scene: Scene) -> Scene:
     cost = functools.partial(_cost, scene.train, functools.cache(thumbnail))
     if (as_given := cost(lambda pose: pose)) < _MIN_SUSPECT_COST:
         return scene
-    loss_weights = {name: cost(convert) for name, convert in _CONVENTIONS.items()}
-    name = min(loss_weights, key=loss_weights.__getitem__)
-    if not loss_weights[name] < _MAX_COST_RATIO * as_given:
+    costs = {name: cost(convert) for name, convert in _CONVENTIONS.items()}
+    name = min(costs, key=costs.__getitem__)
+    if not costs[name] < _MAX_COST_RATIO * as_given:
         return scene
     warnings.warn(
         f"the pictures show that the poses are {name}, so they are converted to camera-to-world "
