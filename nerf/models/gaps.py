@@ -8,8 +8,6 @@ References
 import numpy as np
 from PIL import Image
 
-# A fit leaves surfaces a little transparent, and has made up for the background behind them.
-_SURFACE, _GAP = 0.9, 0.6  # opacities
 _FINEST_SIDE = 128
 _SPREAD = 2  # a coarser pixel that is half covered counts as known
 
@@ -32,14 +30,14 @@ def _pull_push(planes: np.ndarray, background: np.ndarray) -> np.ndarray:
 
 
 def fill_gaps(image: np.ndarray, opacity: np.ndarray, background: np.ndarray) -> None:
-    """Replace the background that shows through a float32 RGB image, in place."""
-    is_gap = opacity < _SURFACE
-    if not is_gap.any():
-        return
+    """Replace the background that shows through a float32 RGB image, in place.
+
+    All of it goes, even behind a nearly opaque surface: any that stayed would outline each gap.
+    """
     background, (height, width) = background.astype(np.float32), opacity.shape
     clear, factor = 1 - opacity, min(0.5, _FINEST_SIDE / max(height, width))
     planes = np.array([*(image[..., at] - clear * background[at] for at in range(3)), opacity])
     small = _resized(planes, int(np.ceil(width * factor)), int(np.ceil(height * factor)))
-    fill = _resized(_pull_push(small, background), width, height)[:, is_gap].T
-    shares = clear[is_gap] * np.minimum((_SURFACE - opacity[is_gap]) / (_SURFACE - _GAP), 1)
-    image[is_gap] = (image[is_gap] + shares[:, None] * (fill - background)).clip(0, 1)
+    fill = _resized(_pull_push(small, background), width, height)
+    for channel in range(3):
+        image[..., channel] = (planes[channel] + clear * fill[channel]).clip(0, 1)

@@ -113,3 +113,10 @@ def test_a_gap_takes_the_color_around_it():
     assert_allclose(image, expected, atol=0.05)
     fill_gaps(empty := np.full((1, 5, 3), 0.5, "f4"), np.zeros((1, 5), "f4"), gray)
     assert_allclose(empty, 0.5)
+
+
+def test_a_gap_with_a_soft_edge_leaves_no_outline():
+    opacity, gray = np.tile(np.linspace(-1, 2, 90, dtype="f4").clip(0, 1), (40, 1)), np.full(3, 0.5)
+    black_on_gray = np.repeat(0.5 * (1 - opacity[..., None]), 3, axis=2)
+    fill_gaps(black_on_gray, opacity, gray)
+    assert black_on_gray.max() < 0.01
