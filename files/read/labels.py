@@ -66,6 +66,9 @@ class _Numbering(NamedTuple):
 
     def apply(self, decoded: Decoded) -> Decoded:
         stored = decoded.pixels
+        is_ours = stored.flags.owndata and stored.flags.writeable
+        if stored.dtype.kind == "i" and not self.has_mask and not self.backgrounds:
+            return Decoded(stored.astype(_label_type(stored.dtype), copy=not is_ours))
         outside = np.isnan(stored) if stored.dtype.kind == "f" else np.zeros(stored.shape, bool)
         if self.has_mask and decoded.read_mask is not None:
             outside |= ~decoded.read_mask(0)[..., None]
@@ -81,7 +84,6 @@ class _Numbering(NamedTuple):
             raise ValueError("it has labels of 2⁶³ or more; renumber them with smalti.relabel")
         if stored.dtype == bool:  # Pillow's hold 255 for True
             stored = stored.view(np.uint8) != 0
-        is_ours = stored.flags.owndata and stored.flags.writeable
         labels = stored.astype(_label_type(stored.dtype), copy=not is_ours)
         labels[outside] = -1
         return Decoded(labels)
