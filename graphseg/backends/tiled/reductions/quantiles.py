@@ -1,8 +1,8 @@
 """Exact quantiles and modes of regions in tiles.
 
-A first pass finds the quantiles of the regions that one tile holds whole. Any other lies in a window
-of values, at first its region's range. Each further pass counts the values in the window's bins,
-and narrows it to the least and the greatest in one bin.
+A first pass finds the quantiles of the regions that one tile holds whole. Any other lies in a
+window of values, at first its region's range. Each further pass counts the values in the window's
+bins, and narrows it to the least and the greatest in one bin.
 """
 
 import operator

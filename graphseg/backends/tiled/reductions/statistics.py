@@ -22,7 +22,14 @@ from .quantiles import Tiles, tiled_modes, tiled_quantiles
 InMemory = Callable[..., np.ndarray]  # of a backend, labels, values and a reduction
 
 _ROWS_PER_LABEL = 16  # a few large labels must not take the memory that the tiles save
-_PARTS = {"count": (), "sum": ("sum",), "mean": ("sum",), "std": ("mean", "std")}
+# What each statistic needs of a tile. Any other needs only itself.
+_PARTS = {
+    "count": (),
+    "mean": ("sum",),
+    "std": ("mean", "std"),
+    "mode": ("min",),
+    "quantile": ("min", "max"),
+}
 
 
 def _neutral(part: str, dtype: np.dtype) -> np.ndarray:
@@ -80,7 +87,7 @@ def reduce_tiles(
     tiling = tiling_of([labels, values], axes, "labels")
     label_blocks = TiledArray.of(labels, axes, "labels", tiling).blocks
     value_blocks = TiledArray.of(values, axes, "values", tiling).blocks
-    parts = _PARTS.get(statistic, ("min", "max"))
+    parts = _PARTS.get(statistic, (statistic,))
     lazy = task(_reduce_tile, reduce, parts, reduction.skipna)
     tasks = [lazy(*pair) for pair in zip(label_blocks, value_blocks, strict=True)]
     ids, counts, *columns = fold(tasks, partial(_merge, parts))
