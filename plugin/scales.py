@@ -10,6 +10,7 @@ from ..graphseg.morphology.components import connected_components
 from ..graphseg.regions.adjacency import region_graph
 from ..graphseg.regions.painting import paint
 from ..graphseg.selection.watershed import seeded_watershed
+from ..kernels.morphology.cpu.components import first_pixels
 
 if TYPE_CHECKING:
     from napari.layers import Labels
@@ -78,10 +79,9 @@ class CorrectedHierarchy:
         self._atoms.flat[changed] = len(self._numbers) + np.unique(pairs, return_inverse=True)[1]
         self._atoms = connected_components(self._atoms, background=None)
         self._edges = region_graph(self._atoms, batched=False).edges
-        self._parents = np.empty(self._atoms.max() + 1, np.int32)
-        self._parents[self._atoms] = self._superpixels
-        self._numbers = np.empty_like(self._parents)
-        self._numbers[self._atoms] = labels
+        firsts = first_pixels(self._atoms, self._atoms.max() + 1)
+        self._parents = self._superpixels.flat[firsts]
+        self._numbers = labels.flat[firsts].astype(np.int32)
 
     def _pin(self, is_pinned: np.ndarray) -> None:
         """Number the regions of these atoms first, and find the graph of the other atoms."""

@@ -14,7 +14,7 @@ from ...labels.cpu.components import join_rows
 from ...labels.cpu.runs import WORD, Runs, differences, list_overlaps
 from ...runtime.jit import helper, kernel, signed, unsigned
 from ...runtime.pool import map_ranges, split
-from ...simd.vectors import count_bits, lowest_bit
+from ...simd.vectors import bits, count_bits, first_lanes, load_clipped, lowest_bit
 from .object_runs import LANES, Objects, empty_runs, mark_runs, paint_objects
 
 _LAST_BIT = -(2**63)
@@ -239,3 +239,24 @@ def label_objects(
     paint = functools.partial(paint_objects, runs, parents, out, width)
     map_ranges(paint, rows, 0.3 * out.size + 5 * rows, workers)
     return out, number - start_label
+
+
+@kernel
+def _find_firsts(labels: np.ndarray, firsts: np.ndarray) -> None:
+    pixel = signed(0)
+    for label in range(len(firsts)):
+        while pixel < len(labels):
+            is_own = load_clipped(labels, pixel, LANES) == np.int32(label)
+            found = bits(is_own & first_lanes(len(labels) - pixel, LANES))
+            if found:
+                pixel += lowest_bit(found)
+                break
+            pixel += LANES
+        firsts[label] = pixel
+
+
+def first_pixels(labels: np.ndarray, count: int) -> np.ndarray:
+    """The flat index of each component's first pixel, for int32 labels in raster order."""
+    firsts = np.empty(count, np.intp)
+    _find_firsts(labels.reshape(-1), firsts)
+    return firsts

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .....kernels.labels.cpu.regions import paint_regions
+from .....kernels.morphology.cpu.components import first_pixels
 from ...cpu.labeling import find_components
 from ..arrays import Box, TiledArray, Tiling
 from ..masks import as_kernel_mask
@@ -58,8 +59,7 @@ def _find_pieces(
 ) -> _Pieces:
     labels, count = label(*blocks)
     borders = {step: labels[tuple(_LAYERS[along] for along in step)].copy() for step in steps}
-    highest = np.maximum.accumulate(labels.ravel(), out=labels.ravel())
-    firsts = highest.searchsorted(np.arange(count, dtype=np.int32))
+    firsts = first_pixels(labels, count)
     values = np.asarray(blocks[0]).flat[firsts]
     return _Pieces(names_in_image(firsts, box, shape), values, borders)
 
