@@ -10,7 +10,7 @@ from ..graphseg.morphology.components import connected_components
 from ..graphseg.regions.adjacency import region_graph
 from ..graphseg.regions.painting import paint
 from ..graphseg.selection.watershed import seeded_watershed
-from ..kernels.morphology.cpu.components import first_pixels
+from ..kernels.morphology.cpu.components import component_starts
 
 if TYPE_CHECKING:
     from napari.layers import Labels
@@ -79,7 +79,7 @@ class CorrectedHierarchy:
         self._atoms.flat[changed] = len(self._numbers) + np.unique(pairs, return_inverse=True)[1]
         self._atoms = connected_components(self._atoms, background=None)
         self._edges = region_graph(self._atoms, batched=False).edges
-        firsts = first_pixels(self._atoms, self._atoms.max() + 1)
+        firsts = component_starts(self._atoms, self._atoms.max() + 1)
         self._parents = self._superpixels.flat[firsts]
         self._numbers = labels.flat[firsts].astype(np.int32)
 

@@ -255,7 +255,7 @@ def _find_firsts(labels: np.ndarray, firsts: np.ndarray) -> None:
         firsts[label] = pixel
 
 
-def first_pixels(labels: np.ndarray, count: int) -> np.ndarray:
+def component_starts(labels: np.ndarray, count: int) -> np.ndarray:
     """The flat index of each component's first pixel, for int32 labels in raster order."""
     firsts = np.empty(count, np.intp)
     _find_firsts(labels.reshape(-1), firsts)

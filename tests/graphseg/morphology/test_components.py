@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import smalti
-from smalti.kernels.morphology.cpu.components import first_pixels
+from smalti.kernels.morphology.cpu.components import component_starts
 from tests.graphseg.morphology.inputs import in_some_chunks, inside_of, some_values
 from tests.reference import components as reference
 from tests.strategies import GENERATORS, RASTERS, WORKERS, some_mask
@@ -32,10 +32,12 @@ def test_components_match_a_flood_fill(tiny_pieces, rng, shape, background, work
 
 
 @given(GENERATORS, SHAPES, BACKGROUNDS)
-def test_first_pixels_match_numpy(rng, shape, background):
+def test_component_starts_match_numpy(rng, shape, background):
     labels = smalti.connected_components(some_values(rng, shape), background=background)
     numbers, expected = np.unique(labels, return_index=True)
-    np.testing.assert_array_equal(first_pixels(labels, labels.max() + 1), expected[numbers >= 0])
+    np.testing.assert_array_equal(
+        component_starts(labels, labels.max() + 1), expected[numbers >= 0]
+    )
 
 
 @pytest.mark.parametrize("connectivity", [1, 2, 3])

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .....kernels.labels.cpu.regions import paint_regions
-from .....kernels.morphology.cpu.components import first_pixels
+from .....kernels.morphology.cpu.components import component_starts
 from ...cpu.labeling import find_components
 from ..arrays import Box, TiledArray, Tiling
 from ..masks import as_kernel_mask
@@ -59,7 +59,7 @@ def _find_pieces(
 ) -> _Pieces:
     labels, count = label(*blocks)
     borders = {step: labels[tuple(_LAYERS[along] for along in step)].copy() for step in steps}
-    firsts = first_pixels(labels, count)
+    firsts = component_starts(labels, count)
     values = np.asarray(blocks[0]).flat[firsts]
     return _Pieces(names_in_image(firsts, box, shape), values, borders)
 
