@@ -227,7 +227,8 @@ class Scheduler:
         retries = 1 if self._pool.is_local else 2
         if self._crashes[chunk[0].name] > retries:
             return [(chunk[0], failure_of(chunk[0], crash))]
-        self._retry_alone.extend(chunk)
+        # At once: items that took turns could each time follow the one that kills its worker.
+        self._retry_alone.extendleft(reversed(chunk))
         return []
 
 

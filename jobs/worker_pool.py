@@ -21,13 +21,19 @@ _SECONDS_BETWEEN_COUNTS = 5
 def _restore_local_workers(client: Any) -> None:
     """Start a `LocalCluster`'s workers again if it has given them all up.
 
-    It closes a worker for good if that is down 15 seconds after a death. That happens by chance
-    when a file kills it several times, and the run would then wait forever.
+    It closes a worker for good if that is down 15 seconds after a death, and never replaces one
+    that dies while it starts. Both happen by chance when a file kills workers several times, and
+    the run would then wait forever.
     """
-    from distributed import LocalCluster
+    from distributed import LocalCluster, Status
 
     cluster = client.cluster
-    if isinstance(cluster, LocalCluster) and cluster.worker_spec and not cluster.workers:
+    if not isinstance(cluster, LocalCluster):
+        return
+    for name, worker in cluster.workers.copy().items():
+        if worker.status == Status.failed:
+            cluster.workers.pop(name, None)
+    if cluster.worker_spec and not cluster.workers:
         cluster.scale(len(cluster.worker_spec))
 
 

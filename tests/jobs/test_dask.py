@@ -5,6 +5,7 @@ import os
 import signal
 import subprocess
 import sys
+from concurrent.futures import Future
 
 import dask
 import pytest
@@ -73,16 +74,19 @@ def test_the_command_cosegments_on_the_cluster(client, tmp_path, photo):
 
 
 class _Crash(scheduler.Task):
+    def __init__(self, exit):
+        self.exit = exit
+
     def load(self, item, allowance):
         if item.name == "poison":
-            os._exit(1)
+            self.exit(1)
         return item.name
 
 
-def assert_only_the_poison_fails(client):
+def assert_only_the_poison_fails(executor, exit=os._exit):
     names = [*map(str, range(20)), "poison", *map(str, range(20, 30))]
-    with open_pool(client, None, None) as pool:
-        chunks = scheduler.run(_Crash(), map(Item, names), pool)
+    with open_pool(executor, None, None) as pool:
+        chunks = scheduler.run(_Crash(exit), map(Item, names), pool)
         outcomes = {item.name: outcome for chunk in chunks for item, outcome in chunk}
     assert "kills its worker" in outcomes.pop("poison").message
     assert outcomes == {name: name for name in names if name != "poison"}
@@ -96,3 +100,36 @@ def test_a_local_cluster_that_gives_up_its_workers_gets_them_back():
     impatient = {"distributed.deploy.lost-worker-timeout": "1ms"}
     with dask.config.set(impatient), open_client(n_workers=1, allowed_failures=0) as client:
         assert_only_the_poison_fails(client)
+
+
+def test_a_local_worker_that_failed_to_start_is_replaced():
+    with open_client(n_workers=1, allowed_failures=0) as client:
+        (nanny,) = client.cluster.workers.values()
+        with dask.config.set({"distributed.deploy.lost-worker-timeout": "1h"}):
+            client.sync(nanny.close)
+            nanny.status = distributed.Status.failed
+            with open_pool(client, None, None) as pool:
+                ((_, outcome),), *_ = scheduler.run(_Crash(os._exit), [Item("a")], pool)
+    assert outcome == "a"
+
+
+class _BlamesTheNextTask:
+    """An executor that, as Dask may, sends one more task to a worker that is going down."""
+
+    is_going_down = False
+
+    def submit(self, work):
+        future = Future()
+        was_going_down, self.is_going_down = self.is_going_down, False
+        try:
+            if not was_going_down:
+                future.set_result(work())
+                return future
+        except SystemExit:
+            self.is_going_down = True
+        future.set_exception(distributed.KilledWorker("task", None, 0))
+        return future
+
+
+def test_the_file_after_one_that_kills_its_worker_is_not_blamed():
+    assert_only_the_poison_fails(_BlamesTheNextTask(), sys.exit)
