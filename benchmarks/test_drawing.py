@@ -42,7 +42,7 @@ def test_png_vs_opencv(race, note, photos, tmp_path, kind):
     }[kind]()
     inputs = [(n, picture, picture[..., ::-1].copy()) for n, picture in enumerate(pictures)]
     race(
-        lambda given: smalti.write_picture(tmp_path / f"ours-{given[0]}.png", given[1]),
+        lambda given: smalti.write_picture(tmp_path / f"ours-{given[0]}.png", given[1], workers=1),
         lambda given: cv2.imwrite(tmp_path / f"peer-{given[0]}.png", given[2]),
         inputs,
         rounds=5,

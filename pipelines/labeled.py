@@ -102,6 +102,7 @@ class Labeled(ABC):
 
     options: OutputOptions
     has_background = False  # whether the drawings show the image outside the regions
+    threads = 1  # that a writer may use
 
     def __init__(self, picture: Picture, frames: list[Frame], start_label: int) -> None:
         self.picture = picture
@@ -193,7 +194,7 @@ class LabeledInMemory(Labeled):
         self, picture: Picture, frames: list[Frame], start_label: int, threads: int
     ) -> None:
         super().__init__(picture, frames, start_label)
-        self._threads = threads
+        self.threads = threads
 
     def _labels(self) -> Labels:
         frames = [frame.regions.labels for frame in self._frames]
@@ -228,12 +229,12 @@ class LabeledInMemory(Labeled):
 
     def _region_graph(self, labels: Any, pixels: Any) -> RegionGraph:
         spacing = self.picture.spacing
-        return region_graph(labels, pixels, spacing=spacing, batched=False, workers=self._threads)
+        return region_graph(labels, pixels, spacing=spacing, batched=False, workers=self.threads)
 
     def _region_table(self, labels: Any, pixels: Any) -> Columns:
         values = pixels[..., 0] if pixels is not None and pixels.shape[-1] == 1 else pixels
         spacing = self.picture.spacing
-        return region_table(labels, values, spacing=spacing, batched=False, workers=self._threads)
+        return region_table(labels, values, spacing=spacing, batched=False, workers=self.threads)
 
     def shown(self, is_final: bool, has_outlines: bool) -> tuple[np.ndarray, Labels]:
         frame = self._frames[len(self._frames) // 2]

@@ -73,7 +73,7 @@ def _write_drawing(labeled: Labeled, outputs: Outputs, suffix: str) -> None:
         drawn = draw(name, pixels, labels + 1, background=0)
     else:
         drawn = draw(name, pixels, labels)
-    outputs.put(suffix, encode_picture(drawn, outputs.stamp))
+    outputs.put(suffix, encode_picture(drawn, outputs.stamp, labeled.threads))
 
 
 def _write_table(labeled: Labeled, outputs: Outputs, suffix: str) -> None:

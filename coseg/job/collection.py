@@ -77,7 +77,7 @@ class _MaskWriter(Writer):
                 shown = (outline.scores > 0.5) * np.uint8(255)
             else:
                 shown = cut_out(outline, pixels, opacity, threads)
-            outputs.put(suffix, encode_picture(shown, outputs.stamp))
+            outputs.put(suffix, encode_picture(shown, outputs.stamp, threads))
         return outputs.written()
 
 

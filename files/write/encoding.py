@@ -160,11 +160,11 @@ def encode_sidecar(geotags: Georeference | tuple[()], stamp: str) -> bytes | Non
     return encode_crs_sidecar(geotags, **{FORMAT_KEY: "crs", "smalti_stamp": stamp})
 
 
-def encode_picture(pixels: np.ndarray, stamp: str) -> bytes:
+def encode_picture(pixels: np.ndarray, stamp: str, workers: int = 1) -> bytes:
     """The bytes of a stamped PNG."""
     from .png import png_chunks  # on use: work on arrays must not need ISA-L
 
-    return b"".join(png_chunks(pixels, stamp))
+    return b"".join(png_chunks(pixels, stamp, workers))
 
 
 def dump_arrays(stream: BinaryIO, kind: str, version: int, arrays: dict[str, Any]) -> None:

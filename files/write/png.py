@@ -3,8 +3,10 @@
 libpng, in Pillow, OpenCV and imagecodecs, takes several times as long at its fastest setting.
 """
 
+import itertools
 import struct
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 from isal import isal_zlib
@@ -18,6 +20,9 @@ _PAETH = 4
 _STRIP_BYTES = 1 << 16  # the filter's temporary arrays stay in the cache
 # In a filtered photograph a distant match is chance, and takes more bits than it saves.
 _WINDOW_BITS = 9
+_ZLIB_HEADER = b"\x18\x19"  # Deflate, with that window
+_LAST_BLOCK = b"\x03\x00"  # an empty one
+_STRIPS_PER_BAND = 8
 _SAMPLED_ROWS = 32
 _MIN_FLAT_FRACTION = 0.85
 
@@ -71,22 +76,47 @@ def _is_flat(pixels: np.ndarray) -> bool:
     return np.count_nonzero(repeats) > _MIN_FLAT_FRACTION * repeats.size
 
 
-def _compressed(pixels: np.ndarray) -> Iterator[bytes]:
+def _deflate(strips: list[bytes]) -> bytes:
+    """Deflate blocks that end on a whole byte, so that others can follow them."""
+    compressor = isal_zlib.compressobj(level=2, wbits=-_WINDOW_BITS)
+    return compressor.compress(b"".join(strips)) + compressor.flush(isal_zlib.Z_SYNC_FLUSH)
+
+
+def _compressed_in_bands(pixels: np.ndarray, workers: int) -> Iterator[bytes]:
+    """The pieces of one zlib stream, whose bands are compressed apart, as pigz does."""
+    checksum = isal_zlib.adler32(b"")
+
+    def bands() -> Iterator[list[bytes]]:
+        nonlocal checksum
+        strips = _filtered_strips(pixels)
+        while band := list(itertools.islice(strips, _STRIPS_PER_BAND)):
+            for strip in band:
+                checksum = isal_zlib.adler32(strip, checksum)
+            yield band
+
+    yield _ZLIB_HEADER
+    if workers == 1 or pixels.nbytes <= _STRIPS_PER_BAND * _STRIP_BYTES:
+        yield from map(_deflate, bands())
+    else:
+        with ThreadPoolExecutor(workers) as pool:
+            yield from pool.map(_deflate, bands())
+    yield _LAST_BLOCK + struct.pack(">I", checksum)
+
+
+def _compressed(pixels: np.ndarray, workers: int) -> Iterator[bytes]:
     """The pieces of one zlib stream. ISA-L is faster on grain, and zlib-ng packs runs better."""
     if _is_flat(pixels):
         import imagecodecs
 
         yield bytes(imagecodecs.zlibng_encode(b"".join(_filtered_strips(pixels)), level=2))
-        return
-    compressor = isal_zlib.compressobj(level=2, wbits=_WINDOW_BITS)
-    yield from map(compressor.compress, _filtered_strips(pixels))
-    yield compressor.flush()
+    else:
+        yield from _compressed_in_bands(pixels, workers)
 
 
-def png_chunks(pixels: np.ndarray, stamp: str = "") -> Iterator[bytes]:
+def png_chunks(pixels: np.ndarray, stamp: str = "", workers: int = 1) -> Iterator[bytes]:
     """The pieces of a PNG with smalti's Software tag, and the stamp if there is one.
 
-    `pixels` is bool, uint8 or uint16, with any channels last.
+    `pixels` is bool, uint8 or uint16, with any channels last. The bytes do not depend on `workers`.
     """
     height, width, channels = np.atleast_3d(pixels).shape
     depth = 1 if pixels.dtype == bool else 8 * pixels.itemsize
@@ -95,5 +125,5 @@ def png_chunks(pixels: np.ndarray, stamp: str = "") -> Iterator[bytes]:
     yield _chunk(b"tEXt", b"Software\0" + SOFTWARE.encode())
     if stamp:
         yield _chunk(b"tEXt", b"smalti_stamp\0" + stamp.encode())
-    yield from (_chunk(b"IDAT", piece) for piece in _compressed(pixels) if piece)
+    yield from (_chunk(b"IDAT", piece) for piece in _compressed(pixels, workers))
     yield _chunk(b"IEND", b"")

@@ -11,6 +11,7 @@ import numpy as np
 
 from ...core.arrays import is_dataarray
 from ...core.checks import check_int
+from ...core.threads import check_workers
 from ...core.typing import HostArrayLike, Labels
 from ..atomic import atomic_write, written_by_smalti
 from ..marks import FORMAT_KEY, SIDECAR_SUFFIX
@@ -164,8 +165,12 @@ def to_bytes(image: np.ndarray) -> np.ndarray:
     return np.rint(255 * image.clip(0, 1)).astype(np.uint8)
 
 
-def write_picture(path: str | PathLike[str], pixels: HostArrayLike) -> None:
+def write_picture(
+    path: str | PathLike[str], pixels: HostArrayLike, *, workers: int | None = None
+) -> None:
     """Save a picture as a PNG: 8-bit, such as a drawing, or floats from 0 to 1, as rendered.
+
+    A large picture is compressed on `workers` threads. The file does not depend on their number.
 
     Raises
     ------
@@ -200,8 +205,9 @@ def write_picture(path: str | PathLike[str], pixels: HostArrayLike) -> None:
         )
     if not array.size:
         raise ValueError(f"pixels must not be empty, but has shape {given.shape}")
+    chunks = png_chunks(array, workers=check_workers(workers))
     with atomic_write(Path(path)) as stream:
-        stream.writelines(png_chunks(array))
+        stream.writelines(chunks)
 
 
 def write_arrays(path: str | PathLike[str], kind: str, version: int, **arrays: object) -> None:

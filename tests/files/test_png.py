@@ -1,5 +1,7 @@
 """smalti's PNG encoder, against libpng's decoder."""
 
+import zlib
+
 import imagecodecs
 import numpy as np
 import pytest
@@ -21,8 +23,18 @@ def test_any_picture_comes_back(rng, height, width, kind, strip_bytes):
     pixels = pixels.repeat(rng.choice([1, 12]), axis=0)  # a flat picture has its own compressor
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(png, "_STRIP_BYTES", strip_bytes)
-        decoded = imagecodecs.png_decode(b"".join(png.png_chunks(pixels)))
+        content = b"".join(png.png_chunks(pixels))
+        assert b"".join(png.png_chunks(pixels, workers=3)) == content
+    decoded = imagecodecs.png_decode(content)
     np.testing.assert_array_equal(np.atleast_3d(decoded), pixels * 255 if dtype == "?" else pixels)
+
+
+def test_the_bands_of_a_large_picture_are_one_zlib_stream(photo):
+    """libpng only warns of a wrong checksum or a missing end, and zlib refuses them."""
+    pixels = np.tile(photo, (3, 3, 1))
+    chunks = [chunk[8:-4] for chunk in png.png_chunks(pixels, workers=2) if chunk[4:8] == b"IDAT"]
+    assert len(chunks) > 3
+    assert len(zlib.decompress(b"".join(chunks), wbits=0)) == pixels.size + len(pixels)
 
 
 def test_an_empty_picture_is_refused(tmp_path):
