@@ -164,6 +164,17 @@ def test_chunks_change_nothing(monkeypatch, case):
     np.testing.assert_array_equal(labels, smalti.segment_objects(image, **options))
 
 
+@pytest.mark.parametrize(("memory", "reads_again"), [(2**40, False), (1, True)])
+def test_bins_are_held_only_if_they_fit_in_memory(monkeypatch, memory, reads_again):
+    monkeypatch.setattr("smalti.graphseg.backends.tiled.running.usable_memory", lambda: memory)
+    image, reads = balls()[0], []
+    lazy = da.from_array(image, 128).map_blocks(lambda block: reads.append(1) or block)
+    labels = smalti.segment_objects(lazy, 22)
+    reads.clear()
+    np.testing.assert_array_equal(labels, smalti.segment_objects(image, 22))
+    assert bool(reads) == reads_again
+
+
 @pytest.mark.parametrize("shape", [(1, 1), (1, 50), (50, 1), (2, 3), (2, 1, 30), (30, 1, 1)])
 @pytest.mark.parametrize("diameter", [2, 12, 10_000])
 def test_tiny_images(shape, diameter):

@@ -1,5 +1,7 @@
 """`watershed` against its reference, in memory and in tiles."""
 
+import tracemalloc
+
 import numpy as np
 import pytest
 import skimage.segmentation
@@ -71,6 +73,20 @@ def test_a_plateau_that_winds_through_the_chunks():
     expected = smalti.watershed(heights)
     assert np.bincount(expected[heights < 2]).tolist() == [115, 115]
     np.testing.assert_array_equal(smalti.watershed(da.from_array(heights, 7)), expected)
+
+
+def test_a_lazy_picture_holds_only_its_runs_and_seams():
+    """A picture's face along z is a whole tile, which would take 34 bytes a pixel."""
+    y, x = np.ogrid[:1024, :1024]
+    heights = np.float32(np.sin(y / 20) + np.sin(x / 20))
+    lazy = da.from_array(heights, 256)
+    smalti.watershed(lazy)
+    tracemalloc.start()
+    labels = smalti.watershed(lazy)
+    held, _ = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert held < 2 * heights.size
+    np.testing.assert_array_equal(labels, smalti.watershed(heights))
 
 
 @pytest.mark.parametrize("corners", [[(0, 0), (39, 39)], [(0, 39), (39, 0)], [(5, 20), (34, 20)]])

@@ -4,6 +4,7 @@ A pixel's direction depends only on its neighbors, except on a plateau. So the t
 the distances along their faces until those are settled, and then join the basins across the seams.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -15,11 +16,12 @@ from .....kernels.morphology.cpu.basins import Pieces, find_flow, follow_flow
 from .....kernels.morphology.cpu.descent import Inlets, descend, drain_plateaus
 from .....kernels.morphology.spec import FLAT, OUTSIDE, sink_numbers
 from ..arrays import Box, TiledArray, Tiling, box_shape, replaced, starts_of, within
-from ..running import checkpoint, compute, task
+from ..running import compute, keep, task
 from .heights import LazyHeights
 from .seams import join_pieces, names_in_image
 
 _HALO = 2  # whether a neighbor is an outlet depends on its own neighbors
+_BYTES_PER_PIXEL = 2  # of a tile's pieces, about
 _NO_DISTANCES = np.empty((0, 4), np.int32)  # rows of z, y and x in the image, and a distance
 
 
@@ -36,7 +38,7 @@ class _Tile(NamedTuple):
 
     names: np.ndarray
     marks: np.ndarray
-    faces: list[_Face]  # by axis, and then by side
+    faces: list[_Face]  # those of `_seams`
     runs: Runs
     of_run: np.ndarray  # one more than each run's piece
 
@@ -44,6 +46,17 @@ class _Tile(NamedTuple):
 def _layer(box: Box, axis: int, side: int) -> Box:
     start = box[axis].stop - 1 if side else box[axis].start
     return replaced(box, axis, start, start + 1)
+
+
+def _seams(box: Box, shape: tuple[int, ...]) -> list[tuple[int, int]]:
+    """The axis and side of each face of a tile that meets another tile."""
+    faces = []
+    for axis, (part, size) in enumerate(zip(box, shape, strict=True)):
+        if part.start > 0:
+            faces.append((axis, 0))
+        if part.stop < size:
+            faces.append((axis, 1))
+    return faces
 
 
 def _neighbors(tiling: Tiling) -> list[tuple[int, int, int]]:
@@ -80,11 +93,11 @@ def _drain(
 def _face_distances(
     box: Box, window: Box, inlets: np.ndarray, started: np.ndarray
 ) -> dict[tuple[int, int], np.ndarray]:
-    """The plateaus' pixels on each face, by its axis and side."""
+    """The plateaus' pixels on each face at a seam, by its axis and side."""
     distances = np.zeros(started.shape, np.int32)
     _drain(window, inlets, started, distances)
     found = {}
-    for axis, side in np.ndindex(3, 2):
+    for axis, side in _seams(within(box, window), started.shape):
         layer = _layer(box, axis, side)
         own = distances[within(layer, window)]
         points = np.argwhere(own) + starts_of(layer)
@@ -131,9 +144,11 @@ def _leaves(flow: np.ndarray, axis: int, side: int) -> tuple[Box, np.ndarray]:
     return layer, flow[layer] == 2 * (2 - axis) + side
 
 
-def _find_pieces(flow: np.ndarray, markers: np.ndarray | None) -> Pieces:
-    leaving = []
-    for axis, side in np.ndindex(3, 2):
+def _find_pieces(
+    seams: list[tuple[int, int]], flow: np.ndarray, markers: np.ndarray | None
+) -> Pieces:
+    leaving = [np.empty(0, np.intp)]
+    for axis, side in seams:
         layer, leaves = _leaves(flow, axis, side)
         points = np.argwhere(leaves) + starts_of(layer)
         leaving.append(np.ravel_multi_index(tuple(points.T), flow.shape))
@@ -143,10 +158,11 @@ def _find_pieces(flow: np.ndarray, markers: np.ndarray | None) -> Pieces:
 def _label_tile(
     box: Box, shape: tuple[int, ...], flow: np.ndarray, markers: np.ndarray | None
 ) -> _Tile:
-    labels, firsts, marks = _find_pieces(flow, markers)
+    seams = _seams(box, shape)
+    labels, firsts, marks = _find_pieces(seams, flow, markers)
     names = names_in_image(firsts, box, shape)
     faces = []
-    for axis, side in np.ndindex(3, 2):
+    for axis, side in seams:
         layer, leaves = _leaves(flow, axis, side)
         sinks = sink_numbers(np, flow[layer], None if markers is None else markers[layer])
         faces.append(_Face(np.append(names, -1)[labels[layer]], leaves, sinks))
@@ -158,8 +174,8 @@ def _names_and_marks(tile: _Tile) -> tuple[np.ndarray, np.ndarray]:
     return tile.names, tile.marks
 
 
-def _face(axis: int, side: int, tile: _Tile) -> _Face:
-    return tile.faces[2 * axis + side]
+def _face(at: int, tile: _Tile) -> _Face:
+    return tile.faces[at]
 
 
 def _pairs(before: _Face, after: _Face) -> np.ndarray:
@@ -185,13 +201,14 @@ def find_tiled_basins(
     """What `find_basins` gives for the whole. All the arrays have one tiling."""
     tiling = heights.tiling
     windows = [tiling.grown(box, _HALO) for box in tiling.boxes]
-    started = checkpoint(
+    started = keep(
         [
             task(_start_flow, within(box, window), name)(
                 *(each and each.window(window) for each in (heights, inside, markers))
             )
             for box, window in zip(tiling.boxes, windows, strict=True)
-        ]
+        ],
+        math.prod(tiling.shape),
     )
     inlets = _settle_plateaus(tiling, started)
     flows = [
@@ -203,9 +220,14 @@ def find_tiled_basins(
         task(_label_tile, box, tiling.shape)(*arrays)
         for box, *arrays in zip(tiling.boxes, flows, seeds, strict=True)
     ]
-    tiles = checkpoint(labeled, _Tile, _Face, Runs)
+    tiles = keep(labeled, _BYTES_PER_PIXEL * math.prod(tiling.shape), _Tile, _Face, Runs)
+
+    def face(tile: int, axis: int, side: int) -> Delayed:
+        at = _seams(tiling.boxes[tile], tiling.shape).index((axis, side))
+        return task(_face, at)(tiles[tile])
+
     pairs = [
-        task(_pairs)(task(_face, axis, 1)(tiles[before]), task(_face, axis, 0)(tiles[after]))
+        task(_pairs)(face(before, axis, 1), face(after, axis, 0))
         for before, after, axis in _neighbors(tiling)
     ]
     results = compute(*map(task(_names_and_marks), tiles), *pairs)

@@ -1,5 +1,6 @@
 """The stages on a coarse grid of bins, for an image in tiles."""
 
+import math
 from collections.abc import Sequence
 from functools import partial
 from typing import Any
@@ -11,7 +12,7 @@ from ....raster import Labeling
 from ...cpu.binning import Binning, BinStages, LocalFunction, outline_box
 from ..arrays import Box, TiledArray, Tiling, box_shape, within
 from ..images import apply_to_window
-from ..running import checkpoint, compute, task
+from ..running import checkpoint, compute, keep, task
 from ..side_inputs.boundaries import measure_tiled_boundaries
 from ..tables import TiledMeasures
 from .basins import find_tiled_basins
@@ -19,6 +20,7 @@ from .basins import find_tiled_basins
 # Of a tile of bins. The image's own tiles would shrink to less than their halos.
 PICTURE_SIDE = 1024
 VOLUME_SIDE = 128
+_BYTES_PER_BIN = 20  # of the rasters that one `map` gives, about
 
 
 def _even_tiling(shape: tuple[int, ...]) -> Tiling:
@@ -68,7 +70,7 @@ class TiledBinStages(BinStages):
             window = tuple(tiling.grown(box, reach)[axis] for axis, reach in enumerate(halo))
             lazy = task(_call_and_crop, function, within(box, window))
             tasks.append(lazy(*(raster.window(window) for raster in rasters)))
-        results = checkpoint(tasks)
+        results = keep(tasks, _BYTES_PER_BIN * math.prod(tiling.shape))
         return kind._make(
             TiledArray(tiling, list(map(task(_item, at), results)))
             for at in range(len(kind._fields))
