@@ -38,10 +38,11 @@ def _contract(
     heap: Heap,
     forest: np.ndarray,
     at: int,
+    max_work: int,
 ) -> int:
     """`order` lists the edges that attracted at first, and the heap those that changed and do."""
     work = 0
-    while (at < len(order) or heap.size[0]) and work < _EDGES_PER_CALL:
+    while (at < len(order) or heap.size[0]) and work < max_work:
         work += 1
         if heap.size[0] and (at == len(order) or heap.keys[0] < first_weights[at]):
             weight, edge = heap.keys[0], unsigned(heap.items[0])
@@ -94,5 +95,5 @@ def contract_additively(nodes: int, ends: np.ndarray, costs: np.ndarray) -> np.n
     heap, forest, at = empty_heap(len(ends)), np.full(nodes, -1, np.int32), 0
     while at < len(order) or heap.size[0]:
         check_stop()
-        at = _contract(graph, weights, order, first_weights, heap, forest, at)
+        at = _contract(graph, weights, order, first_weights, heap, forest, at, _EDGES_PER_CALL)
     return forest

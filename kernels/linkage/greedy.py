@@ -84,11 +84,12 @@ def _merge(
     out: Dendrogram,
     at: int,
     done: int,
+    max_work: int,
 ) -> tuple[int, int]:
     """Go on from ticket `at`. Returns the next, and the number of merges."""
     bounds, holders, _, heap = queue
     work = 0
-    while (at < len(holders) or heap.size[0]) and work < _EDGES_PER_CALL:
+    while (at < len(holders) or heap.size[0]) and work < max_work:
         work += 1
         if heap.size[0] and (heap.keys[0] < bounds[at] or at == len(holders)):
             ticket = heap.items[0]
@@ -127,5 +128,7 @@ def merge_greedily(
         _index(graph, queue, start, min(start + _EDGES_PER_CALL, count))
     while at < count or queue.heap.size[0]:
         check_stop()
-        at, done = _merge(graph, edges.values, queue, leaves, is_complete, out, at, done)
+        at, done = _merge(
+            graph, edges.values, queue, leaves, is_complete, out, at, done, _EDGES_PER_CALL
+        )
     return done
