@@ -77,8 +77,7 @@ class Team(NamedTuple):
     ) -> "Team | None":
         """From masks, and what is `salient` beside them. None if colors do not part the two."""
         complete = [number for number, one in marks.items() if one.is_complete]
-        # Classic features call many things salient, so one mask is too little to go by.
-        if len(complete) < (2 if nodes[0].tokens is None else 1):
+        if len(complete) < 2:  # any two things in one picture differ in color
             return None
         shown = []
         for number in complete[:: -(-len(complete) // _MAX_EXAMPLES)]:

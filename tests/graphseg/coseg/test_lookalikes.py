@@ -17,6 +17,13 @@ def test_masks_of_one_team_leave_out_the_others(features):
     assert all(mask[other].mean() < 0.1 for mask, other in zip(masks, others, strict=True))
 
 
+@pytest.mark.parametrize("features", ["dinov2"], indirect=True)
+def test_one_mask_does_not_choose_by_color(features, data_set):
+    images, truths = collection(data_set("pascal/bottle"))  # the first has a red can by its bottle
+    masks = smalti.cosegment(images[:8], examples={0: truths[0]}, features=features).masks
+    assert jaccards(masks[1:], truths[1:8]).mean() > 0.65
+
+
 def test_certainty_is_the_expected_jaccard_index():
     assert certainty(np.array([1, 1, 0, 0.0])) == 1
     assert certainty(np.array([1, 0.8, 0.4, 0])) == pytest.approx(1.8 / 2.4)
