@@ -35,10 +35,10 @@ def writing_video(
     with av.open(stream, "w", "mp4") as video:
         video.metadata.update(comment=_COMMENT, description=STAMP)
         track = video.add_stream("h264", rate, {"crf": "18", "preset": "veryfast"})
-        track.width, track.height = width + width % 2, height + height % 2
-        track.pix_fmt = "yuv420p"
-        # Without tags, a player guesses the matrix from the image's size.
         codec = track.codec_context
+        codec.width, codec.height = width + width % 2, height + height % 2
+        codec.pix_fmt = "yuv420p"
+        # Without tags, a player guesses the matrix from the image's size.
         codec.colorspace = codec.color_primaries = codec.color_trc = _BT709
         codec.color_range = _LIMITED_RANGE
 

@@ -27,15 +27,13 @@ def _decoded(path: Path, report: Callable[[int, int], object]) -> Generator[tupl
     if not path.stat().st_size:
         raise ValueError(f"cannot use {path}: it is empty, and not a video")
     try:
-        with (
-            path.open("rb") as stream,
-            # Titles are not used, and old files have them in any encoding.
-            av.open(stream, "r", container_options=options, metadata_errors="replace") as video,
-        ):
+        with path.open("rb") as stream, av.open(stream, "r", container_options=options) as video:
             if (track := video.streams.best("video")) is None:
                 raise ValueError(f"cannot use {path}: it has sound, but no picture")
-            check_size((track.width, track.height), MAX_PIXELS)
-            track.thread_type = "AUTO"
+            if (codec := track.codec_context) is None:
+                raise ValueError(f"cannot use {path}: FFmpeg has no decoder for its picture")
+            check_size((codec.width, codec.height), MAX_PIXELS)
+            codec.thread_type = "AUTO"
             seconds = (video.duration or 0) / av.time_base
             total = track.frames or round(seconds * (track.average_rate or 30))
             for number, frame in enumerate(video.decode(track), 1):

@@ -12,7 +12,7 @@ av = pytest.importorskip("av")
 def write_video(path, frames, rotation=0, aspect=None):
     with av.open(path, "w") as video:
         track = video.add_stream("h264", 30, {"crf": "12", "preset": "veryfast"})
-        track.height, track.width, _ = frames[0].shape
+        track.codec_context.height, track.codec_context.width, _ = frames[0].shape
         track.set_display_rotation(rotation)
         if aspect:
             track.codec_context.sample_aspect_ratio = aspect

@@ -18,8 +18,8 @@ SHOWN = [photograph(0.12 * number)[0] for number in range(4)]
 def write(path, frames, codec, prepare):
     with open(path, "wb") as stream, av.open(stream, "w", path.suffix[1:]) as video:
         track = video.add_stream(codec, 30)
-        track.height, track.width, _ = frames[0].shape
-        track.bit_rate = 10**7
+        track.codec_context.height, track.codec_context.width, _ = frames[0].shape
+        track.codec_context.bit_rate = 10**7
         prepare(video, track)
         for frame in frames:
             video.mux(track.encode(av.VideoFrame.from_ndarray(frame.copy(), "rgb24")))
