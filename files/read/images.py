@@ -8,7 +8,7 @@ from os import PathLike
 from pathlib import Path
 from typing import BinaryIO, get_args
 
-from PIL import UnidentifiedImageError
+from PIL import Image, UnidentifiedImageError
 from tifffile import TiffFileError
 
 from ..gdal.sidecars import find_sidecars
@@ -54,6 +54,9 @@ def reading(path: Path) -> Iterator[None]:
     except (UnidentifiedImageError, TiffFileError) as error:
         reason = explain_format(os.fspath(path)) or error
         raise ValueError(f"cannot read {path}: {reason}") from error
+    except Image.DecompressionBombError as error:
+        advice = "raise PIL.Image.MAX_IMAGE_PIXELS, or set it to None"
+        raise ValueError(f"cannot read {path}: it is over Pillow's own limit; {advice}") from error
     except Exception as error:  # each codec has errors of its own for a damaged file
         raise ValueError(f"cannot read {path}: {error}") from error
 

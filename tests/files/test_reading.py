@@ -228,12 +228,24 @@ def test_damaged_and_oversized_files_are_named(tmp_path, photo, suffix):
             smalti.read_image(path)
 
 
-@pytest.mark.parametrize("suffix", ["jpg", "png", "tif", "bmp"])
+@pytest.mark.parametrize("suffix", ["png", "tif", "bmp"])
 def test_pillow_s_own_limit_is_neither_applied_nor_changed(tmp_path, photo, suffix, monkeypatch):
     Image.fromarray(photo).save(tmp_path / f"a.{suffix}")
     monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 100)
     assert smalti.read_image(tmp_path / f"a.{suffix}").pixels.shape == photo.shape
     assert Image.MAX_IMAGE_PIXELS == 100
+
+
+def test_where_pillow_applies_its_limit_the_error_says_how_to_raise_it(
+    tmp_path, photo, monkeypatch
+):
+    pytest.importorskip("PIL", "13.1")
+    Image.fromarray(photo).save(tmp_path / "a.jpg")
+    monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 100)
+    with pytest.raises(ValueError, match=r"a\.jpg.*raise PIL\.Image\.MAX_IMAGE_PIXELS"):
+        smalti.read_image(tmp_path / "a.jpg")
+    monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", None)
+    assert smalti.read_image(tmp_path / "a.jpg").pixels.shape == photo.shape
 
 
 @pytest.mark.parametrize("shape", [(300, 400), (1, 1), (5, 1), (3, 5, 3), (1, 4, 4), (4, 5, 1)])
