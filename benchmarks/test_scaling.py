@@ -66,7 +66,7 @@ def time_in_turns(name, photos, barrier, rounds, runs_alone):
 @pytest.mark.parametrize("name", [*_CALLS, "region_graph"])
 def test_2_threads_vs_1(benchmark, race, note, photos, name):
     call = call_on(name, photos)
-    race(lambda _: call(workers=2), lambda _: call(workers=1), [None], rounds=7)
+    race(lambda _: call(workers=2), lambda _: call(workers=1), [None], rounds=25)
     serial = np.median([serial_seconds(lambda: call(workers=8)) for _ in range(3)])
     note(f"{serial / benchmark.extra_info['peer_seconds']:7.1%} of one thread's time is serial")
     gain = gain_of_2_processes(name, photos)
