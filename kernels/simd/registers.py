@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from numba import types
 from numba.core.registry import cpu_target
 from numba.extending import intrinsic
 
@@ -27,9 +28,30 @@ def first_aligned(scratch: np.ndarray) -> int:
 def store_up_to(array: np.ndarray, index: int, vector: Any, count: int, lanes: int) -> None:
     """`store_first`, where most stores have all `lanes`. AVX2's masked stores are slow."""
     if count >= lanes:
-        store(array, index, vector)
+        store_blend(array, index, vector)
     else:
         store_first(array, index, vector, count)
+
+
+@intrinsic
+def _compiler_fence(_: Any) -> Any:
+    """No instruction, but LLVM combines no load before it with a store after it."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        builder.fence("release", targetscope="singlethread")
+
+    return types.void(), emit
+
+
+@helper
+def store_blend(array: np.ndarray, index: int, vector: Any) -> None:
+    """`store` of a vector that may keep some of the lanes that it replaces.
+
+    LLVM would make that a masked store, which AMD's processors without AVX-512 run in microcode.
+    """
+    if REGISTER_LANES < 16:
+        _compiler_fence()
+    store(array, index, vector)
 
 
 @intrinsic

@@ -13,7 +13,8 @@ from ...image.cpu.planes import Planes, line_start
 from ...image.spec import OUTSIDE, UNIT
 from ...runtime.jit import kernel, unsigned
 from ...runtime.pool import map_ranges
-from ...simd.vectors import convert, load, store, where
+from ...simd.registers import store_blend
+from ...simd.vectors import convert, load, where
 from ..spec import BORDER
 
 _LANES = 16
@@ -53,8 +54,8 @@ def _shrink(
                     for x in range(0, width, _LANES):
                         levels = convert(load(planes.values, line + x, _LANES), np.float32)
                         totals, counts = load(sums, x, _LANES), load(sums, length + x, _LANES)
-                        store(sums, x, where(levels != OUTSIDE, totals + levels, totals))
-                        store(sums, length + x, where(levels != OUTSIDE, counts + 1, counts))
+                        store_blend(sums, x, where(levels != OUTSIDE, totals + levels, totals))
+                        store_blend(sums, length + x, where(levels != OUTSIDE, counts + 1, counts))
         out = luminance.values[i + luminance.padding[0], j + luminance.padding[1]]
         x, k = 0, luminance.padding[2]
         while x < width:

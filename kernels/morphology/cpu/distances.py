@@ -18,6 +18,7 @@ from ...labels.cpu.runs import WORD
 from ...runtime.jit import aligned_zeros, helper, kernel, signed, unsigned
 from ...runtime.pool import map_ranges
 from ...simd.lanes import repeated, tiled
+from ...simd.registers import store_up_to
 from ...simd.vectors import (
     bits,
     convert,
@@ -32,7 +33,6 @@ from ...simd.vectors import (
     splat,
     sqrt,
     store,
-    store_first,
     where,
 )
 
@@ -53,7 +53,7 @@ def _measure_run(
     for x in range(start, stop, _LANES):
         steps = minimum(lanes + (x - left), (right - x) - lanes)
         squares = rounded_product(rounded_product(steps, steps), weight)
-        store_first(out, at + x, squares, stop - x)
+        store_up_to(out, at + x, squares, stop - x, _LANES)
 
 
 @kernel
@@ -181,7 +181,7 @@ def _transform_columns(
                 values = load(results, (strip * results.shape[1] + row) * _LANES, _LANES)
                 if scale:
                     values = sqrt(values) * scale
-                store_first(out, at + strip * _LANES, values, width - left - strip * _LANES)
+                store_up_to(out, at + strip * _LANES, values, width - left - strip * _LANES, _LANES)
 
 
 def _transform(

@@ -12,7 +12,7 @@ from ...image.cpu.planes import MARGIN, Planes, line_start
 from ...image.spec import OUTSIDE
 from ...runtime.jit import helper, kernel, signed, unsigned
 from ...simd.elementary import add_square
-from ...simd.registers import LINE_BYTES, REGISTER_LANES, first_aligned, store_up_to
+from ...simd.registers import LINE_BYTES, REGISTER_LANES, first_aligned, store_blend, store_up_to
 from ...simd.vectors import (
     convert,
     lane_numbers,
@@ -22,7 +22,6 @@ from ...simd.vectors import (
     reinterpret,
     rounded_product,
     splat,
-    store,
     where,
 )
 from .nearest import Clusters
@@ -42,12 +41,12 @@ def _add_candidates(
     for slot in range(clusters.neighbors.shape[1]):
         candidate = clusters.neighbors[unsigned(cell), unsigned(slot)]
         number = reinterpret(splat(candidate, _LANES), np.float32)
-        store(table, at, where(chosen, number, load(table, at, _LANES)))
+        store_blend(table, at, where(chosen, number, load(table, at, _LANES)))
         for feature in range(features):
             value = clusters.centers[unsigned(max(candidate, 0)), unsigned(feature)]
             value = np.float32(np.inf) if (candidate < 0) & (feature == 0) else value
             at += _LANES
-            store(table, at, where(chosen, value, load(table, at, _LANES)))
+            store_blend(table, at, where(chosen, value, load(table, at, _LANES)))
         at += _LANES
 
 

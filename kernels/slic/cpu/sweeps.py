@@ -17,6 +17,7 @@ from ...image.cpu.planes import Planes, line_start
 from ...runtime.jit import aligned_zeros, helper, kernel, signed, unsigned
 from ...runtime.pool import map_ranges
 from ...simd.elementary import add_square
+from ...simd.registers import REGISTER_LANES, store_blend, store_up_to
 from ...simd.vectors import (
     bits,
     convert,
@@ -29,12 +30,12 @@ from ...simd.vectors import (
     rounded_product,
     splat,
     store,
-    store_first,
     where,
 )
 from .nearest import ROW_LANES
 
-_LANES = 16
+_LANES = REGISTER_LANES
+_MAX_LANES = 16  # for the buffers' sizes, since only kernels may read REGISTER_LANES
 _STRIP = 32  # blocks, whose scratch stays in the nearest cache
 # A block's rows of labels: those of the neighbors along x, y and z, and then these two.
 _OWN, _BEST, _ROWS = 6, 7, 8
@@ -102,7 +103,7 @@ def _load_blocks(
     upper_line, lower_line = line_start(planes, row, 0), line_start(planes, row + (down > 0), 0)
     for x in range(left, right, _LANES):
         block, columns = (x - left) // _LANES, lane_numbers(_LANES) + x
-        upper = _LANES + row * width + x
+        upper = _MAX_LANES + row * width + x
         lower = upper + down
         own = where(is_real & (columns < width), _squares(labels, strip, upper, lower), -1)
         around = (
@@ -153,8 +154,8 @@ def _try_label(
     lowest = load(blocks.costs, block * _LANES, _LANES)
     best = load(blocks.labels, first + _BEST * _LANES, _LANES)
     is_better = is_offered & (cost < lowest)
-    store(blocks.costs, block * _LANES, where(is_better, cost, lowest))
-    store(blocks.labels, first + _BEST * _LANES, where(is_better, label, best))
+    store_blend(blocks.costs, block * _LANES, where(is_better, cost, lowest))
+    store_blend(blocks.labels, first + _BEST * _LANES, where(is_better, label, best))
     gap = signed(np.int32(least(gaps)))
     return label + 1 + gap if gap >= 0 else gap
 
@@ -165,13 +166,13 @@ def _store_blocks(planes: Planes, labels: np.ndarray, strip: _Strip, blocks: _Bl
     for x in range(strip.left, strip.right, _LANES):
         first = (x - strip.left) * _ROWS
         best = reinterpret(load(blocks.labels, first + _BEST * _LANES, _LANES), np.int32)
-        at = _LANES + (strip.z * planes.height + strip.y) * width + x
-        store_first(labels, at, where(strip.is_upper, best, load(labels, at, _LANES)), width - x)
+        at = _MAX_LANES + (strip.z * planes.height + strip.y) * width + x
+        upper = where(strip.is_upper, best, load(labels, at, _LANES))
+        store_up_to(labels, at, upper, width - x, _LANES)
         if has_lower:
             at += width
-            store_first(
-                labels, at, where(strip.is_upper, load(labels, at, _LANES), best), width - x
-            )
+            lower = where(strip.is_upper, load(labels, at, _LANES), best)
+            store_up_to(labels, at, lower, width - x, _LANES)
 
 
 @helper
@@ -207,7 +208,7 @@ def _half_sweep(
     start: int,
     stop: int,
 ) -> None:
-    """Visit some pairs of rows. `labels` is flat, with a vector of padding at each end."""
+    """Visit some pairs of rows. `labels` is flat, with `_MAX_LANES` of padding at each end."""
     pairs, sides = (planes.height + 1) // 2, 6 if planes.depth > 1 else 4
     for pair in range(start, stop):
         z, y = pair // pairs, pair % pairs * 2
@@ -222,8 +223,8 @@ def _half_sweep(
 
 
 def _empty_blocks(channels: int) -> _Blocks:
-    lines = aligned_zeros(_STRIP * (_ROWS + 1 + channels) * _LANES, np.float32)
-    labels, costs = _STRIP * _ROWS * _LANES, _STRIP * (_ROWS + 1) * _LANES
+    lines = aligned_zeros(_STRIP * (_ROWS + 1 + channels) * _MAX_LANES, np.float32)
+    labels, costs = _STRIP * _ROWS * _MAX_LANES, _STRIP * (_ROWS + 1) * _MAX_LANES
     waiting, next_labels = np.empty((2, _STRIP), np.int32)
     return _Blocks(
         lines[:labels].view(np.uint32), lines[costs:], lines[labels:costs], waiting, next_labels
@@ -234,8 +235,8 @@ def move_boundaries(
     planes: Planes, labels: np.ndarray, models: RegionModels, parity: int, workers: int
 ) -> np.ndarray:
     """New labels, whose regions may be in pieces. `parity` is the first pixel's z + y + x."""
-    padded = np.empty(labels.size + 2 * _LANES, np.int32)
-    moved = padded[_LANES:-_LANES].reshape(labels.shape)
+    padded = np.empty(labels.size + 2 * _MAX_LANES, np.int32)
+    moved = padded[_MAX_LANES:-_MAX_LANES].reshape(labels.shape)
     moved[:] = labels
 
     def task(color: int, start: int, stop: int) -> None:
