@@ -12,9 +12,10 @@ from .vectors import call_llvm, llvm_suffix, store, store_first
 
 _, _CPU, _FEATURES = cpu_target.target_context.codegen().magic_tuple()
 
+MAX_LANES = 16  # the most that `REGISTER_LANES` can be, by which drivers size their buffers
 # The float32 lanes of a register, for a loop that would run out of registers with more. Only
 # kernels may read it: their machine code may come from a build for another processor.
-REGISTER_LANES = 16 if _CPU == "x86-64-v4" or "+avx512f" in _FEATURES else 8
+REGISTER_LANES = MAX_LANES if _CPU == "x86-64-v4" or "+avx512f" in _FEATURES else 8
 LINE_BYTES = 64
 
 
@@ -49,7 +50,7 @@ def store_blend(array: np.ndarray, index: int, vector: Any) -> None:
 
     LLVM would make that a masked store, which AMD's processors without AVX-512 run in microcode.
     """
-    if REGISTER_LANES < 16:
+    if REGISTER_LANES < MAX_LANES:
         _compiler_fence()
     store(array, index, vector)
 

@@ -12,6 +12,7 @@ from ....core.arrays import as_kernel_array
 from ...labels.cpu.runs import WORD, Runs
 from ...runtime.jit import helper, kernel, signed, unsigned
 from ...simd.permutation import permute
+from ...simd.registers import LINE_BYTES
 from ...simd.vectors import (
     bits,
     convert,
@@ -27,7 +28,6 @@ from ...simd.vectors import (
 
 LANES = 8  # pixels painted at once, and so the slack that a table of the runs' numbers needs
 _LOOKAHEAD = 8 * WORD  # pixels; mispredicted branches keep the processor from reading ahead
-_LINE_BYTES = 64
 _FLAGS = np.arange(2**LANES, dtype=np.int32)[:, None] >> np.arange(LANES, dtype=np.int32) & 1
 _RUNS_AFTER_FIRST_LANE = (_FLAGS.cumsum(axis=1) - _FLAGS[:, :1]).astype(np.uint8)
 
@@ -71,7 +71,7 @@ def empty_runs(shape: tuple[int, ...]) -> Runs:
 @helper
 def _prefetch_word(array: np.ndarray, pixel: int) -> None:
     if pixel + WORD <= array.size:
-        for x in range(0, WORD, _LINE_BYTES // array.itemsize):
+        for x in range(0, WORD, LINE_BYTES // array.itemsize):
             prefetch(array, pixel + x)
 
 

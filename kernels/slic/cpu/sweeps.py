@@ -17,7 +17,7 @@ from ...image.cpu.planes import Planes, line_start
 from ...runtime.jit import aligned_zeros, helper, kernel, signed, unsigned
 from ...runtime.pool import map_ranges
 from ...simd.elementary import add_square
-from ...simd.registers import REGISTER_LANES, store_blend, store_up_to
+from ...simd.registers import MAX_LANES, REGISTER_LANES, store_blend, store_up_to
 from ...simd.vectors import (
     bits,
     convert,
@@ -35,7 +35,6 @@ from ...simd.vectors import (
 from .nearest import ROW_LANES
 
 _LANES = REGISTER_LANES
-_MAX_LANES = 16  # for the buffers' sizes, since only kernels may read REGISTER_LANES
 _STRIP = 32  # blocks, whose scratch stays in the nearest cache
 # A block's rows of labels: those of the neighbors along x, y and z, and then these two.
 _OWN, _BEST, _ROWS = 6, 7, 8
@@ -103,7 +102,7 @@ def _load_blocks(
     upper_line, lower_line = line_start(planes, row, 0), line_start(planes, row + (down > 0), 0)
     for x in range(left, right, _LANES):
         block, columns = (x - left) // _LANES, lane_numbers(_LANES) + x
-        upper = _MAX_LANES + row * width + x
+        upper = MAX_LANES + row * width + x
         lower = upper + down
         own = where(is_real & (columns < width), _squares(labels, strip, upper, lower), -1)
         around = (
@@ -166,7 +165,7 @@ def _store_blocks(planes: Planes, labels: np.ndarray, strip: _Strip, blocks: _Bl
     for x in range(strip.left, strip.right, _LANES):
         first = (x - strip.left) * _ROWS
         best = reinterpret(load(blocks.labels, first + _BEST * _LANES, _LANES), np.int32)
-        at = _MAX_LANES + (strip.z * planes.height + strip.y) * width + x
+        at = MAX_LANES + (strip.z * planes.height + strip.y) * width + x
         upper = where(strip.is_upper, best, load(labels, at, _LANES))
         store_up_to(labels, at, upper, width - x, _LANES)
         if has_lower:
@@ -208,7 +207,7 @@ def _half_sweep(
     start: int,
     stop: int,
 ) -> None:
-    """Visit some pairs of rows. `labels` is flat, with `_MAX_LANES` of padding at each end."""
+    """Visit some pairs of rows. `labels` is flat, with `MAX_LANES` of padding at each end."""
     pairs, sides = (planes.height + 1) // 2, 6 if planes.depth > 1 else 4
     for pair in range(start, stop):
         z, y = pair // pairs, pair % pairs * 2
@@ -223,8 +222,8 @@ def _half_sweep(
 
 
 def _empty_blocks(channels: int) -> _Blocks:
-    lines = aligned_zeros(_STRIP * (_ROWS + 1 + channels) * _MAX_LANES, np.float32)
-    labels, costs = _STRIP * _ROWS * _MAX_LANES, _STRIP * (_ROWS + 1) * _MAX_LANES
+    lines = aligned_zeros(_STRIP * (_ROWS + 1 + channels) * MAX_LANES, np.float32)
+    labels, costs = _STRIP * _ROWS * MAX_LANES, _STRIP * (_ROWS + 1) * MAX_LANES
     waiting, next_labels = np.empty((2, _STRIP), np.int32)
     return _Blocks(
         lines[:labels].view(np.uint32), lines[costs:], lines[labels:costs], waiting, next_labels
@@ -235,8 +234,8 @@ def move_boundaries(
     planes: Planes, labels: np.ndarray, models: RegionModels, parity: int, workers: int
 ) -> np.ndarray:
     """New labels, whose regions may be in pieces. `parity` is the first pixel's z + y + x."""
-    padded = np.empty(labels.size + 2 * _MAX_LANES, np.int32)
-    moved = padded[_MAX_LANES:-_MAX_LANES].reshape(labels.shape)
+    padded = np.empty(labels.size + 2 * MAX_LANES, np.int32)
+    moved = padded[MAX_LANES:-MAX_LANES].reshape(labels.shape)
     moved[:] = labels
 
     def task(color: int, start: int, stop: int) -> None:
