@@ -7,34 +7,29 @@ import time
 from collections.abc import Callable, Collection, Iterator
 from concurrent.futures import FIRST_COMPLETED, Executor, Future, ThreadPoolExecutor, wait
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ..core.checks import check_int
 from ..core.limits import usable_memory
 from ..core.threads import check_workers
 from .processes import WorkerProcesses
 
+if TYPE_CHECKING:
+    from .dask_executor import DaskExecutor
+
 _BYTES_PER_WORKER = 1 << 30
 _SECONDS_BETWEEN_COUNTS = 5
 
 
-def _restore_local_workers(client: Any) -> None:
-    """Start a `LocalCluster`'s workers again if it has given them all up.
+def _as_dask_executor(executor: Any) -> "DaskExecutor | None":
+    """The executor for a Dask client, or for its `get_executor()`. None for anything else."""
+    if hasattr(executor, "get_executor"):
+        executor = executor.get_executor()
+    if type(executor).__name__ != "ClientExecutor":
+        return None
+    from .dask_executor import DaskExecutor
 
-    It closes a worker for good if that is down 15 seconds after a death, and never replaces one
-    that dies while it starts. Both happen by chance when a file kills workers several times, and
-    the run would then wait forever.
-    """
-    from distributed import LocalCluster, Status
-
-    cluster = client.cluster
-    if not isinstance(cluster, LocalCluster):
-        return
-    for name, worker in cluster.workers.copy().items():
-        if worker.status == Status.failed:
-            cluster.workers.pop(name, None)
-    if cluster.worker_spec and not cluster.workers:
-        cluster.scale(len(cluster.worker_spec))
+    return DaskExecutor(executor)
 
 
 class WorkerPool:
@@ -49,16 +44,18 @@ class WorkerPool:
         if max_bytes is not None:
             max_bytes = check_int(max_bytes, "max_bytes", 1)
         self.stop = threading.Event() if executor is None else None
+        self._dask = _as_dask_executor(executor)
         if executor is None:
             executor = ThreadPoolExecutor(self.workers, thread_name_prefix="smalti-collection")
-        elif hasattr(executor, "get_executor"):  # a Dask client
-            executor = executor.get_executor(pure=False)
+        elif self._dask:
+            executor = self._dask
         elif not hasattr(executor, "submit"):
             raise TypeError(
                 f"executor must be a concurrent.futures executor or a Dask client, not {executor!r}"
             )
         self.executor: Executor = executor
-        self.client, self._counted_at = getattr(executor, "_client", None), -math.inf
+        self.client = self._dask.client if self._dask else None
+        self._counted_at = -math.inf
         self._size = workers or getattr(executor, "_max_workers", self.workers)
         self._max_bytes = max_bytes
         self._ceiling = math.inf if self.client else usable_memory() / 2
@@ -86,9 +83,10 @@ class WorkerPool:
         """The futures that are done, as soon as one is."""
         if self._processes:
             return self._processes.wait(futures)
-        timeout = _SECONDS_BETWEEN_COUNTS if self.client else None
-        while not (done := wait(futures, timeout, FIRST_COMPLETED).done):
-            _restore_local_workers(self.client)
+        if not self._dask:
+            return wait(futures, None, FIRST_COMPLETED).done
+        while not (done := wait(futures, _SECONDS_BETWEEN_COUNTS, FIRST_COMPLETED).done):
+            self._dask.restore_local_workers()
         return done
 
     def run_alone(self, work: Callable[[int, Any, Any], Any], notify: Any) -> Any:

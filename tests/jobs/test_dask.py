@@ -96,6 +96,68 @@ def test_a_file_that_kills_its_workers_fails_alone(client):
     assert_only_the_poison_fails(client)
 
 
+class _KillsItsSender:
+    def __reduce__(self):
+        os._exit(1)
+
+
+class _LosesItsResult(scheduler.Task):
+    """Its worker dies sending the first result, and the next two die computing it again."""
+
+    def __init__(self, log):
+        self.log = log
+
+    def load(self, item, allowance):
+        with self.log.open("a") as log:
+            tries = log.tell()
+            log.write(".")
+        if tries in (1, 2):
+            os._exit(1)
+        return item.name if tries else _KillsItsSender()
+
+
+def outcome_of_one(task, executor):
+    with open_pool(executor, None, None) as pool:
+        [[(_, outcome)]] = scheduler.run(task, [Item("a")], pool)
+    return outcome
+
+
+def test_a_lost_result_that_dask_fails_to_compute_again_is_retried(client, tmp_path):
+    assert outcome_of_one(_LosesItsResult(tmp_path / "log"), client) == "a"
+    assert (tmp_path / "log").read_text() == "...."
+
+
+def test_the_options_of_dasks_own_executor_are_kept(client, tmp_path):
+    def fail_once():
+        if not (tmp_path / "tried").exists():
+            (tmp_path / "tried").touch()
+            raise OSError
+        return "retried"
+
+    with open_pool(client.get_executor(retries=1), None, None) as pool:
+        assert pool.executor.submit(fail_once).result() == "retried"
+
+
+def test_a_canceled_task_is_released(client):
+    with open_pool(client.get_executor(resources={"absent": 1}), None, None) as pool:
+        future = pool.executor.submit(os.getpid)
+    (key,) = [key for key in client.futures if key.startswith("getpid")]
+    waiting = client.futures[key]
+    assert future.cancel()
+    client.sync(waiting.wait, 60)
+    assert key not in client.futures
+
+
+def test_a_run_ends_if_its_client_is_closed(client):
+    own = distributed.Client(client.scheduler.address, set_as_default=False)
+    with open_pool(own.get_executor(resources={"absent": 1}), None, None) as pool:
+        run = scheduler.Scheduler(_Crash(os._exit), [Item("a")], pool)
+        run.fill()
+        own.close()
+        with pytest.raises(ConnectionError, match="the workers were lost"):
+            run.collect(*pool.first_done(run.in_flight))
+
+
 def test_a_local_cluster_that_gives_up_its_workers_gets_them_back():
     impatient = {"distributed.deploy.lost-worker-timeout": "1ms"}
     with dask.config.set(impatient), open_client(n_workers=1, allowed_failures=0) as client:
@@ -108,9 +170,7 @@ def test_a_local_worker_that_failed_to_start_is_replaced():
         with dask.config.set({"distributed.deploy.lost-worker-timeout": "1h"}):
             client.sync(nanny.close)
             nanny.status = distributed.Status.failed
-            with open_pool(client, None, None) as pool:
-                ((_, outcome),), *_ = scheduler.run(_Crash(os._exit), [Item("a")], pool)
-    assert outcome == "a"
+            assert outcome_of_one(_Crash(os._exit), client) == "a"
 
 
 class _BlamesTheNextTask:
