@@ -3,6 +3,8 @@ BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet
 # Each worker starts on a stretch of neighboring tests, so few kernels are compiled twice.
 PYTEST := $(BIN)/python -m pytest --numprocesses logical --maxprocesses 4 --dist worksteal
+# A test that hangs fails after ten minutes, with the stack of every thread.
+PYTEST += -o faulthandler_timeout=600 -o faulthandler_exit_on_timeout=true
 # The tests' cache of kernels, which the other targets share.
 CACHE := NUMBA_CACHE_DIR=$(CURDIR)/.cache/numba/plain
 TARGETS ?= $(if $(filter x86_64,$(shell uname -m)),x86-64-v3 x86-64-v4,host)
