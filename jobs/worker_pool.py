@@ -2,6 +2,7 @@
 
 import contextlib
 import math
+import sys
 import threading
 import time
 from collections.abc import Callable, Collection, Iterator
@@ -25,7 +26,8 @@ def _as_dask_executor(executor: Any) -> "DaskExecutor | None":
     """The executor for a Dask client, or for its `get_executor()`. None for anything else."""
     if hasattr(executor, "get_executor"):
         executor = executor.get_executor()
-    if type(executor).__name__ != "ClientExecutor":
+    executor_type = getattr(sys.modules.get("distributed.cfexecutor"), "ClientExecutor", ())
+    if not isinstance(executor, executor_type):
         return None
     from .dask_executor import DaskExecutor
 
